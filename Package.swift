@@ -1,0 +1,26 @@
+// swift-tools-version: 6.2
+import PackageDescription
+
+let package = Package(
+  name: "Coffer",
+  products: [
+    .library(name: "Coffer", targets: ["Coffer"]),
+    .executable(name: "coffer", targets: ["CofferCLI"]),
+  ],
+  targets: [
+    .systemLibrary(name: "CSQLCipher", providers: [.apt(["libsqlcipher-dev"])]),
+    .systemLibrary(name: "CSodium", providers: [.apt(["libsodium-dev"])]),
+    .systemLibrary(name: "CUTF8Proc", providers: [.apt(["libutf8proc-dev"])]),
+    .systemLibrary(name: "CZxcvbn", providers: [.apt(["libzxcvbn-dev"])]),
+    .systemLibrary(name: "CEditLine", providers: [.apt(["libedit-dev"])]),
+    .target(name: "CCofferShims", linkerSettings: [.linkedLibrary("sqlcipher")]),
+    .target(name: "CofferCore", dependencies: ["CCofferShims"]),
+    .target(name: "CofferPolicy", dependencies: ["CofferCore"]),
+    .target(name: "CofferKeys", dependencies: ["CofferCore", "CSodium", "CUTF8Proc", "CZxcvbn"]),
+    .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
+    .target(
+      name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
+    .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine"]),
+  ],
+  swiftLanguageModes: [.v6]
+)

@@ -1,0 +1,21 @@
+// The few things that Swift cannot express: variadic calls, work before main, and the raw stack.
+#ifndef COFFER_SHIMS_H
+#define COFFER_SHIMS_H
+
+#include <stdbool.h>
+
+/// Whether SQLite wipes each allocation as it frees it. False if SQLite had already started when
+/// this library was loaded.
+bool coffer_allocator_is_installed(void);
+
+/// Calls `sqlite3_db_config` for an option that is on or off.
+int coffer_db_config(void *connection, int option, bool on);
+
+/// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
+void coffer_wipe_stack(void);
+
+/// A pointer-sized slot that belongs to the calling thread.
+void *coffer_thread_slot(void);
+void coffer_set_thread_slot(void *value);
+
+#endif

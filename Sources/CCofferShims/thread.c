@@ -1,0 +1,33 @@
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "CCofferShims.h"
+
+enum { deepest_wipe = 256 * 1024, headroom = 32 * 1024 };
+
+static _Thread_local uintptr_t stack_floor;
+static _Thread_local void *slot;
+
+// The caller's thread may have a small stack, so the depth is bounded by what is really left.
+__attribute__((noinline)) void coffer_wipe_stack(void) {
+  if (stack_floor == 0) {
+    pthread_attr_t attributes;
+    void *lowest;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+    if (pthread_attr_getstack(&attributes, &lowest, &size) == 0) stack_floor = (uintptr_t)lowest;
+    pthread_attr_destroy(&attributes);
+  }
+  uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+  if (stack_floor == 0 || here < stack_floor + headroom) return;
+  size_t depth = here - stack_floor - headroom;
+  if (depth > deepest_wipe) depth = deepest_wipe;
+  explicit_bzero(alloca(depth), depth);
+}
+
+void *coffer_thread_slot(void) { return slot; }
+
+void coffer_set_thread_slot(void *value) { slot = value; }

@@ -1,0 +1,92 @@
+/// What a vault holds and where: its schema as one database would have it, each table's policy,
+/// and the migration history. It is stored as signed JSON; docs/format.md is the specification.
+struct Catalog: Codable, Sendable {
+  static let currentFormat: Int = 1
+
+  /// A row of `sqlite_schema`, had the vault been one file.
+  struct Object: Codable, Sendable {
+    let type: ObjectType
+    let name: Name
+    let table: Name
+    /// Nil for an index that SQLite made by itself.
+    let sql: String?
+    /// The file that has it. Nil for views, and for triggers that reach beyond one file: each
+    /// connection installs those as temporary objects.
+    var compartment: Compartment?
+    /// Whether SQLite makes it along with another object, as it does a full-text index's tables.
+    var isImplied: Bool
+  }
+
+  struct Migration: Codable, Sendable {
+    let version: String
+    let name: String
+    let checksum: String
+    let appliedAt: String
+  }
+
+  var format: Int = Catalog.currentFormat
+  /// Counts changes. Every compartment records it, so an older catalog cannot be put back.
+  var generation: Int = 1
+  /// The compartments that have a file.
+  var compartments: [Compartment] = [.main]
+  var objects: [Object] = []
+  var tables: [TablePolicy] = []
+  /// The foreign keys between compartments. SQLite enforces the others.
+  var foreignKeys: [ForeignKey] = []
+  var migrations: [Migration] = []
+  /// By file name, a digest of the schema in each file that the device key opens.
+  var schemaDigests: [String: String] = [:]
+  /// How many rows an import was told to keep although their parent rows are missing.
+  var keptOrphans: Int = 0
+}
+
+enum ObjectType: String, Codable, Sendable, CaseIterable {
+  case table, index, view, trigger
+}
+
+/// Where a table lives, and the rules that its directives gave it.
+struct TablePolicy: Codable, Sendable {
+  var name: Name
+  var compartment: Compartment
+}
+
+/// A catalog, indexed for lookups.
+struct Schema: Sendable {
+  /// The prefix of Coffer's own tables, views, triggers and savepoints.
+  static let reservedPrefix: String = "_coffer_"
+
+  let catalog: Catalog
+  /// Whether a table or trigger resolves conflicts by `REPLACE`.
+  let mayReplace: Bool
+  /// Tables, indexes and views, which share a namespace.
+  private let relations: [Name: Catalog.Object]
+  private let triggers: [Name: Catalog.Object]
+
+  init(_ catalog: Catalog) {
+    self.catalog = catalog
+    mayReplace = catalog.objects.contains { $0.sql.map(SQLText.init)?.mayReplace == true }
+    let named = catalog.objects.map { ($0.name, $0) }
+    relations = Dictionary(named.filter { $0.1.type != .trigger }) { first, _ in first }
+    triggers = Dictionary(named.filter { $0.1.type == .trigger }) { first, _ in first }
+  }
+
+  subscript(name: Name) -> Catalog.Object? { relations[name] }
+
+  /// The object that a new one of `type` with this name would clash with.
+  func object(named name: Name, like type: ObjectType) -> Catalog.Object? {
+    type == .trigger ? triggers[name] : relations[name]
+  }
+
+  /// The compartment of a table or an index.
+  func compartment(of name: Name) -> Compartment? { relations[name]?.compartment }
+}
+
+extension Compartment {
+  /// What connections call this compartment's file.
+  var schemaName: String {
+    self == .main ? "main" : "\(Schema.reservedPrefix)\(classification.rank)\(protection.rank)"
+  }
+
+  /// `name` in this compartment, as SQL.
+  func qualify(_ name: Name) -> String { "\(schemaName).\(name.quoted)" }
+}

@@ -1,0 +1,202 @@
+/// Changes the schema inside one transaction, for a migration or an import.
+///
+/// Foreign keys are off meanwhile, so that rebuilding a table cascades into nothing, and are
+/// checked by `finish`.
+final class SchemaEditor {
+  private let transaction: Transaction
+  private let model: SchemaModel
+  private let original: Catalog
+  private(set) var policies: [Name: TablePolicy]
+  /// The `AUTOINCREMENT` marks of dropped tables, for tables that take over their names.
+  private var droppedSequences: [Name: Int64] = [:]
+  private var installer: ObjectInstaller
+
+  init(_ transaction: Transaction) throws {
+    self.transaction = transaction
+    original = try transaction.withConnection { $0.schema.catalog }
+    model = try SchemaModel(original)
+    policies = Dictionary(original.tables.map { ($0.name, $0) }) { first, _ in first }
+    installer = ObjectInstaller(stored: original)
+  }
+
+  var migrations: [Catalog.Migration] { original.migrations }
+
+  /// Runs any statement. `policy` is asked about a table that the statement makes.
+  func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
+    try transaction.withConnection { connection in
+      if let head = SchemaStatement(sql), try !isTemporary(head, sql, on: connection) {
+        return try change(head, sql, policy: policy, on: connection)
+      }
+      if sql.has(at: 0, "pragma", "legacy_alter_table") {
+        for database in [model.database, connection.sqlite] { try database.run(sql.text) }
+        return
+      }
+      try install(on: connection)
+      try Execution(connection.compile(sql), values: [], on: connection).runToEnd()
+    }
+  }
+
+  /// Checks the result, and has the transaction commit it with the catalog that `amend` leaves.
+  func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in }) throws {
+    var catalog = try transaction.withConnection { connection in
+      try connection.explaining {
+        try installer.uninstall(from: connection)
+        var catalog = try currentCatalog()
+        try SchemaRules.check(catalog, after: original)
+        catalog.foreignKeys = try foreignKeysBetweenCompartments(in: catalog)
+        catalog.compartments = connection.attached
+        catalog.generation += 1
+        try restoreSequences(in: catalog, on: connection)
+        try StoredTables.stripForeignKeys(Schema(catalog), on: connection)
+        try installer.install(catalog, on: connection)
+        catalog.keptOrphans = try StoredTables.countOrphans(
+          catalog, on: connection, allowed: toleratingOrphans ? .max : original.keptOrphans)
+        for compartment in catalog.compartments where compartment.protection == .none {
+          catalog.schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(
+            on: connection.sqlite, of: compartment)
+        }
+        return catalog
+      }
+    }
+    amend(&catalog)
+    try transaction.commit(with: catalog)
+  }
+
+  private func change(
+    _ head: SchemaStatement, _ sql: SQLText, policy: (Name) throws -> TablePolicy,
+    on connection: VaultConnection
+  ) throws {
+    try Authorizer.requireUnreserved(head.name)
+    guard head.schema ?? "main" == "main" else {
+      throw CofferError(.sql, "A vault is one namespace: leave out the schema's name.")
+    }
+    let existing = try model.object(named: head.name, like: head.type)
+    if head.verb == .create, existing != nil || head.type != .table || !head.selects {
+      try installer.uninstall(from: connection)
+      try model.database.run(sql.text)
+      guard existing == nil, let made = try model.object(named: head.name, like: head.type) else {
+        return
+      }
+      if made.type == .table { policies[made.name] = try policy(made.name) }
+      if made.type == .table || made.type == .index {
+        try runInFile(head, sql, of: made.table, on: connection)
+      }
+    } else if head.verb == .create {
+      try createBySelecting(head, sql, policy: policy(head.name), on: connection)
+    } else {
+      try installer.uninstall(from: connection)
+      if case .renameTable(let name) = head.verb { try Authorizer.requireUnreserved(name) }
+      try model.database.run(sql.text)
+      guard let existing, existing.type == .table || existing.type == .index else { return }
+      if head.verb == .drop, existing.countsRows { try noteSequence(of: existing, on: connection) }
+      try runInFile(head, sql, of: existing.table, on: connection)
+      if existing.type == .table { follow(head) }
+    }
+  }
+
+  /// The query may use data and temporary tables, which the model lacks.
+  private func createBySelecting(
+    _ head: SchemaStatement, _ sql: SQLText, policy: TablePolicy, on connection: VaultConnection
+  ) throws {
+    try install(on: connection)
+    policies[head.name] = policy
+    let query = Namespace.rewrite(sql, schema: connection.schema, from: head.nameSpan.upperBound)
+    try runInFile(head, SQLText(query), of: head.name, on: connection)
+    let definition = try connection.sqlite.value(
+      String.self,
+      "SELECT sql FROM \(policy.compartment.schemaName).sqlite_schema "
+        + "WHERE type = 'table' AND name = ?", [.text(head.name.description)])
+    try installer.uninstall(from: connection)
+    try model.database.run(definition ?? "")
+  }
+
+  private func runInFile(
+    _ head: SchemaStatement, _ sql: SQLText, of table: Name, on connection: VaultConnection
+  ) throws {
+    guard let compartment = policies[table]?.compartment else {
+      throw Authorizer.refusal("Table \(table) belongs to a virtual table, and changes with it.")
+    }
+    let facts = StatementFacts(mayReplace: true)
+    facts.isApprovedChange = true
+    let text = sql.replacing([(head.nameSpan, compartment.qualify(head.name))])
+    try connection.explaining {
+      try connection.authorizer.judging(facts) { try connection.sqlite.run(text) }
+    }
+    try connection.checkPages()
+  }
+
+  /// Keeps a table's policy in step with it.
+  private func follow(_ head: SchemaStatement) {
+    switch head.verb {
+    case .drop:
+      policies[head.name] = nil
+    case .renameTable(let name):
+      policies[name] = policies.removeValue(forKey: head.name)
+      policies[name]?.name = name
+    case .create, .addColumn, .renameColumn, .dropColumn:
+      break
+    }
+  }
+
+  private func isTemporary(_ head: SchemaStatement, _ sql: SQLText, on connection: VaultConnection)
+    throws -> Bool
+  {
+    if head.isTemporary { return true }
+    var target: Name? = head.name
+    if head.verb == .create {
+      guard head.type == .index || head.type == .trigger else { return false }
+      target = sql.tokens.indices.first { sql.is($0, "on") }.flatMap { sql.name(at: $0 + 1) }
+    }
+    let type = head.verb == .create ? .table : head.type
+    guard let target, try model.object(named: target, like: type) == nil else { return false }
+    return try connection.sqlite.value(
+      Bool.self, "SELECT 1 FROM sqlite_temp_schema WHERE name = ? COLLATE NOCASE",
+      [.text(target.description)]) ?? false
+  }
+
+  private func install(on connection: VaultConnection) throws {
+    if !installer.isCurrent { try installer.install(currentCatalog(), on: connection) }
+  }
+
+  private func currentCatalog() throws -> Catalog {
+    var catalog = original
+    catalog.objects = try model.objects(placedBy: policies.mapValues(\.compartment))
+    catalog.tables = catalog.objects.filter { $0.type == .table }.compactMap { policies[$0.name] }
+    catalog.foreignKeys = []
+    return catalog
+  }
+
+  private func foreignKeysBetweenCompartments(in catalog: Catalog) throws -> [ForeignKey] {
+    // Fails for a key whose parent columns are not unique.
+    try model.database.run("PRAGMA foreign_key_check")
+    let schema = Schema(catalog)
+    return try catalog.objects.filter { $0.type == .table }.flatMap { table in
+      try ForeignKeyReader(database: model.database).keys(of: table) {
+        schema.isElsewhere($0, than: table)
+      }
+    }
+  }
+
+  private func noteSequence(of table: Catalog.Object, on connection: VaultConnection) throws {
+    guard let compartment = policies[table.name]?.compartment else { return }
+    droppedSequences[table.name] = try connection.sqlite.value(
+      Int64.self, "SELECT seq FROM \(compartment.qualify("sqlite_sequence")) WHERE name = ?",
+      [.text(table.name.description)])
+  }
+
+  /// A rebuilt table must not hand out the numbers of rows that were deleted before.
+  private func restoreSequences(in catalog: Catalog, on connection: VaultConnection) throws {
+    for table in catalog.objects where table.countsRows {
+      guard let mark = droppedSequences[table.name] else { continue }
+      try StoredTables.raiseSequence(
+        of: table.name, to: mark, in: table.compartment, on: connection)
+    }
+  }
+}
+
+extension Schema {
+  /// Whether `name` is a table in another compartment than `table`.
+  func isElsewhere(_ name: Name, than table: Catalog.Object) -> Bool {
+    compartment(of: name) ?? table.compartment != table.compartment
+  }
+}

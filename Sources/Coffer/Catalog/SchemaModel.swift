@@ -1,0 +1,83 @@
+/// The vault's schema in one empty in-memory database.
+///
+/// Every change of schema is made here first, so SQLite itself decides what it means: which names
+/// clash, and what a rename does to the views, triggers and keys in other compartments.
+final class SchemaModel {
+  let database: Connection
+
+  init(_ catalog: Catalog) throws {
+    database = try .inMemory()
+    try database.run("PRAGMA foreign_keys = OFF")
+    for object in catalog.objects where !object.isImplied {
+      try object.sql.map { try database.run($0) }
+    }
+  }
+
+  func object(named name: Name, like type: ObjectType) throws -> Catalog.Object? {
+    try objects(
+      where: "name = ? COLLATE NOCASE AND (type = 'trigger') = ?",
+      [.text(name.description), (type == .trigger).sqlValue]
+    ).first
+  }
+
+  /// The objects as a catalog lists them, given each table's compartment.
+  func objects(placedBy homes: [Name: Compartment]) throws -> [Catalog.Object] {
+    var objects = try objects(where: "name != 'sqlite_sequence'")
+    var places = homes
+    let virtualTables = objects.filter(\.isVirtualTable).map(\.name)
+    for (index, object) in objects.enumerated() where object.type == .table {
+      guard homes[object.name] == nil else { continue }
+      let owner = virtualTables.filter { object.name.hasPrefix($0.description.folded + "_") }
+        .max { $0.description.count < $1.description.count }
+      objects[index].isImplied = true
+      places[object.name] = owner.flatMap { homes[$0] }
+    }
+    let views = Set(objects.filter { $0.type == .view }.map(\.name))
+    for (index, object) in objects.enumerated() {
+      let home = places[object.table]
+      // Any word that could name something elsewhere makes a trigger temporary, which is safe.
+      let reachesOut =
+        object.type == .trigger
+        && SQLText(object.sql ?? "").names.contains { name in
+          views.contains(name) || name.hasPrefix("sqlite_") || places[name] ?? home != home
+        }
+      objects[index].compartment = reachesOut ? nil : home
+    }
+    return objects
+  }
+
+  private func objects(where condition: String, _ values: [SQLValue] = []) throws
+    -> [Catalog.Object]
+  {
+    try database.rows("SELECT * FROM sqlite_schema WHERE \(condition) ORDER BY rowid", values)
+      .map(Catalog.Object.init)
+  }
+}
+
+extension Catalog.Object {
+  /// From a row of `sqlite_schema`.
+  init(_ row: Row) throws {
+    let sql: String? = try row.decode("sql")
+    guard let type = ObjectType(rawValue: try row.decode("type")) else {
+      throw CofferError(.damaged, "The schema has an object of an unknown type.")
+    }
+    self.init(
+      type: type, name: Name(try row.decode("name")), table: Name(try row.decode("tbl_name")),
+      sql: sql, compartment: nil, isImplied: sql == nil)
+  }
+
+  var isVirtualTable: Bool { type == .table && sql?.folded.hasPrefix("create virtual") == true }
+
+  /// The table whose text or terms a full-text table shows: SQLite looks for it in the same file.
+  var contentTable: Name? {
+    guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text)
+    else { return nil }
+    let module = head.nameSpan.upperBound + 1
+    let arguments = text.items(inGroupAt: module + 1)
+    if text.is(module, anyOf: "fts5vocab", "fts4aux") {
+      return arguments.first.flatMap { text.name(at: $0.lowerBound) }
+    }
+    return arguments.first { text.has(at: $0.lowerBound, "content", "=") }
+      .flatMap { text.name(at: $0.lowerBound + 2) }.flatMap { $0 == "" ? nil : $0 }
+  }
+}

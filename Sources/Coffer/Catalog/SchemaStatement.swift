@@ -1,0 +1,57 @@
+/// The head of a `CREATE`, `DROP` or `ALTER` statement. SQLite judges the rest.
+struct SchemaStatement {
+  enum Verb: Equatable {
+    case create, drop
+    case renameTable(to: Name)
+    case renameColumn(Name, to: Name)
+    case dropColumn(Name)
+    case addColumn
+  }
+
+  let verb: Verb
+  let type: ObjectType
+  let name: Name
+  /// The tokens of the name, with its schema if it has one.
+  let nameSpan: Range<Int>
+  let schema: Name?
+  let isTemporary: Bool
+  let isVirtual: Bool
+  /// Whether it has `IF EXISTS` or `IF NOT EXISTS`.
+  let isConditional: Bool
+  /// Whether it is `CREATE TABLE … AS SELECT`.
+  let selects: Bool
+
+  init?(_ sql: SQLText) {
+    guard sql.is(0, anyOf: "create", "drop", "alter") else { return nil }
+    let saysTemporary = sql.is(1, anyOf: "temp", "temporary")
+    isVirtual = sql.is(1, "virtual")
+    var index = saysTemporary || isVirtual || sql.is(1, "unique") ? 2 : 1
+    guard let type = ObjectType.allCases.first(where: { sql.is(index, $0.rawValue) }) else {
+      return nil
+    }
+    index += 1
+    let conditionLength =
+      sql.has(at: index, "if", "not", "exists") ? 3 : sql.has(at: index, "if", "exists") ? 2 : 0
+    index += conditionLength
+    nameSpan = index..<index + (sql.is(index + 1, ".") ? 3 : 1)
+    guard let name = sql.name(at: nameSpan.upperBound - 1),
+      let verb = Self.verb(of: sql, after: nameSpan.upperBound)
+    else { return nil }
+    (self.verb, self.type, self.name) = (verb, type, name)
+    schema = nameSpan.count == 3 ? sql.name(at: index) : nil
+    isTemporary = saysTemporary || schema == "temp"
+    isConditional = conditionLength > 0
+    selects = verb == .create && type == .table && sql.is(nameSpan.upperBound, "as")
+  }
+
+  private static func verb(of sql: SQLText, after index: Int) -> Verb? {
+    if sql.is(0, "create") { return .create }
+    if sql.is(0, "drop") { return .drop }
+    if sql.has(at: index, "rename", "to") { return sql.name(at: index + 2).map(Verb.renameTable) }
+    if sql.is(index, "add") { return .addColumn }
+    let column = index + (sql.is(index + 1, "column") ? 2 : 1)
+    guard let name = sql.name(at: column) else { return nil }
+    if sql.is(index, "drop") { return .dropColumn(name) }
+    return sql.name(at: column + 2).map { .renameColumn(name, to: $0) }
+  }
+}

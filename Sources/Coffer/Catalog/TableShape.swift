@@ -1,0 +1,48 @@
+/// A table's columns and key, as SQLite reports them.
+struct TableShape {
+  struct Column {
+    let name: Name
+    let declaredType: String
+    let isRequired: Bool
+    let defaultSQL: String?
+    /// Its place in the primary key, from 1; 0 if it is no part of it.
+    let keyPosition: Int
+    let isGenerated: Bool
+  }
+
+  let name: Name
+  let columns: [Column]
+  let hasRowID: Bool
+  /// Finds the column for a property.
+  let lookup: Row.Columns
+
+  /// A virtual table's hidden columns are left out.
+  init(_ name: Name, on connection: Connection) throws {
+    let argument = [SQLValue.text(name.description)]
+    self.name = name
+    columns = try connection.rows("SELECT * FROM pragma_table_xinfo(?) WHERE hidden != 1", argument)
+      .map { row in
+        try Column(
+          name: Name(row.decode("name")), declaredType: row.decode("type"),
+          isRequired: row.decode("notnull"), defaultSQL: row.decode("dflt_value"),
+          keyPosition: row.decode("pk"), isGenerated: row.decode("hidden"))
+      }
+    guard !columns.isEmpty else {
+      throw CofferError(.sql, "No such table: \(name).", table: name.description)
+    }
+    lookup = Row.Columns(columns.map(\.name.description))
+    // Asking for a table's own index answers only for a table without a rowid.
+    hasRowID = try connection.rows("SELECT 1 FROM pragma_index_info(?)", argument).isEmpty
+  }
+
+  subscript(column: Name) -> Column? { columns.first { $0.name == column } }
+
+  var primaryKey: [Name] {
+    columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }.map(\.name)
+  }
+
+  /// A name for the rowid that no column has taken.
+  var rowIDName: Name? {
+    hasRowID ? (["rowid", "_rowid_", "oid"] as [Name]).first { self[$0] == nil } : nil
+  }
+}

@@ -1,0 +1,44 @@
+import FoundationEssentials
+import Glibc
+
+extension Vault {
+  /// How one process uses a vault. None of it is stored.
+  public struct Configuration: Sendable {
+    /// The device key's file, which is made if absent. By default it is where it was when the
+    /// vault was made: under `$STATE_DIRECTORY`, `$XDG_STATE_HOME` or `~/.local/state`.
+    public var deviceKeyPath: String?
+
+    /// Asked for the passphrase on an unlock notification, and by `unlock()`.
+    public var passphraseProvider: (@Sendable () async throws -> Passphrase)?
+
+    /// How long a lock waits for will-close hooks and running transactions, together.
+    public var gracePeriod: Duration = .seconds(10)
+
+    /// How long opening waits for another process to close the vault, before it throws `busy`.
+    public var leaseTimeout: Duration = .seconds(10)
+
+    /// How many reads may run at once.
+    public var maximumReaders: Int = 8
+
+    /// What new tables must satisfy.
+    public var policy: StoragePolicy = StoragePolicy()
+
+    /// Whether to accept a vault whose passphrase has the `test` cost.
+    public var allowsTestKDFCost: Bool = false
+
+    /// Where `WillClose`, `DidClose` and `DidOpen` are posted.
+    public var notificationCenter: NotificationCenter = .default
+
+    /// Receives what an operator should know. By default it goes to standard error.
+    public var onNotice: @Sendable (Notice) -> Void = { notice in
+      let line = "coffer: \(notice)\n"
+      _ = Glibc.write(STDERR_FILENO, line, line.utf8.count)
+    }
+
+    /// The page cache of each file on each connection.
+    package var cacheKibibytes: Int = 16 << 10
+
+    /// The defaults.
+    public init() {}
+  }
+}

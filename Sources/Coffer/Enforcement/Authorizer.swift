@@ -1,0 +1,159 @@
+/// What the authorizer learned of a statement while SQLite compiled it.
+final class StatementFacts {
+  /// Whether the statement, or anything in the schema, can resolve a conflict by `REPLACE`.
+  let mayReplace: Bool
+  /// The foreign keys between compartments whose queues it can add to.
+  var foreignKeys: Set<Int> = []
+  var editsSequences: Bool = false
+  var changesTemporarySchema: Bool = false
+  /// Set for a change of schema that a migration or an import has already checked.
+  var isApprovedChange: Bool = false
+  /// A table of it that a lock would close.
+  var protectedTable: Name?
+
+  init(mayReplace: Bool) { self.mayReplace = mayReplace }
+}
+
+/// Decides what a user's SQL may do. Coffer's own SQL is not judged.
+final class Authorizer {
+  var schema: Schema
+  var attached: [Compartment] = []
+  /// Asked while a user's statement runs.
+  var isInterrupted: () -> Bool = { false }
+  private let changesSchema: Bool
+  private var facts: StatementFacts?
+  private var denial: CofferError?
+  private var isInterruptible: Bool = false
+
+  init(schema: Schema, changesSchema: Bool) {
+    self.schema = schema
+    self.changesSchema = changesSchema
+  }
+
+  /// Compiles or steps a user's statement. Stepping is judged too: SQLite may recompile then, and
+  /// virtual tables run SQL of their own.
+  func judging<T>(_ facts: StatementFacts, _ body: () throws -> T) throws -> T {
+    self.facts = facts
+    defer { (self.facts, denial) = (nil, nil) }
+    do {
+      return try body()
+    } catch {
+      throw denial ?? error
+    }
+  }
+
+  /// Runs long statements of Coffer's own so that they cannot hold up a lock.
+  func interruptibly<T>(_ body: () throws -> T) rethrows -> T {
+    let outer = isInterruptible
+    isInterruptible = true
+    defer { isInterruptible = outer }
+    return try body()
+  }
+
+  /// Other statements are never interrupted: a `COMMIT` could succeed and report failure.
+  func shouldInterrupt() -> Bool { (facts != nil || isInterruptible) && isInterrupted() }
+
+  func judge(_ action: Action) -> Action.Verdict {
+    guard let facts else { return .allow }
+    do {
+      return try verdict(on: action, facts)
+    } catch {
+      denial = denial ?? error as? CofferError
+      return .deny
+    }
+  }
+
+  private func verdict(on action: Action, _ facts: StatementFacts) throws -> Action.Verdict {
+    let name = Name(action.name ?? "")
+    if action.kind != .function, schema.compartment(of: name)?.protection.closesOnLock == true {
+      facts.protectedTable = facts.protectedTable ?? schema[name]?.table
+    }
+    switch action.kind {
+    case .insert where facts.isApprovedChange, .update where facts.isApprovedChange,
+      .delete where facts.isApprovedChange:
+      break
+    case .read, .other:
+      break
+    case .insert, .update, .delete:
+      return try verdict(onWriting: name, action, facts)
+    case .function where name == "sqlcipher_export" || name == "load_extension":
+      throw Self.refusal("SQL cannot call \(name).")
+    case .function:
+      break
+    case .pragma:
+      try checkPragma(name, argument: action.detail)
+    case .attach:
+      throw Self.refusal("SQL cannot attach or detach a database.", hint: "Use an import.")
+    case .transaction:
+      throw CofferError(
+        .sql, "This already runs in a transaction, which Coffer begins and ends.",
+        hint: "Use a savepoint for a part that may be undone.")
+    case .savepoint:
+      try Self.requireUnreserved(name)
+    case .create, .drop, .alter:
+      try checkSchemaChange(name, action, facts)
+    }
+    return .allow
+  }
+
+  private func verdict(onWriting table: Name, _ action: Action, _ facts: StatementFacts) throws
+    -> Action.Verdict
+  {
+    guard table.hasPrefix(Schema.reservedPrefix) else {
+      // A table of this name in another file can only have been planted there.
+      if let home = schema.compartment(of: table), action.schema != home.schemaName {
+        throw CofferError.tampered("Table \(table) has a twin outside its compartment.")
+      }
+      return .allow
+    }
+    if table == SpanningObjects.sequenceView { return .allow }
+    let trigger = Name(action.source ?? "")
+    guard trigger.hasPrefix(Schema.reservedPrefix) else {
+      throw Self.refusal("SQL cannot change the catalog or Coffer's other tables.")
+    }
+    if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(trigger) {
+      return .skip
+    }
+    if table == SpanningObjects.sequenceEdits { facts.editsSequences = true }
+    if let number = ForeignKeyTriggers.number(in: table) { facts.foreignKeys.insert(number) }
+    return .allow
+  }
+
+  private func checkPragma(_ name: Name, argument: String?) throws {
+    guard Pragmas.allows(name, argument: argument, inMigration: changesSchema) else {
+      throw Self.refusal(
+        "SQL cannot use PRAGMA \(name)\(argument == nil ? "" : " with a value").",
+        hint: "Coffer owns the keys and the settings of its files.")
+    }
+    // SQLite answers with no rows for a table that it cannot see.
+    if let table = argument.flatMap({ schema[Name($0)]?.table }),
+      let compartment = schema.compartment(of: table), !attached.contains(compartment)
+    {
+      throw CofferError(.sql, "No such table: \(table).", table: table.description)
+    }
+  }
+
+  private func checkSchemaChange(_ name: Name, _ action: Action, _ facts: StatementFacts) throws {
+    if name.hasPrefix("sqlite_") || facts.isApprovedChange { return }
+    try Self.requireUnreserved(name)
+    try action.detail.map { try Self.requireUnreserved(Name($0)) }
+    let isTheVaults = ObjectType.allCases.contains { schema.object(named: name, like: $0) != nil }
+    guard action.schema == "temp", action.kind != .alter, !isTheVaults else {
+      throw Self.schemaIsFixed
+    }
+    facts.changesTemporarySchema = true
+  }
+
+  static let schemaIsFixed: CofferError = refusal(
+    "Only a migration or an import can change the schema.",
+    hint: "Put the statement in a migration, where a table gets its `-- coffer:class`.")
+
+  static func requireUnreserved(_ name: Name) throws {
+    guard name.hasPrefix(Schema.reservedPrefix) else { return }
+    throw refusal("Names that begin with \(Schema.reservedPrefix) are Coffer's own.")
+  }
+
+  static func refusal(_ message: String, hint: String? = nil) -> CofferError {
+    CofferError(.refused, message, hint: hint)
+  }
+}

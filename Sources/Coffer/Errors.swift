@@ -1,0 +1,37 @@
+/// Errors that several parts of the vault throw.
+extension CofferError {
+  static let vaultClosed: CofferError = CofferError(
+    .closed, "The vault is closed.", hint: "Open it again.")
+
+  static let schemaNeedsUnlock: CofferError = CofferError(
+    .locked, "The schema can be changed only while the vault is unlocked.",
+    hint: "Unlock the vault first.")
+
+  static func locked(table: Name, in compartment: Compartment) -> CofferError {
+    CofferError(
+      .locked,
+      "Table \(table) is locked: it is \(compartment.classification), with "
+        + "\(compartment.protection) protection.", hint: "Unlock the vault first.",
+      table: table.description, compartment: compartment)
+  }
+
+  static func tampered(_ message: String, in compartment: Compartment? = nil) -> CofferError {
+    CofferError(
+      .damaged, message,
+      hint: "Restore the vault from a backup, or rescue its data with `coffer key export --all`.",
+      compartment: compartment)
+  }
+
+  static func damaged(_ compartment: Compartment, _ problem: String) -> CofferError {
+    CofferError(
+      .damaged, "The file \(compartment.fileName) \(problem).",
+      hint: "Restore it from a backup. Tables in other compartments are not affected.",
+      compartment: compartment)
+  }
+
+  static func newerFormat(_ subject: String) -> CofferError {
+    CofferError(
+      .unsupportedFormat, "\(subject) is in a format that this release does not read.",
+      hint: "Open the vault with the release of Coffer that last changed it, or a later one.")
+  }
+}

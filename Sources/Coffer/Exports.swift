@@ -1,0 +1,5 @@
+// `import Coffer` is all that a user writes.
+@_exported import CofferCore
+@_exported import CofferKeys
+@_exported import CofferPolicy
+@_exported import CofferSQL

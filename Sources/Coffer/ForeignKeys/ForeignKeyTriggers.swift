@@ -1,0 +1,175 @@
+/// The temporary tables and triggers that enforce one foreign key between compartments.
+///
+/// A trigger that checked at once would refuse valid statements, since a key may dangle until its
+/// statement ends. So triggers only queue keys, for `ForeignKeyChecks`, and run the actions.
+struct ForeignKeyTriggers {
+  /// Why a key is in the `removed` queue.
+  enum Removal: Int {
+    /// It needs only the check.
+    case suspected = 0
+    case deleted = 1
+    case changed = 2
+  }
+
+  private static let prefix: String = Schema.reservedPrefix + "fk_"
+  private static let replacePrefix: String = Schema.reservedPrefix + "replace_"
+
+  let key: ForeignKey
+  private let number: Int
+
+  init(_ key: ForeignKey, number: Int) {
+    self.key = key
+    self.number = number
+  }
+
+  /// Keys that child rows have taken.
+  var added: String { name("added") }
+  /// Keys that parent rows have given up.
+  var removed: String { name("removed") }
+  /// Keys of the parent rows that the row being written clashes with.
+  var victims: String { name("victims") }
+
+  /// Which foreign key one of these tables belongs to.
+  static func number(in table: Name) -> Int? {
+    guard table.hasPrefix(prefix) else { return nil }
+    return Int(table.description.dropFirst(prefix.count).prefix(while: \.isNumber))
+  }
+
+  /// Such a trigger is compiled to nothing for a statement that cannot replace. Otherwise every
+  /// insert into the parent would open the child's file for writing.
+  static func servesOnlyReplace(_ trigger: Name) -> Bool { trigger.hasPrefix(replacePrefix) }
+
+  /// With one side closed, the other's keys are still queued, and the check then throws "locked".
+  func definitions(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
+    (childIsOpen ? childQueue : []) + (parentIsOpen ? parentQueue + victimSearch : [])
+      + (childIsOpen && parentIsOpen ? actions : [])
+  }
+
+  private var childQueue: [String] {
+    let isSet = key.each(" AND ") { "NEW.\($1.child.quoted) IS NOT NULL" }
+    let hasChanged = key.each(" OR ") {
+      "OLD.\($1.child.quoted) IS NOT NEW.\($1.child.quoted) COLLATE BINARY"
+    }
+    let queue = "INSERT INTO \(added) VALUES (\(key.each { "NEW.\($1.child.quoted)" }))"
+    return [
+      "CREATE TEMP TABLE \(added) (\(numbered("k")))",
+      trigger(name("child_insert"), "AFTER INSERT ON \(key.child.quoted) WHEN \(isSet)", queue),
+      trigger(
+        name("child_update"),
+        "AFTER \(update(of: \.child)) ON \(key.child.quoted) WHEN \(isSet) AND (\(hasChanged))",
+        queue),
+    ]
+  }
+
+  private var parentQueue: [String] {
+    [
+      "CREATE TEMP TABLE \(removed) (why, \(typed("k")), \(numbered("n")))",
+      trigger(
+        name("parent_delete"), "AFTER DELETE ON \(key.parent.quoted)",
+        queueRemoval(.deleted, parentKey("OLD"))),
+      trigger(
+        name("parent_update"), parentKeyChange,
+        "INSERT INTO \(removed) VALUES (\(Removal.changed.rawValue), \(parentKey("OLD")), "
+          + "\(parentKey("NEW")))"),
+    ]
+  }
+
+  /// `REPLACE` deletes rows without firing their triggers. Before each write this notes the rows
+  /// in the way; if the write then happens, those that are gone or taken over were replaced.
+  private var victimSearch: [String] {
+    let (parent, settle) = (key.parent.quoted, name("settle"))
+    let finds = key.parentConflicts.map { conflict in
+      """
+      INSERT INTO \(victims) SELECT 0, \(key.each { $1.parent.quoted }) FROM \(parent)
+      WHERE \(conflict)
+      """
+    }
+    let wasReplaced = """
+      NOT (\(key.each(" AND ") { i, _ in "\(victims).k\(i) IS NEW.o\(i)" }))
+      AND ((\(key.each(" AND ") { i, _ in "\(victims).k\(i) IS NEW.n\(i)" })) OR NOT EXISTS (
+        SELECT 1 FROM \(parent) AS p
+        WHERE \(key.each(" AND ") { "p.\($1.parent.quoted) = \(victims).k\($0)" })))
+      """
+    let nulls = key.each { _, _ in "NULL" }
+    let replace = "\(Self.replacePrefix)\(number)_"
+    return [
+      "CREATE TEMP TABLE \(victims) (why, \(typed("k")))",
+      "CREATE TEMP VIEW \(settle) (\(numbered("o")), \(numbered("n"))) AS SELECT \(nulls), \(nulls)",
+      trigger(replace + "before_insert", "BEFORE INSERT ON \(parent)", finds),
+      trigger(replace + "before_update", "BEFORE UPDATE ON \(parent)", finds),
+      trigger(
+        replace + "after_insert", "AFTER INSERT ON \(parent)",
+        "INSERT INTO \(settle) VALUES (\(nulls), \(parentKey("NEW")))"),
+      trigger(
+        replace + "after_update", "AFTER UPDATE ON \(parent)",
+        "INSERT INTO \(settle) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))"),
+      trigger(
+        settle + "_insert", "INSTEAD OF INSERT ON \(settle)",
+        [
+          "UPDATE \(victims) SET why = \(Removal.deleted.rawValue) WHERE \(wasReplaced)",
+          "INSERT INTO \(removed) (why, \(numbered("k"))) SELECT * FROM \(victims)",
+          "DELETE FROM \(victims)",
+        ]),
+    ]
+  }
+
+  /// An outer `OR REPLACE` or `OR IGNORE` overrides the conflict clauses in its triggers, except
+  /// behind a `DELETE`. So each action that an insert or update causes hangs on one.
+  private var actions: [String] {
+    var definitions: [String] = []
+    let queued: (Int, ForeignKey.Column) -> String = { i, _ in "OLD.k\(i)" }
+    if let direct = key.statement(key.onDelete, old: { "OLD.\($1.parent.quoted)" }, new: nil),
+      let replaced = key.statement(key.onDelete, old: queued, new: nil)
+    {
+      definitions += [
+        trigger(name("on_delete"), "AFTER DELETE ON \(key.parent.quoted)", direct),
+        trigger(name("on_replace"), "AFTER DELETE ON \(victims) WHEN OLD.why", replaced),
+      ]
+    }
+    if let action = key.statement(key.onUpdate, old: queued, new: { i, _ in "OLD.n\(i)" }) {
+      let moves = name("moves")
+      definitions += [
+        "CREATE TEMP TABLE \(moves) (\(typed("k")), \(numbered("n")))",
+        trigger(
+          name("on_update"), parentKeyChange,
+          [
+            "INSERT INTO \(moves) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))",
+            "DELETE FROM \(moves)",
+          ]),
+        trigger(name("on_move"), "AFTER DELETE ON \(moves)", action),
+      ]
+    }
+    return definitions
+  }
+
+  private var parentKeyChange: String {
+    let hasChanged = key.each(" OR ") { "OLD.\($1.parent.quoted) IS NOT NEW.\($1.parent.quoted)" }
+    return "AFTER \(update(of: \.parent)) ON \(key.parent.quoted) WHEN \(hasChanged)"
+  }
+
+  private func update(of column: (ForeignKey.Column) -> Name) -> String {
+    key.isGenerated ? "UPDATE" : "UPDATE OF \(key.each { column($1).quoted }), rowid, oid, _rowid_"
+  }
+
+  private func queueRemoval(_ why: Removal, _ values: String) -> String {
+    "INSERT INTO \(removed) (why, \(numbered("k"))) VALUES (\(why.rawValue), \(values))"
+  }
+
+  private func parentKey(_ row: String) -> String { key.each { "\(row).\($1.parent.quoted)" } }
+
+  private func numbered(_ letter: String) -> String { key.each { i, _ in "\(letter)\(i)" } }
+
+  private func typed(_ letter: String) -> String {
+    key.each { "\(letter)\($0) \($1.affinity) COLLATE \($1.collation.quoted)" }
+  }
+
+  private func name(_ part: String) -> String { "\(Self.prefix)\(number)_\(part)" }
+
+  private func trigger(_ name: String, _ event: String, _ step: String) -> String {
+    trigger(name, event, [step])
+  }
+
+  private func trigger(_ name: String, _ event: String, _ steps: [String]) -> String {
+    "CREATE TEMP TRIGGER \(name) \(event) BEGIN \(steps.map { $0 + "; " }.joined())END"
+  }
+}

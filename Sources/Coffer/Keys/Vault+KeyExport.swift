@@ -1,0 +1,56 @@
+/// A compartment's key, for opening its file with other SQLCipher tools.
+public struct ExportedKey: Sendable, CustomStringConvertible {
+  /// The compartment. Its `fileName` is relative to the vault.
+  public let compartment: Compartment
+  private let key: SecretBytes
+
+  init(_ key: SecretBytes, of compartment: Compartment) {
+    self.compartment = compartment
+    self.key = key.withBytes { SecretBytes(copying: $0) }
+  }
+
+  /// The key for `PRAGMA key = "x'…'"`. Coffer cannot wipe this string.
+  public var hex: String { key.hex().withBytes { String(decoding: $0, as: UTF8.self) } }
+
+  /// Names the compartment, never the key.
+  public var description: String { "<key of \(compartment)>" }
+}
+
+extension Vault {
+  /// The key of the compartment that holds `table`. It opens every table in that compartment.
+  public func exportKey(forTable table: String) async throws -> ExportedKey {
+    let store = store
+    return try await scheduler.workers.run {
+      // With the gate shared, a lock cannot wipe the key halfway through the copy.
+      try store.gate.shared {
+        let (layout, name) = (store.layout, Name(table))
+        let schema = try layout.schema.get()
+        guard let compartment = schema.compartment(of: name) else {
+          throw CofferError(
+            .notFound, "The vault has no table \(table).",
+            hint: table.closest(in: schema.catalog.tables.map(\.name.description))
+              .map { "Did you mean \($0)?" })
+        }
+        guard let key = layout.keys[compartment] else {
+          throw CofferError.locked(table: name, in: compartment)
+        }
+        return ExportedKey(key, of: compartment)
+      }
+    }
+  }
+
+  /// The key of every compartment that has a file, from the keybag alone.
+  ///
+  /// This is the way to the data when the catalog is damaged and the vault will not unlock.
+  public func exportKeys(with passphrase: Passphrase?) async throws -> [ExportedKey] {
+    let (keyring, directory) = (keyring, store.layout.directory)
+    return try await lifecycle.exclusively {
+      try keyring.withAllKeys(passphrase) { keys in
+        try Compartment.all.compactMap { compartment in
+          guard try FileSystem.kind(of: directory.database(compartment)) != nil else { return nil }
+          return keys.key(for: compartment).map { ExportedKey($0, of: compartment) }
+        }
+      }
+    }
+  }
+}

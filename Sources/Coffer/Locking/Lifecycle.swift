@@ -1,0 +1,160 @@
+/// Carries out unlocks, locks and the close, one at a time and in the order asked.
+///
+/// The work runs on a thread of its own, so a lock goes through even if every thread of the
+/// cooperative pool is stuck.
+final class Lifecycle: Sendable {
+  private struct State {
+    var machine: LockMachine
+    /// Counts requests to lock, so that an unlock that one has overtaken can be dropped.
+    var lockRequests: Int = 0
+    /// The ends of the grace periods of the requests not yet met. The earliest binds them all.
+    var deadlines: [Deadline] = []
+  }
+
+  let observers: Observers
+  private let store: Store
+  private let keyring: Keyring
+  private let lease: Lease
+  private let workers: WorkerPool
+  private let configuration: Vault.Configuration
+  private let sources: Registry<Subscription> = Registry()
+  private let queue: WorkerPool = WorkerPool(limit: 1)
+  private let state: Monitor<State>
+
+  init(
+    _ machine: LockMachine, store: Store, keyring: Keyring, lease: Lease, workers: WorkerPool,
+    configuration: Vault.Configuration
+  ) {
+    state = Monitor(State(machine: machine))
+    observers = Observers(open: machine.openClasses, configuration: configuration)
+    (self.store, self.keyring, self.lease) = (store, keyring, lease)
+    (self.workers, self.configuration) = (workers, configuration)
+  }
+
+  var machine: LockMachine { state.read(\.machine) }
+
+  // MARK: Unlocking
+
+  /// Asks the provider outside the queue: it may wait on a person, and a lock must not wait on it.
+  func unlockByProvider() async throws {
+    let (machine, requests) = state.read { ($0.machine, $0.lockRequests) }
+    guard machine.state != .closed else { throw CofferError.vaultClosed }
+    if machine.state == .unlocked, state.read(\.deadlines.isEmpty) { return }
+    let passphrase =
+      keyring.keybag.hasPassphrase ? try await configuration.passphraseProvider?() : nil
+    try await unlock(passphrase, unlessLockedSince: requests)
+  }
+
+  func unlock(_ passphrase: Passphrase?, unlessLockedSince requests: Int? = nil) async throws {
+    let opened = try await exclusively { [self] in
+      guard requests ?? state.read(\.lockRequests) == state.read(\.lockRequests) else {
+        throw CofferError(.locked, "The vault was locked again while it waited for its passphrase.")
+      }
+      return try keyring.withAllKeys(passphrase) { keys in
+        let opening = machine.changes(on: .unlock)
+        guard !opening.isEmpty else { return opening }
+        for fault in try store.open(with: keys) {
+          configuration.onNotice(Notice(.compartmentUnusable, fault.description))
+        }
+        finish(.unlock, announcing: .open, of: opening)
+        return opening
+      }
+    }
+    await runHooks(at: .open, of: opened)
+  }
+
+  /// Runs `body` between transitions.
+  func exclusively<T: Sendable>(_ body: @escaping @Sendable () throws -> T) async throws -> T {
+    try await queue.run { [self] in
+      guard machine.state != .closed else { throw CofferError.vaultClosed }
+      return try wipingStack(body)
+    }
+  }
+
+  // MARK: Locking and closing
+
+  func lock(within limit: Duration?) async { await shut(.lock, within: limit) }
+
+  func close() async {
+    await shut(.close, within: nil)
+    observers.finish()
+  }
+
+  /// For a vault that is dropped without `close`. Nothing can be running on it.
+  func abandon() {
+    guard machine.state != .closed else { return }
+    closeFiles()
+    finish(.close, announcing: .closed, of: machine.changes(on: .close))
+    observers.finish()
+  }
+
+  private func shut(_ event: LockMachine.Event, within limit: Duration?) async {
+    let grace = configuration.gracePeriod
+    let deadline = Deadline(after: min(limit ?? grace, grace))
+    state.update {
+      $0.lockRequests += 1
+      $0.deadlines.append(deadline)
+    }
+    let closed = await queue.perform { [self] in
+      defer {
+        state.update { state in
+          _ = state.deadlines.firstIndex(of: deadline).map { state.deadlines.remove(at: $0) }
+        }
+      }
+      return shutNow(event) { state.read { $0.deadlines.min() ?? deadline } }
+    }
+    await runHooks(at: .closed, of: closed, within: limit)
+  }
+
+  private func shutNow(_ event: LockMachine.Event, by deadline: () -> Deadline) -> [ProtectionClass]
+  {
+    guard machine.after(event) != machine else { return [] }
+    let closing = machine.changes(on: event)
+    observers.announce(.closing, of: closing)
+    observers.runHooks(at: .closing, of: closing, until: deadline)
+    store.drain(until: deadline)
+    wipingStack { if event == .close { closeFiles() } else { store.lock() } }
+    workers.retireIdleThreads()
+    finish(event, announcing: .closed, of: closing)
+    return closing
+  }
+
+  private func closeFiles() {
+    for source in sources.removeAll() { source.cancel() }
+    store.close()
+    lease.release()
+  }
+
+  private func finish(
+    _ event: LockMachine.Event, announcing availability: Availability, of classes: [ProtectionClass]
+  ) {
+    state.update { $0.machine = $0.machine.after(event) }
+    observers.announce(availability, of: classes)
+  }
+
+  /// Outside the queue, so that these hooks can lock or unlock, and cannot delay a lock.
+  private func runHooks(
+    at moment: Availability, of classes: [ProtectionClass], within limit: Duration? = nil
+  ) async {
+    guard !classes.isEmpty else { return }
+    let deadline = Deadline(
+      after: min(limit ?? configuration.gracePeriod, configuration.gracePeriod))
+    await workers.perform { [observers] in observers.runHooks(at: moment, of: classes) { deadline }
+    }
+  }
+
+  // MARK: Lock sources
+
+  func follow(_ source: some LockSource) throws -> Subscription {
+    let connection = try source.connect(to: LockReceiver(self, notify: configuration.onNotice))
+    let entry = sources.add(connection)
+    guard machine.state != .closed else {
+      connection.cancel()
+      throw CofferError.vaultClosed
+    }
+    return Subscription {
+      entry.cancel()
+      connection.cancel()
+    }
+  }
+}

@@ -1,0 +1,35 @@
+/// Something that an operator should know, and that did not make a call fail.
+public struct Notice: Sendable, Equatable, CustomStringConvertible {
+  /// What it is about. Later releases may add kinds.
+  public struct Kind: Sendable, Hashable, CustomStringConvertible {
+    /// A stable name.
+    public let description: String
+
+    /// A new device key was given a slot in the keybag.
+    public static let deviceEnrolled: Kind = Kind(description: "device-enrolled")
+    /// A device key could not be made or enrolled.
+    public static let deviceNotEnrolled: Kind = Kind(description: "device-not-enrolled")
+    /// One copy of the keybag was restored from the other.
+    public static let keybagMended: Kind = Kind(description: "keybag-mended")
+    /// One copy of the keybag is unusable, and could not be restored.
+    public static let keybagNotMended: Kind = Kind(description: "keybag-not-mended")
+    /// A compartment would not open. The others did.
+    public static let compartmentUnusable: Kind = Kind(description: "compartment-unusable")
+    /// The vault was made without a passphrase.
+    public static let noPassphrase: Kind = Kind(description: "no-passphrase")
+    /// A hook was still running at the end of the grace period.
+    public static let hookOverran: Kind = Kind(description: "hook-overran")
+    /// An unlock notification did not unlock the vault.
+    public static let unlockFailed: Kind = Kind(description: "unlock-failed")
+  }
+
+  /// What it is about.
+  public let kind: Kind
+  /// What happened. It holds no stored value, key or passphrase.
+  public let description: String
+
+  init(_ kind: Kind, _ description: String) {
+    self.kind = kind
+    self.description = description
+  }
+}

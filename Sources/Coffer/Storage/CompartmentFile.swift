@@ -1,0 +1,179 @@
+/// One compartment's SQLCipher file: making it, keying it, and telling that it is the right one.
+struct CompartmentFile {
+  /// One row that says whose file this is. Without it, an emptied file would open under any key
+  /// as a database with no tables. It also has a copy of the catalog.
+  static let identityTable: Name = Name(Schema.reservedPrefix + "vault")
+
+  let compartment: Compartment
+  let directory: VaultDirectory
+  let vaultID: [UInt8]
+  let key: SecretBytes
+
+  var path: String { directory.database(compartment) }
+
+  func exists() throws -> Bool { try FileSystem.kind(of: path) != nil }
+
+  /// Builds the file under another name and moves it into place, so that it is whole or absent.
+  func create(filling fill: (Connection) throws -> Void = { _ in }) throws {
+    let draft = path + ".new"
+    for stale in [draft, draft + "-journal", draft + "-wal", directory.log(compartment)] {
+      try FileSystem.remove(stale)
+    }
+    _ = try File(draft, .create)
+    let connection = try keyedConnection(to: draft)
+    defer { connection.close() }
+    try connection.run("PRAGMA journal_mode = MEMORY")
+    try connection.run("PRAGMA synchronous = OFF")
+    try connection.run(
+      """
+      CREATE TABLE \(Self.identityTable) (vault BLOB NOT NULL, compartment TEXT NOT NULL, \
+      generation INTEGER NOT NULL, signature BLOB, catalog TEXT)
+      """)
+    try connection.run(
+      "INSERT INTO \(Self.identityTable) VALUES (?, ?, 0, NULL, NULL)",
+      [.blob(vaultID), .text(compartment.description)])
+    try fill(connection)
+    guard try connection.value(String.self, "PRAGMA journal_mode = WAL") == "wal" else {
+      throw CofferError(.io, "\(path) cannot have a write-ahead log on this file system.")
+    }
+    connection.close()
+    try File(draft, .read).sync()
+    try FileSystem.move(draft, to: path)
+  }
+
+  /// A connection with this file as its main database.
+  func open() throws -> Connection {
+    try diagnosing {
+      let connection = try keyedConnection(to: path)
+      try connection.set(.noCheckpointOnClose, true)
+      try connection.run("PRAGMA wal_autocheckpoint = 0")
+      return connection
+    }
+  }
+
+  func attach(to connection: Connection) throws {
+    try diagnosing {
+      try withKeySpec { try connection.attach(path, as: compartment.schemaName, keySpec: $0) }
+    }
+  }
+
+  /// Checks the identity row, and returns the generation of the catalog that the file last saw.
+  func generation(on connection: Connection, as schema: String) throws -> Int {
+    let rows = try diagnosing {
+      try connection.rows(
+        "SELECT vault, compartment, generation FROM \(schema).\(Self.identityTable)")
+    }
+    guard rows.count == 1, let generation = Int(sqlValue: rows[0].values[2]),
+      rows[0].values.starts(with: [.blob(vaultID), .text(compartment.description)])
+    else { throw CofferError.damaged(compartment, "does not belong to this vault") }
+    return generation
+  }
+
+  func readCatalog() throws -> SignedCatalog {
+    let connection = try open()
+    defer { connection.close() }
+    try connection.run("BEGIN")
+    _ = try generation(on: connection, as: "main")
+    let row = try diagnosing {
+      let rows = try connection.rows("SELECT catalog, signature FROM \(Self.identityTable)")
+      try connection.run(Self.probe("main"))
+      return rows.first
+    }
+    guard case .text(let json) = row?["catalog"], case .blob(let signature) = row?["signature"]
+    else { return SignedCatalog(json: "", signature: []) }
+    return SignedCatalog(json: json, signature: signature)
+  }
+
+  static func store(
+    _ catalog: SignedCatalog, generation: Int, on connection: Connection,
+    in compartment: Compartment
+  ) throws {
+    try connection.run(
+      "UPDATE \(compartment.qualify(identityTable)) SET generation = ?, signature = ?, catalog = ?",
+      [generation.sqlValue, .blob(catalog.signature), .text(catalog.json)])
+  }
+
+  /// Covers every table, index, view and trigger but the statistics that `ANALYZE` may add.
+  static func schemaDigest(on connection: Connection, of compartment: Compartment) throws -> String
+  {
+    let rows = try connection.rows(
+      """
+      SELECT quote(type) || quote(name) || quote(tbl_name) || quote(sql)
+      FROM \(compartment.schemaName).sqlite_schema
+      WHERE sql IS NOT 'CREATE TABLE sqlite_stat1(tbl,idx,stat)'
+        AND sql IS NOT 'CREATE TABLE sqlite_stat4(tbl,idx,neq,nlt,ndlt,sample)'
+      ORDER BY 1
+      """)
+    return try Sodium.digest(rows.flatMap { try $0.decode(String.self).utf8 + [0] }).hex
+  }
+
+  /// Starts the file's snapshot. Inside a transaction it also fails if any page of the file has
+  /// failed its check: SQLCipher hands over a bad last overflow page as zeros, with success.
+  static func probe(_ schema: String) -> String { "SELECT 1 FROM \(schema).sqlite_schema LIMIT 1" }
+
+  /// Moves the log into the database. No other connection may have the file open.
+  func flushLog() throws {
+    guard try FileSystem.stamp(of: directory.log(compartment))?.size ?? 0 > 0 else { return }
+    let connection = try open()
+    defer { connection.close() }
+    _ = try generation(on: connection, as: "main")
+    try connection.checkpoint("main", truncating: true)
+  }
+
+  private func keyedConnection(to path: String) throws -> Connection {
+    let connection = try Connection(path: path, access: .readWrite, vfs: "unix-excl")
+    try withKeySpec(connection.setKey)
+    return connection
+  }
+
+  private func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) rethrows {
+    try wipingStack { try key.hex(prefix: "x'", suffix: "'").withBytes(body) }
+  }
+
+  /// SQLCipher says the same of every file that it cannot read. This tells the causes apart.
+  private func diagnosing<T>(_ body: () throws -> T) throws -> T {
+    do {
+      return try body()
+    } catch let error as CofferError where [.io, .sql, .damaged].contains(error.code) {
+      guard try exists() else { throw CofferError.damaged(compartment, "is missing") }
+      guard error.code != .io else { throw error.at(path) }
+      if isReadable(prepare: { _ in }), try FileSystem.stamp(of: path)?.size ?? 0 > 1 {
+        throw CofferError(
+          .notEncrypted, "The file \(compartment.fileName) was replaced by a plaintext database.",
+          hint: "Restore it from a backup. To bring such a file in, use `coffer import`.",
+          compartment: compartment)
+      }
+      for version in 1...3 where isReadable(asSQLCipher: version) {
+        throw CofferError(
+          .unsupportedFormat,
+          "The file \(compartment.fileName) is in the old format of SQLCipher \(version).",
+          hint: "Convert it to SQLCipher 4, or restore it from a backup.", compartment: compartment)
+      }
+      throw CofferError.damaged(compartment, "is damaged or was tampered with")
+    } catch let error as CofferError where error.code == .busy {
+      throw error.at(path)
+    }
+  }
+
+  private func isReadable(asSQLCipher version: Int) -> Bool {
+    isReadable { connection in
+      try withKeySpec(connection.setKey)
+      try connection.run("PRAGMA cipher_compatibility = \(version)")
+      try connection.run("SELECT vault FROM \(Self.identityTable)")
+    }
+  }
+
+  private func isReadable(prepare: (Connection) throws -> Void) -> Bool {
+    guard let connection = try? Connection(immutable: path) else { return false }
+    defer { connection.close() }
+    return (try? prepare(connection)) != nil && (try? connection.run(Self.probe("main"))) != nil
+  }
+}
+
+extension Connection {
+  /// Reads the database file alone: takes no lock, ignores any log, and makes no file.
+  convenience init(immutable path: String) throws {
+    let escaped = path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined()
+    try self.init(path: "file:\(escaped)?immutable=1", access: .readOnly, isURI: true)
+  }
+}

@@ -1,0 +1,44 @@
+/// Keeps snapshots and commits apart: any number may take snapshots, or one may commit.
+///
+/// The two sides alternate when both wait, so neither starves.
+final class Gate: Sendable {
+  private struct State {
+    var sharers: Int = 0
+    var isExclusive: Bool = false
+    var waitingSharers: Int = 0
+    var waitingExclusives: Int = 0
+    /// How many sharers go before the next exclusive holder.
+    var owedToSharers: Int = 0
+
+    var admitsSharer: Bool { !isExclusive && (waitingExclusives == 0 || owedToSharers > 0) }
+    var admitsExclusive: Bool { !isExclusive && sharers == 0 && owedToSharers == 0 }
+  }
+
+  private let state: Monitor<State> = Monitor(State())
+
+  func shared<T>(_ body: () throws -> T) rethrows -> T {
+    state.update { $0.waitingSharers += 1 }
+    state.update(when: \.admitsSharer) {
+      $0.waitingSharers -= 1
+      $0.owedToSharers = max(0, $0.owedToSharers - 1)
+      $0.sharers += 1
+    }
+    defer { state.update { $0.sharers -= 1 } }
+    return try body()
+  }
+
+  func exclusive<T>(_ body: () throws -> T) rethrows -> T {
+    state.update { $0.waitingExclusives += 1 }
+    state.update(when: \.admitsExclusive) {
+      $0.waitingExclusives -= 1
+      $0.isExclusive = true
+    }
+    defer {
+      state.update {
+        $0.isExclusive = false
+        $0.owedToSharers = $0.waitingSharers
+      }
+    }
+    return try body()
+  }
+}

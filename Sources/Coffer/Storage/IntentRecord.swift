@@ -1,0 +1,112 @@
+/// Where a compartment's write-ahead log ended at its last commit.
+///
+/// The salt and the count are true only as a pair: SQLite restarts a log, with a new salt, as soon
+/// as a transaction spills a page into it, even one that is then rolled back.
+struct LogMark: Sendable, Equatable {
+  private static let headerLength: Int = 32
+  private static let frameLength: Int = 24 + 4_096
+  static let saltLength: Int = 8
+
+  let salt: [UInt8]
+  let frames: UInt32
+
+  /// Call while nothing has been written since the log had `frames` committed frames.
+  static func read(log path: String, frames: Int) throws -> LogMark {
+    let salt =
+      frames == 0 ? [UInt8](repeating: 0, count: saltLength) : try salt(of: File(path, .read))
+    guard salt.count == saltLength else { throw CofferError(.io, "\(path) is cut short.") }
+    return LogMark(salt: salt, frames: UInt32(clamping: frames))
+  }
+
+  /// Undoes everything after this mark. A log is restarted only once the database has all of it,
+  /// so a log with another salt holds nothing from before the mark.
+  func cutBack(log path: String) throws {
+    guard let log = try File(ifPresent: path, .update) else { return }
+    let isSameLog = try frames > 0 && Self.salt(of: log) == salt
+    let length = isSameLog ? Self.headerLength + Int(frames) * Self.frameLength : 0
+    if try log.size() > length { try log.truncate(to: length) }
+    try log.sync()
+  }
+
+  private static func salt(of log: File) throws -> [UInt8] { try log.read(saltLength, at: 16) }
+}
+
+/// Makes a commit to several files atomic. SQLite commits them one by one, so while that goes on
+/// this record says where each log ended before. Undoing needs no key.
+final class IntentRecord: Sendable {
+  typealias Marks = [Compartment: LogMark]
+
+  private static let magic: [UInt8] = Array("COFFERIN".utf8)
+  private static let formatVersion: UInt16 = 1
+  /// One sector, overwritten in place, so that a commit needs no new disk space for it.
+  private static let length: Int = 512
+
+  private let directory: VaultDirectory
+  private let file: File
+
+  /// Undoes the commit that a crash interrupted, if any. Needs the lease, and no open connection.
+  init(recovering directory: VaultDirectory) throws {
+    self.directory = directory
+    file = try File(directory.intent, .updateOrCreate)
+    let bytes = try file.read(Self.length, at: 0)
+    // What a killed process left unsynced could come back, or vanish, in a later power cut.
+    try file.sync()
+    if let marks = try Self.decode(bytes) {
+      try cutBack(to: marks)
+    } else if bytes.count < Self.length {
+      try clear()
+      try FileSystem.syncDirectory(directory.path)
+    }
+  }
+
+  func record(_ marks: Marks) throws { try store(Self.encode(marks)) }
+
+  func clear() throws { try store([]) }
+
+  /// Undoes a commit that failed in this process. No connection may be open.
+  func undo(_ marks: Marks) throws {
+    // The failure may have been in clearing the record, and a crash may follow.
+    try record(marks)
+    try cutBack(to: marks)
+  }
+
+  private func cutBack(to marks: Marks) throws {
+    for (compartment, mark) in marks { try mark.cutBack(log: directory.log(compartment)) }
+    try clear()
+  }
+
+  private func store(_ bytes: [UInt8]) throws {
+    try file.write(bytes + [UInt8](repeating: 0, count: Self.length - bytes.count))
+    try file.syncData()
+  }
+
+  static func encode(_ marks: Marks) -> [UInt8] {
+    var bytes = magic + formatVersion.bigEndianBytes + [UInt8(marks.count)]
+    for (compartment, mark) in marks.sorted(by: { $0.key < $1.key }) {
+      bytes += [compartment.code] + mark.salt + mark.frames.bigEndianBytes
+    }
+    return bytes + Sodium.digest(bytes)
+  }
+
+  /// Nil for a record that is cleared or torn. A torn one was being written, before the commit
+  /// began, or being cleared, after it ended.
+  static func decode(_ bytes: [UInt8]) throws -> Marks? {
+    guard bytes.starts(with: magic) else { return nil }
+    var reader = ByteReader(bytes.dropFirst(magic.count))
+    guard let version = try? reader.integer(UInt16.self),
+      let count = try? reader.integer(UInt8.self),
+      let entries = try? reader.bytes(Int(count) * (1 + LogMark.saltLength + 4)),
+      reader.rest.starts(with: Sodium.digest(Array(bytes[..<entries.endIndex])))
+    else { return nil }
+    reader = ByteReader(entries)
+    var marks = Marks()
+    while !reader.rest.isEmpty {
+      guard version == formatVersion,
+        let compartment = Compartment(code: try reader.integer(UInt8.self))
+      else { throw CofferError.newerFormat("The record of an interrupted commit") }
+      marks[compartment] = LogMark(
+        salt: Array(try reader.bytes(LogMark.saltLength)), frames: try reader.integer(UInt32.self))
+    }
+    return marks
+  }
+}

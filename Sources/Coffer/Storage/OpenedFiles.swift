@@ -1,0 +1,103 @@
+/// The steps from a path to an open vault.
+struct OpenedFiles {
+  let lease: Lease
+  let keyring: Keyring
+  let store: Store
+  private(set) var machine: LockMachine
+
+  init(opening path: String, configuration: Vault.Configuration) throws {
+    let directory = try VaultDirectory(path)
+    try directory.requireVault()
+    try Self.requireWipingAllocator()
+    let lease = try Lease(directory, wait: configuration.leaseTimeout)
+    try self.init(directory, lease: lease, keys: nil, configuration: configuration)
+  }
+
+  /// The keybag is written last: until then there is no vault, and nothing to lose.
+  init(
+    creating path: String, passphrase: Passphrase?, cost: KDFCost,
+    configuration: Vault.Configuration
+  ) throws {
+    try Self.requireWipingAllocator()
+    try passphrase?.checkStrength()
+    let directory = try VaultDirectory(path)
+    let lease = try directory.beginCreation(leaseWait: configuration.leaseTimeout)
+    let vaultID = Keybag.newVaultID()
+    let device = try DeviceKeyLocator(
+      directory: directory, vaultID: vaultID, chosen: configuration.deviceKeyPath, recorded: nil
+    ).obtain()
+    let (keybag, keys) = try Keybag.create(
+      vaultID: vaultID, passphrase: passphrase, cost: cost, device: device)
+    try Self.createMain(in: directory, vaultID: vaultID, keys: keys)
+    try directory.keybag.save(keybag)
+
+    var configuration = configuration
+    configuration.allowsTestKDFCost = true
+    try self.init(directory, lease: lease, keys: keys, configuration: configuration)
+    guard passphrase == nil else { return }
+    configuration.onNotice(
+      Notice(
+        .noPassphrase,
+        "This vault has no passphrase. Whoever has the device key, \(device.path), can read it, "
+          + "and losing that file loses everything: keep a copy."))
+  }
+
+  private init(
+    _ directory: VaultDirectory, lease: Lease, keys allKeys: KeySet?,
+    configuration: Vault.Configuration
+  ) throws {
+    self.lease = lease
+    keyring = try Keyring(directory, configuration: configuration)
+    try directory.endCreation()
+    let keybag = keyring.keybag
+    let deviceKeys = try keyring.deviceKeys()
+    guard keybag.hasPassphrase || deviceKeys != nil else { throw Keyring.deviceKeyIsLost }
+    let withoutKeys = CofferError(
+      .locked, "The vault is locked, and no device key of it is here, so nothing is open.",
+      hint: "Unlock it with the passphrase.")
+    store = Store(
+      Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
+      intent: try IntentRecord(recovering: directory),
+      settings: Store.Settings(
+        cacheKibibytes: configuration.cacheKibibytes, gracePeriod: configuration.gracePeriod))
+    machine = LockMachine(hasDeviceKey: false)
+    guard let keys = allKeys ?? deviceKeys else { return }
+
+    do {
+      for fault in try store.open(with: keys) {
+        configuration.onNotice(Notice(.compartmentUnusable, fault.description))
+      }
+    } catch let error as CofferError where error.code == .damaged && allKeys == nil {
+      // Every use throws this, but the keys can still be exported.
+      store.gate.exclusive { store.replaceLayout(with: store.layout.closed(because: error)) }
+      return
+    }
+    machine = LockMachine(hasDeviceKey: true)
+    if allKeys != nil || !keybag.hasPassphrase { machine = machine.after(.unlock) }
+    if !keybag.hasPassphrase { try keyring.withAllKeys(nil) { _ in } }
+  }
+
+  private static func createMain(in directory: VaultDirectory, vaultID: [UInt8], keys: KeySet)
+    throws
+  {
+    guard let key = keys.key(for: .main), let signingKey = keys.catalogSigningKey else {
+      throw CofferError.schemaNeedsUnlock
+    }
+    let file = CompartmentFile(compartment: .main, directory: directory, vaultID: vaultID, key: key)
+    try file.create { connection in
+      var catalog = Catalog()
+      catalog.schemaDigests[Compartment.main.fileName] = try CompartmentFile.schemaDigest(
+        on: connection, of: .main)
+      try CompartmentFile.store(
+        SignedCatalog(catalog, vaultID: vaultID, signingKey: signingKey),
+        generation: catalog.generation, on: connection, in: .main)
+    }
+  }
+
+  private static func requireWipingAllocator() throws {
+    guard !Connection.wipesFreedMemory else { return }
+    throw CofferError(
+      .misuse, "SQLite was started before Coffer was loaded, so it would not wipe freed memory.",
+      hint: "Link Coffer into the executable, rather than loading it later.")
+  }
+}

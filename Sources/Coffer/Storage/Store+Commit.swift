@@ -1,0 +1,104 @@
+/// Commits that are atomic across files, to a crash and to readers.
+extension Store {
+  /// With `catalog`, also signs and stores that, and makes it the vault's.
+  func commit(_ connection: VaultConnection, catalog: Catalog?) throws {
+    try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
+    guard !connection.sqlite.hasDeferredViolations else {
+      throw CofferError(.constraint, "FOREIGN KEY constraint failed.")
+    }
+    try connection.checkPages()
+    if connection.compartments({ $0 == .write }).isEmpty && catalog == nil {
+      return try connection.sqlite.cached("COMMIT").run()
+    }
+    do {
+      try gate.exclusive {
+        let next = try catalog.map { try store($0, on: connection) }
+        giveNarrowReadsTheirSnapshot()
+        try commitAtomically(connection)
+        if let next { replaceLayout(with: next) }
+      }
+    } catch {
+      connection.rollBack()
+      throw error
+    }
+    connection.logs?.tend(connection)
+  }
+
+  private func commitAtomically(_ connection: VaultConnection) throws {
+    let written = connection.compartments { $0 == .write }
+    let marks = written.count > 1 ? try connection.logs?.marks(of: written) : nil
+    do {
+      if let marks { try intent.record(marks) }
+      try connection.sqlite.cached("COMMIT").run()
+      if marks != nil { try intent.clear() }
+    } catch {
+      connection.isReusable = false
+      if let marks { state.update { $0.failedCommit = marks } }
+      throw error
+    }
+  }
+
+  /// The gate is held, so the signing key cannot be wiped meanwhile.
+  private func store(_ catalog: Catalog, on connection: VaultConnection) throws -> Layout {
+    let layout = layout
+    guard layout === connection.layout, let key = layout.signingKey else {
+      throw CofferError.schemaNeedsUnlock
+    }
+    let signed = try SignedCatalog(catalog, vaultID: layout.vaultID, signingKey: key)
+    for compartment in catalog.compartments {
+      try CompartmentFile.store(
+        signed, generation: catalog.generation, on: connection.sqlite, in: compartment)
+    }
+    return layout.with(catalog)
+  }
+
+  /// A narrow read may yet turn to a protected table, and must then see it as it was when the
+  /// read began. This is the last moment at which that snapshot can be had.
+  private func giveNarrowReadsTheirSnapshot() {
+    let overtaken = state.read { state in
+      state.running.filter { $1.role == .narrowReader && $1.standby == nil }.keys
+    }
+    for id in overtaken {
+      let standby = Result { try begin(.wideReader) }
+      let isWanted = state.update { state in
+        guard state.running[id]?.role == .narrowReader else { return false }
+        state.running[id]?.standby = standby
+        return true
+      }
+      if !isWanted { (try? standby.get())?.close() }
+    }
+  }
+
+  /// Runs `body` with the gate shared, at a moment when no failed commit is left in the files.
+  func whenSound<T>(_ body: () throws -> T) throws -> T {
+    while true {
+      let result: T? = try gate.shared { state.read { $0.failedCommit == nil } ? try body() : nil }
+      if let result { return result }
+      try undoFailedCommit()
+    }
+  }
+
+  /// Cutting a log back needs every connection closed. Reads that are under way have snapshots
+  /// from before the commit, and may finish first. If undoing fails, the next use tries again.
+  func undoFailedCommit() throws {
+    guard state.read({ $0.failedCommit != nil }) else { return }
+    try recovery.withLock {
+      guard let marks = state.read(\.failedCommit) else { return }
+      let deadline = Deadline(after: settings.gracePeriod)
+      let stuck = state.update(
+        when: { $0.connected.isEmpty }, orAt: { _ in deadline }, { $0.connected })
+      let reason = CofferError(
+        .io, "This read was ended so that a failed commit could be undone.", hint: "Run it again.")
+      Transaction.demand(.end(reason), of: stuck)
+      try gate.exclusive {
+        closeIdle()
+        try intent.undo(marks)
+        state.update { $0.failedCommit = nil }
+      }
+    }
+  }
+}
+
+extension Store.State {
+  var connected: [Transaction] { running.values.filter { $0.role != nil }.map(\.transaction) }
+}

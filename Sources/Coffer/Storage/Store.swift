@@ -1,0 +1,166 @@
+/// Owns the connections to a vault's files, and hands them to transactions.
+///
+/// Connections are opened, and snapshots taken, with the gate shared. Commits and changes of
+/// layout have it to themselves. Locks are taken in the order: transaction, gate, state.
+final class Store: @unchecked Sendable {
+  struct Settings: Sendable {
+    var cacheKibibytes: Int
+    /// How long running reads may hold up the undoing of a failed commit.
+    var gracePeriod: Duration
+  }
+
+  struct Running {
+    let transaction: Transaction
+    /// The layout and role of its newest connection, once it has one.
+    var layout: Layout?
+    var role: VaultConnection.Role?
+    /// For a narrow read that a commit has overtaken: a wide connection on the same snapshot.
+    var standby: Result<VaultConnection, any Error>?
+  }
+
+  struct State {
+    var layout: Layout
+    var idle: [VaultConnection] = []
+    var running: [ObjectIdentifier: Running] = [:]
+    /// Hashes of the SQL that has turned out to need a wide reader.
+    var wideStatements: Set<Int> = []
+    /// A failed commit that is not undone yet. Until it is, no file is opened or checkpointed.
+    var failedCommit: IntentRecord.Marks?
+  }
+
+  let settings: Settings
+  let gate: Gate = Gate()
+  let state: Monitor<State>
+  let intent: IntentRecord
+  let recovery: Exclusion = Exclusion()
+
+  init(_ layout: Layout, intent: IntentRecord, settings: Settings) {
+    state = Monitor(State(layout: layout))
+    self.intent = intent
+    self.settings = settings
+  }
+
+  var layout: Layout { state.read(\.layout) }
+
+  func add(_ transaction: Transaction) {
+    state.update { $0.running[ObjectIdentifier(transaction)] = Running(transaction: transaction) }
+  }
+
+  /// A connection on which `transaction` has begun.
+  func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> VaultConnection
+  {
+    try whenSound {
+      let (layout, isKnownWide) = state.read { state in
+        (state.layout, sql.map { state.wideStatements.contains($0.hashValue) } ?? true)
+      }
+      let connection =
+        switch transaction.kind {
+        case .read: try begin(isKnownWide || !layout.hasClosingFiles ? .wideReader : .narrowReader)
+        case .write: try begin(.writer)
+        case .schemaChange(let compartments): try beginSchemaChange(using: compartments)
+        }
+      return assign(connection, to: transaction)
+    }
+  }
+
+  /// A wide connection on the snapshot that a narrow read already has.
+  func widen(_ transaction: Transaction, for sql: String?) throws -> VaultConnection {
+    try gate.shared {
+      let standby = state.update { state in
+        if state.wideStatements.count > 4_096 { state.wideStatements = [] }
+        if let sql { state.wideStatements.insert(sql.hashValue) }
+        let id = ObjectIdentifier(transaction)
+        let standby = state.running[id]?.standby
+        if case .success = standby { state.running[id]?.standby = nil }
+        return standby
+      }
+      return assign(try standby?.get() ?? begin(.wideReader), to: transaction)
+    }
+  }
+
+  /// Closes what cannot be used again before the transaction is forgotten, so that whoever waits
+  /// for it knows that its keys are gone.
+  func remove(_ transaction: Transaction, returning connections: [VaultConnection]) {
+    let id = ObjectIdentifier(transaction)
+    var returning = connections
+    repeat {
+      let spent = state.update { state in
+        let (kept, spent) = returning.split { $0.isReusable && $0.layout === state.layout }
+        state.idle += kept
+        returning = (try? state.running[id]?.standby?.get()).map { [$0] } ?? []
+        state.running[id]?.standby = nil
+        state.running[id]?.role = spent.isEmpty && returning.isEmpty ? nil : .wideReader
+        if spent.isEmpty && returning.isEmpty { state.running[id] = nil }
+        return spent
+      }
+      if spent.isEmpty && returning.isEmpty { return }
+      for connection in spent { connection.close() }
+      for standby in returning { standby.rollBack() }
+    } while true
+  }
+
+  /// Begins on an idle connection, the warmest first, or on a new one. The gate is held.
+  func begin(_ role: VaultConnection.Role) throws -> VaultConnection {
+    let (layout, idle) = state.update { state in
+      (state.layout, state.idle.lastIndex { $0.role == role }.map { state.idle.remove(at: $0) })
+    }
+    return try begin(
+      on: idle ?? VaultConnection(layout, role: role, cacheKibibytes: settings.cacheKibibytes))
+  }
+
+  private func begin(on connection: VaultConnection) throws -> VaultConnection {
+    do {
+      try connection.begin()
+      return connection
+    } catch {
+      connection.close()
+      throw error
+    }
+  }
+
+  /// Files are made before the transaction begins: inside one, a new file cannot enter WAL mode.
+  private func beginSchemaChange(using compartments: Set<Compartment>) throws -> VaultConnection {
+    let layout = layout
+    let listed = try layout.schema.get().catalog.compartments
+    guard layout.signingKey != nil else { throw CofferError.schemaNeedsUnlock }
+    for compartment in compartments.subtracting(listed) {
+      let file = try layout.file(compartment)
+      if try !file.exists() { try file.create() }
+    }
+    // Its marks would go stale.
+    closeIdle { $0.role == .writer }
+    let connection = try VaultConnection(
+      layout, role: .schemaEditor, cacheKibibytes: settings.cacheKibibytes, adding: compartments)
+    connection.isReusable = false
+    if let fault = connection.faults.values.first {
+      connection.close()
+      throw fault
+    }
+    return try begin(on: connection)
+  }
+
+  private func assign(_ connection: VaultConnection, to transaction: Transaction) -> VaultConnection
+  {
+    state.update {
+      $0.running[ObjectIdentifier(transaction)]?.layout = connection.layout
+      $0.running[ObjectIdentifier(transaction)]?.role = connection.role
+    }
+    return connection
+  }
+
+  func closeIdle(where isUnwanted: (VaultConnection) -> Bool = { _ in true }) {
+    let unwanted = state.update { state in
+      let (unwanted, kept) = state.idle.split(by: isUnwanted)
+      state.idle = kept
+      return unwanted
+    }
+    for connection in unwanted { connection.close() }
+  }
+}
+
+extension Array {
+  fileprivate func split(by matches: (Element) -> Bool) -> (matching: [Element], others: [Element])
+  {
+    (filter(matches), filter { !matches($0) })
+  }
+}

@@ -1,0 +1,174 @@
+/// A connection with the open compartments attached, and the schema that spans them installed.
+final class VaultConnection {
+  enum Role {
+    /// A reader of the compartments that stay open, which a lock therefore need not disturb.
+    case narrowReader
+    case wideReader
+    case writer
+    /// A writer with foreign keys off, which installs the schema by itself as it changes it.
+    case schemaEditor
+
+    var writes: Bool { self == .writer || self == .schemaEditor }
+  }
+
+  let role: Role
+  let layout: Layout
+  let sqlite: Connection
+  let authorizer: Authorizer
+  let statements: StatementCache = StatementCache()
+  private(set) var attached: [Compartment] = []
+  /// Why a compartment whose key is open could not be attached.
+  private(set) var faults: [Compartment: CofferError] = [:]
+  private(set) var logs: LogKeeper?
+  /// False once the connection differs from a new one, or cannot be trusted.
+  var isReusable: Bool = true
+  /// The last table that the transaction used and that a lock would close.
+  var protectedTable: Name?
+  var changedRowCount: Int = 0
+  var lastInsertedRowID: Int64 = 0
+  /// The foreign keys between compartments that have keys queued for the commit.
+  var deferredForeignKeys: Set<Int> = []
+  /// The columns of the tables that records have been written to.
+  var tableShapes: [Name: TableShape] = [:]
+  private var checkedPageReads: Int32 = 0
+
+  var schema: Schema { authorizer.schema }
+
+  /// `adding` are files that the catalog does not list yet.
+  init(_ layout: Layout, role: Role, cacheKibibytes: Int, adding: Set<Compartment> = []) throws {
+    self.role = role
+    self.layout = layout
+    authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
+    let main = try layout.file(.main)
+    sqlite = try main.open()
+    try sqlite.set(.fts3Tokenizer, false)
+    try sqlite.set(.defensive, true)
+    // The authorizer is not asked about a function in a column's default.
+    try sqlite.disableFunction("sqlcipher_export")
+    try verify(main)
+    try sqlite.run("PRAGMA temp_store = MEMORY")
+    try admit(.main, cacheKibibytes: cacheKibibytes)
+
+    // In order, so that those which close come last and detaching them renumbers no other.
+    for compartment in adding.union(try layout.openCompartments()).sorted()
+    where compartment != .main && (role != .narrowReader || !compartment.protection.closesOnLock) {
+      try attach(layout.file(compartment), cacheKibibytes: cacheKibibytes)
+    }
+    try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
+    if role != .schemaEditor { try installSpanningObjects() }
+    if role.writes { try sqlite.run("PRAGMA temp.secure_delete = ON") }
+    if role.writes { logs = LogKeeper(self, directory: layout.directory) }
+    try sqlite.run("PRAGMA query_only = \(!role.writes)")
+    sqlite.setAuthorizer(authorizer.judge)
+    sqlite.setInterruptCheck(authorizer.shouldInterrupt)
+    authorizer.attached = attached
+    checkedPageReads = sqlite.pageReads
+    isReusable = faults.values.allSatisfy { $0.code != .io && $0.code != .busy }
+  }
+
+  private func attach(_ file: CompartmentFile, cacheKibibytes: Int) throws {
+    do {
+      try file.attach(to: sqlite)
+      try verify(file)
+      try admit(file.compartment, cacheKibibytes: cacheKibibytes)
+    } catch let error as CofferError where error != Layout.catalogIsOld {
+      try? sqlite.run("DETACH \(file.compartment.schemaName)")
+      faults[file.compartment] = error
+    }
+  }
+
+  private func verify(_ file: CompartmentFile) throws {
+    let (catalog, compartment) = (schema.catalog, file.compartment)
+    let generation = try file.generation(on: sqlite, as: compartment.schemaName)
+    let expected = catalog.compartments.contains(compartment) ? catalog.generation : 0
+    if generation > expected { throw Layout.catalogIsOld }
+    if generation < expected {
+      throw CofferError.damaged(compartment, "is from before a migration")
+    }
+    guard let digest = catalog.schemaDigests[compartment.fileName] else { return }
+    guard try CompartmentFile.schemaDigest(on: sqlite, of: compartment) == digest else {
+      throw CofferError.tampered(
+        "The schema in \(compartment.fileName) was changed by someone without the passphrase.",
+        in: compartment)
+    }
+  }
+
+  private func admit(_ compartment: Compartment, cacheKibibytes: Int) throws {
+    let name = compartment.schemaName
+    // Leaving WAL mode would void the intent record, and the `sqlcipher` shell can do it.
+    if try sqlite.value(String.self, "PRAGMA \(name).journal_mode") != "wal",
+      try sqlite.value(String.self, "PRAGMA \(name).journal_mode = WAL") != "wal"
+    {
+      throw CofferError.damaged(compartment, "cannot have a write-ahead log")
+    }
+    try sqlite.run("PRAGMA \(name).synchronous = FULL")
+    try sqlite.run("PRAGMA \(name).cache_size = -\(cacheKibibytes)")
+    try sqlite.run("PRAGMA \(name).journal_size_limit = \(16 << 20)")
+    attached.append(compartment)
+  }
+
+  private func installSpanningObjects() throws {
+    let objects = SpanningObjects(schema: schema, attached: attached)
+    var definitions = objects.views
+    if role == .writer {
+      definitions += objects.triggers
+      for (index, key) in schema.catalog.foreignKeys.enumerated() {
+        definitions += ForeignKeyTriggers(key, number: index).definitions(
+          childIsOpen: objects.isOpen(key.child), parentIsOpen: objects.isOpen(key.parent))
+      }
+    }
+    for definition in definitions { try sqlite.run(definition) }
+  }
+
+  /// Begins a transaction. A reader's snapshot of every file is taken now.
+  func begin() throws {
+    logs?.tend(self)
+    (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
+    protectedTable = nil
+    try sqlite.cached("BEGIN").run()
+    guard !role.writes else { return }
+    for compartment in attached { try probe(compartment) }
+  }
+
+  func rollBack() {
+    guard sqlite.isInTransaction else { return }
+    if (try? sqlite.cached("ROLLBACK").run()) == nil { isReusable = false }
+  }
+
+  func compartments(_ isWanted: (Connection.Use) -> Bool) -> [Compartment] {
+    attached.filter { isWanted(sqlite.use(of: $0.schemaName)) }
+  }
+
+  /// Throws if a page read since the last call failed its check.
+  func checkPages(force: Bool = false) throws {
+    guard force || sqlite.pageReads != checkedPageReads else { return }
+    for compartment in compartments({ $0 != .none }) { try probe(compartment) }
+    checkedPageReads = sqlite.pageReads
+  }
+
+  private func probe(_ compartment: Compartment) throws {
+    do {
+      try sqlite.cached(CompartmentFile.probe(compartment.schemaName)).run()
+    } catch let error as CofferError {
+      isReusable = false
+      guard error.code == .sql || error.code == .damaged else { throw error }
+      throw CofferError.damaged(compartment, "has a page that is damaged or was tampered with")
+    }
+  }
+
+  /// Drops files that the running transaction has not touched, and their keys.
+  func detach(_ closing: Set<Compartment>) throws {
+    isReusable = false
+    statements.removeIdle()
+    for compartment in attached.reversed() where closing.contains(compartment) {
+      try sqlite.run("DETACH \(compartment.schemaName)")
+      attached.removeAll { $0 == compartment }
+      authorizer.attached = attached
+    }
+  }
+
+  func close() {
+    isReusable = false
+    wipingStack(sqlite.close)
+  }
+}

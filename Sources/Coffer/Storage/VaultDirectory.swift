@@ -1,0 +1,85 @@
+/// The paths in a vault, and the rules for making one.
+struct VaultDirectory: Sendable {
+  /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves
+  /// that the files beside it never held data.
+  private static let markerName: String = "creating"
+  private static let leaseName: String = "lease"
+  private static let intentName: String = "intent"
+
+  /// Absolute, so that a later change of working directory does not matter.
+  let path: String
+
+  init(_ path: String) throws {
+    guard !path.isEmpty else { throw CofferError(.misuse, "The vault's path is empty.") }
+    self.path = try FileSystem.resolve(path)
+  }
+
+  var lease: String { "\(path)/\(Self.leaseName)" }
+  var intent: String { "\(path)/\(Self.intentName)" }
+  var keybag: KeybagFiles { KeybagFiles(directory: path) }
+  private var marker: String { "\(path)/\(Self.markerName)" }
+
+  func database(_ compartment: Compartment) -> String { "\(path)/\(compartment.fileName)" }
+  func log(_ compartment: Compartment) -> String { database(compartment) + "-wal" }
+
+  func contains(_ other: String) throws -> Bool {
+    try (FileSystem.resolve(other) + "/").hasPrefix(path + "/")
+  }
+
+  /// Throws unless this looks like a vault, so that nothing is written where none is.
+  func requireVault() throws {
+    switch try FileSystem.kind(of: path) {
+    case .directory:
+      if try keybag.exist() { return }
+      let hasData = try Compartment.all.contains { try FileSystem.kind(of: database($0)) != nil }
+      if try hasData && FileSystem.kind(of: marker) == nil { return }
+    case .file, .other:
+      throw CofferError(
+        .invalidInput, "\(path) is a file, and a vault is a directory.",
+        hint: "To bring a database into a vault, use `coffer init`, then `coffer import`.")
+    case nil:
+      break
+    }
+    throw CofferError(
+      .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
+  }
+
+  func requireRoom() throws {
+    if try FileSystem.kind(of: path) != nil { _ = try leftovers() }
+  }
+
+  /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
+  func beginCreation(leaseWait: Duration) throws -> Lease {
+    try requireRoom()
+    try FileSystem.makeDirectory(path)
+    let lease = try Lease(self, wait: leaseWait)
+    for name in try leftovers() { try FileSystem.remove("\(path)/\(name)") }
+    try FileSystem.restrictToOwner(directory: path)
+    try File(marker, .updateOrCreate).sync()
+    try FileSystem.syncDirectory(path)
+    return lease
+  }
+
+  /// Call once the keybag is known to be good, and before any data is written.
+  func endCreation() throws {
+    guard try FileSystem.kind(of: marker) != nil else { return }
+    try FileSystem.remove(marker)
+    try FileSystem.syncDirectory(path)
+  }
+
+  private func leftovers() throws -> [String] {
+    let occupied = { (what: String) in
+      CofferError(.alreadyExists, "\(path) \(what).", hint: "Choose a new or empty directory.")
+    }
+    guard try FileSystem.kind(of: path) == .directory else { throw occupied("is a file") }
+    guard try !keybag.exist() else { throw occupied("is already a vault") }
+    let names = try FileSystem.list(path).filter { $0 != Self.leaseName && $0 != "lost+found" }
+    guard names.isEmpty || names.contains(Self.markerName) else { throw occupied("is not empty") }
+    let others = names.filter { $0 != Self.markerName }
+    let ours = [Self.intentName, Compartment.main.fileName] + KeybagFiles.names
+    guard others.allSatisfy({ ours.contains(where: $0.hasPrefix) }) else {
+      throw occupied("is not empty")
+    }
+    return others
+  }
+}

@@ -1,0 +1,82 @@
+/// The statement needs a compartment that a narrow reader leaves out.
+struct NeedsWideReader: Error {
+  /// What to say if that compartment has closed since the read began.
+  var ifLocked: CofferError?
+}
+
+/// From a user's SQL to a statement that may run.
+extension VaultConnection {
+  /// Compiles one statement, and keeps it under `text`. Nil if it has nothing to do.
+  func compile(_ sql: SQLText, keptAs text: String? = nil) throws -> PreparedStatement? {
+    let isPragma = sql.is(0, "pragma")
+    // These look at every file, and would give a partial answer or fail halfway.
+    if role == .narrowReader, isPragma || sql.names.contains(where: { $0.hasPrefix("pragma_") }) {
+      throw NeedsWideReader()
+    }
+    if sql.is(0, "vacuum") {
+      throw Authorizer.refusal("SQL cannot run VACUUM, which copies the data outside its keys.")
+    }
+    if let head = SchemaStatement(sql), try isAlreadySatisfied(head) { return nil }
+
+    let facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
+    let statement = try explaining {
+      try authorizer.judging(facts) { try sqlite.prepare(Namespace.rewrite(sql, schema: schema)) }
+    }
+    guard role.writes || statement.isReadOnly else {
+      throw CofferError(.misuse, "A read cannot change anything.", hint: "Use `write`.")
+    }
+    let prepared = PreparedStatement(statement, facts: facts)
+    // A pragma does its work as it is compiled.
+    if let text, !isPragma { statements.insert(prepared, for: text) }
+    return prepared
+  }
+
+  /// Judges a change to one of the vault's objects, which SQLite may not be able to see.
+  private func isAlreadySatisfied(_ head: SchemaStatement) throws -> Bool {
+    guard let existing = schema.object(named: head.name, like: head.type) else { return false }
+    if let error = absence(of: existing.table) { throw error }
+    guard head.verb == .create, head.isConditional, !head.isTemporary else {
+      throw head.isTemporary
+        ? Authorizer.refusal("A temporary \(head.type) cannot hide \(existing.name).")
+        : Authorizer.schemaIsFixed
+    }
+    return true
+  }
+
+  /// A user's temporary trigger could replace too.
+  private var schemaMayReplace: Bool { role.writes && (!isReusable || schema.mayReplace) }
+
+  /// Gives the true cause of a failure: a closed table is not missing, and a page that failed its
+  /// check is no mistake in the SQL. A lock or a cancellation interrupts `body`.
+  func explaining<T>(_ body: () throws -> T) throws -> T {
+    do {
+      return try authorizer.interruptibly(body)
+    } catch let error as CofferError {
+      if error.code == .sql, let table = error.table {
+        let bare = table.split(separator: ".", maxSplits: 1).last.map(String.init) ?? table
+        throw absence(of: Name(table)) ?? absence(of: Name(bare)) ?? error
+      }
+      if error.code == .damaged || error.code == .io { isReusable = false }
+      if [.sql, .damaged, .constraint].contains(error.code) { try checkPages(force: true) }
+      throw error
+    }
+  }
+
+  /// Why this connection cannot see a table that the catalog has.
+  func absence(of table: Name) -> (any Error)? {
+    guard let object = schema[table], let compartment = object.compartment,
+      !attached.contains(compartment)
+    else { return nil }
+    if let fault = faults[compartment] { return fault }
+    let locked = CofferError.locked(table: object.table, in: compartment)
+    let isOpenElsewhere = role == .narrowReader && layout.keys[compartment] != nil
+    return isOpenElsewhere ? NeedsWideReader(ifLocked: locked) : locked
+  }
+}
+
+extension SQLText {
+  /// Whether `REPLACE` stands here as a conflict resolution, and not as the function.
+  var mayReplace: Bool {
+    tokens.indices.contains { self.is($0, "replace") && !self.is($0 + 1, "(") }
+  }
+}

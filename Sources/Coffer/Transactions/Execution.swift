@@ -1,0 +1,112 @@
+/// One run of a user's statement.
+///
+/// A query is stepped as its rows are wanted. A statement that writes runs to its end at once, so
+/// that no row of `RETURNING` is seen before the statement is known to hold.
+final class Execution {
+  private static let savepoint: String = Schema.reservedPrefix + "statement"
+
+  let connection: VaultConnection
+  let columnNames: [String]
+  private var prepared: PreparedStatement?
+  private var returned: IndexingIterator<[Row]> = [].makeIterator()
+
+  init(_ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection)
+    throws
+  {
+    self.connection = connection
+    self.prepared = prepared
+    columnNames = prepared?.statement.columns.names ?? []
+    guard let prepared else { return }
+    prepared.isBusy = true
+    connection.protectedTable = prepared.facts.protectedTable ?? connection.protectedTable
+    do {
+      try prepared.statement.bind(values)
+      if !prepared.statement.isReadOnly { try write(prepared) }
+    } catch {
+      finish()
+      throw error
+    }
+  }
+
+  func next() throws -> Row? {
+    guard let prepared else { return returned.next() }
+    var row: Row?
+    defer { if row == nil { finish() } }
+    row = try step(prepared)
+    return row
+  }
+
+  func finish() {
+    prepared?.statement.reset()
+    prepared?.isBusy = false
+    prepared = nil
+  }
+
+  private func step(_ prepared: PreparedStatement) throws -> Row? {
+    let hasRow = try connection.explaining {
+      try connection.authorizer.judging(prepared.facts, prepared.statement.step)
+    }
+    try connection.checkPages()
+    return hasRow ? prepared.statement.row : nil
+  }
+
+  private func write(_ prepared: PreparedStatement) throws {
+    let facts = prepared.facts
+    if facts.changesTemporarySchema {
+      connection.isReusable = false
+      connection.statements.removeIdle()
+    }
+    func run() throws {
+      defer { finish() }
+      var rows: [Row] = []
+      defer { connection.noteChanges() }
+      while let row = try step(prepared) { rows.append(row) }
+      returned = rows.makeIterator()
+    }
+    guard !facts.foreignKeys.isEmpty || facts.editsSequences else { return try run() }
+
+    let sqlite = connection.sqlite
+    try sqlite.cached("SAVEPOINT \(Self.savepoint)").run()
+    var failure: CofferError?
+    do {
+      do {
+        try run()
+      } catch let error as CofferError where error.code == .constraint && sqlite.changedRowCount > 0
+      {
+        // `OR FAIL` keeps the rows before the one that failed, if their keys hold.
+        failure = error
+      }
+      try connection.explaining {
+        if facts.editsSequences { try SpanningObjects.applySequenceEdits(on: connection) }
+        try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
+      }
+    } catch {
+      connection.changedRowCount = 0
+      try connection.abandon(savepoint: Self.savepoint)
+      throw error
+    }
+    try sqlite.cached("RELEASE \(Self.savepoint)").run()
+    if let failure { throw failure }
+  }
+}
+
+extension VaultConnection {
+  /// Kept apart from SQLite's counters, which Coffer's own statements go on to change.
+  fileprivate func noteChanges() {
+    changedRowCount = sqlite.changedRowCount
+    lastInsertedRowID = sqlite.lastInsertedRowID
+  }
+
+  /// Undoes everything since a savepoint. If that fails the whole transaction is undone, since
+  /// half of a failed step must never be committed.
+  func abandon(savepoint: String) throws {
+    guard sqlite.isInTransaction else { return }
+    do {
+      try sqlite.cached("ROLLBACK TO \(savepoint)").run()
+      try sqlite.cached("RELEASE \(savepoint)").run()
+    } catch {
+      rollBack()
+      throw error
+    }
+  }
+}

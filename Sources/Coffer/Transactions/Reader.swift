@@ -1,0 +1,125 @@
+/// Reads inside one transaction, which sees every compartment at the same moment.
+///
+/// A handle works until its closure returns. Touching a closed table throws `locked`.
+///
+/// ```swift
+/// let names = try await vault.read { db in
+///   try db.fetchAll(String.self, "SELECT name FROM patients WHERE born < \(year)")
+/// }
+/// ```
+public class Reader {
+  let transaction: Transaction
+
+  init(_ transaction: Transaction) { self.transaction = transaction }
+
+  /// Every row of a query.
+  public func fetchAll(_ sql: SQL) throws -> [Row] {
+    try transaction.withConnection(for: sql.text) { try $0.start(sql).rest() }
+  }
+
+  /// Every row of a query, decoded as `Row.decode(_:)` does.
+  public func fetchAll<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> [T] {
+    let cursor = try cursor(type, sql)
+    var values: [T] = []
+    while let value = try cursor.next() { values.append(value) }
+    return values
+  }
+
+  /// The first row of a query, if it has one.
+  public func fetchOne(_ sql: SQL) throws -> Row? {
+    try transaction.withConnection(for: sql.text) { connection in
+      let execution = try connection.start(sql)
+      defer { execution.finish() }
+      return try execution.next()
+    }
+  }
+
+  /// The first row of a query, decoded. Nil if there is no row, or if the row is a single NULL
+  /// that `type` cannot hold, as `SELECT max(id)` of an empty table is.
+  public func fetchOne<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> T? {
+    guard let row = try fetchOne(sql) else { return nil }
+    return row.values == [.null] ? try? row.decode(type) : try row.decode(type)
+  }
+
+  /// The rows of a query, one at a time, in constant memory.
+  public func cursor(_ sql: SQL) throws -> Cursor<Row> {
+    try Cursor(sql, in: transaction) { $0 }
+  }
+
+  /// The rows of a query, decoded one at a time, in constant memory.
+  public func cursor<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> Cursor<T> {
+    try Cursor(sql, in: transaction) { try $0.decode(type) }
+  }
+
+  /// The row of `table` with this primary key.
+  public func find<T: Decodable>(_ type: T.Type, in table: String, key: any SQLValueConvertible...)
+    throws -> T?
+  {
+    try fetchOne(type, RecordSQL(shape(of: table)).select(key: key.map(\.sqlValue)))
+  }
+
+  func shape(of table: String) throws -> TableShape {
+    try transaction.withConnection(for: table) { connection in
+      let name = Name(table)
+      if let error = connection.absence(of: name) { throw error }
+      if let known = connection.tableShapes[name] { return known }
+      let shape = try connection.explaining { try TableShape(name, on: connection.sqlite) }
+      // A temporary table, or one that a migration is changing, may differ next time.
+      if connection.isReusable { connection.tableShapes[name] = shape }
+      return shape
+    }
+  }
+}
+
+/// The rows of a query, read as they are asked for. It works until its transaction ends.
+///
+/// ```swift
+/// let orders = try db.cursor(Order.self, "SELECT * FROM orders")
+/// while let order = try orders.next() { total += order.cents }
+/// ```
+public final class Cursor<Element> {
+  /// The names of the result's columns.
+  public let columnNames: [String]
+  private let transaction: Transaction
+  private let id: Int
+  private let decode: (Row) throws -> Element
+
+  fileprivate init(
+    _ sql: SQL, in transaction: Transaction, decode: @escaping (Row) throws -> Element
+  )
+    throws
+  {
+    (id, columnNames) = try transaction.openCursor(for: sql.text) { try $0.start(sql) }
+    self.transaction = transaction
+    self.decode = decode
+  }
+
+  deinit { transaction.closeCursor(id) }
+
+  /// The next row; nil after the last. Throws `locked` once a lock has closed what it reads.
+  public func next() throws -> Element? { try transaction.next(fromCursor: id).map(decode) }
+}
+
+extension VaultConnection {
+  /// Starts `sql`, which is one statement.
+  func start(_ sql: SQL) throws -> Execution {
+    if let known = statements.statement(for: sql.text) {
+      return try Execution(known, values: sql.values[...], on: self)
+    }
+    let parts = SQLScript(sql.text).statements
+    guard parts.count == 1 else {
+      throw CofferError(.sql, "A query is one statement, and this is \(parts.count).")
+    }
+    return try Execution(compile(parts[0].sql, keptAs: sql.text), values: sql.values[...], on: self)
+  }
+}
+
+extension Execution {
+  func rest() throws -> [Row] {
+    var rows: [Row] = []
+    while let row = try next() { rows.append(row) }
+    return rows
+  }
+
+  func runToEnd() throws { while try next() != nil {} }
+}

@@ -1,0 +1,90 @@
+/// The statements that store a `Codable` value as a row.
+struct RecordSQL {
+  typealias Fields = [(name: String, value: SQLValue)]
+  private typealias Cells = [(column: TableShape.Column, value: SQLValue)]
+
+  private let table: TableShape
+
+  init(_ table: TableShape) { self.table = table }
+
+  func select(key: [SQLValue]) throws -> SQL {
+    let names = try primaryKey()
+    guard names.count == key.count else {
+      throw misfit("The primary key of \(table.name) has \(counted(names.count, "column")).")
+    }
+    return sql("SELECT * FROM \(table.name.quoted) WHERE \(matching(names))", key)
+  }
+
+  func insert(_ fields: Fields, upserting: Bool) throws -> SQL {
+    let cells = try cells(fields)
+    guard !cells.isEmpty else { return sql("INSERT INTO \(table.name.quoted) DEFAULT VALUES", []) }
+    var text =
+      "INSERT INTO \(table.name.quoted) (\(list(cells.map(\.column.name)) { $0 })) "
+      + "VALUES (\(list(cells.map(\.column.name)) { _ in "?" }))"
+    if upserting {
+      let others = cells.filter { $0.column.keyPosition == 0 }.map(\.column.name)
+      text += " ON CONFLICT (\(list(try primaryKey()) { $0 })) DO "
+      text += others.isEmpty ? "NOTHING" : "UPDATE SET " + list(others) { "\($0) = excluded.\($0)" }
+    }
+    return sql(text, cells.map(\.value))
+  }
+
+  func update(_ fields: Fields) throws -> SQL {
+    let cells = try cells(fields)
+    let key = try keyValues(in: cells)
+    // Setting the key too would need the tables that refer to it open.
+    let others = cells.filter { $0.column.keyPosition == 0 }
+    let changed = others.isEmpty ? cells : others
+    return sql(
+      "UPDATE \(table.name.quoted) SET \(list(changed.map(\.column.name)) { "\($0) = ?" }) "
+        + "WHERE \(matching(table.primaryKey))", changed.map(\.value) + key)
+  }
+
+  func delete(_ fields: Fields) throws -> SQL {
+    let key = try keyValues(in: cells(fields))
+    return sql("DELETE FROM \(table.name.quoted) WHERE \(matching(table.primaryKey))", key)
+  }
+
+  private func cells(_ fields: Fields) throws -> Cells {
+    try fields.map { field in
+      guard let index = table.lookup.index(of: field.name) else {
+        throw misfit("Table \(table.name) has no column for the property \(field.name).")
+      }
+      return (table.columns[index], field.value)
+    }.filter { (column: TableShape.Column, value: SQLValue) in
+      !column.isGenerated && !(value == .null && column.isRequired && column.defaultSQL != nil)
+    }
+  }
+
+  private func keyValues(in cells: Cells) throws -> [SQLValue] {
+    try primaryKey().map { name in
+      guard let cell = cells.first(where: { $0.column.name == name }), cell.value != .null else {
+        throw misfit("The record has no value for \(table.name).\(name), its primary key.")
+      }
+      return cell.value
+    }
+  }
+
+  private func primaryKey() throws -> [Name] {
+    guard !table.primaryKey.isEmpty else { throw misfit("Table \(table.name) has no primary key.") }
+    return table.primaryKey
+  }
+
+  private func matching(_ names: [Name]) -> String {
+    names.map { "\($0.quoted) = ?" }.joined(separator: " AND ")
+  }
+
+  private func list(_ names: [Name], _ item: (String) -> String) -> String {
+    names.map { item($0.quoted) }.joined(separator: ", ")
+  }
+
+  private func sql(_ text: String, _ values: [SQLValue]) -> SQL {
+    var sql = SQL(stringLiteral: text)
+    sql.values = values
+    return sql
+  }
+
+  private func misfit(_ message: String) -> CofferError {
+    CofferError(.conversion, message, table: table.name.description)
+  }
+}

@@ -1,0 +1,62 @@
+import CCofferShims
+
+/// Runs closures as transactions: one writer and a few readers at a time.
+final class Scheduler: Sendable {
+  let workers: WorkerPool = WorkerPool()
+  private let store: Store
+  private let readers: Turnstile
+  private let writer: Turnstile = Turnstile(capacity: 1)
+
+  init(_ store: Store, readers: Int) {
+    self.store = store
+    self.readers = Turnstile(capacity: max(1, readers))
+  }
+
+  /// Runs `body` on the calling thread.
+  func runBlocking<T>(_ kind: Transaction.Kind, _ body: (Transaction) throws -> T) throws -> T {
+    guard coffer_thread_slot() != identity else {
+      throw CofferError(
+        .misuse, "A read or write cannot begin inside another.",
+        hint: "Use the handle that the outer one was given.")
+    }
+    let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
+    transaction.turnstile.enter(ObjectIdentifier(transaction))
+    return try run(transaction, body)
+  }
+
+  /// Runs `body` on a worker thread. Cancelling the task rolls it back.
+  func run<T: Sendable>(
+    _ kind: Transaction.Kind, _ body: @escaping @Sendable (Transaction) throws -> T
+  ) async throws -> T {
+    try Task.checkCancellation()
+    let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
+    let (id, turnstile) = (ObjectIdentifier(transaction), transaction.turnstile)
+    return try await withTaskCancellationHandler {
+      try await withCheckedThrowingContinuation { continuation in
+        turnstile.enter(id) { isAdmitted in
+          guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
+          self.workers.submit {
+            continuation.resume(with: Result { try self.run(transaction, body) })
+          }
+        }
+        if transaction.isCancelled { turnstile.withdraw(id) }
+      }
+    } onCancel: {
+      transaction.cancel()
+      turnstile.withdraw(id)
+    }
+  }
+
+  private func run<T>(_ transaction: Transaction, _ body: (Transaction) throws -> T) throws -> T {
+    let outer = coffer_thread_slot()
+    coffer_set_thread_slot(identity)
+    defer { coffer_set_thread_slot(outer) }
+    return try transaction.run(body)
+  }
+
+  private var identity: UnsafeMutableRawPointer { Unmanaged.passUnretained(self).toOpaque() }
+
+  private func turnstile(for kind: Transaction.Kind) -> Turnstile {
+    kind == .read ? readers : writer
+  }
+}

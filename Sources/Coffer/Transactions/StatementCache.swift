@@ -1,0 +1,49 @@
+/// A user's statement, compiled and judged.
+final class PreparedStatement {
+  let statement: Statement
+  let facts: StatementFacts
+  /// Whether a cursor is stepping it, so that the same SQL needs a second one.
+  var isBusy: Bool = false
+  fileprivate var lastUse: Int = 0
+
+  init(_ statement: Statement, facts: StatementFacts) {
+    self.statement = statement
+    self.facts = facts
+  }
+}
+
+/// One connection's most recently used statements.
+final class StatementCache {
+  private static let capacity: Int = 256
+  /// Longer SQL is data written as literals, and is seldom run twice.
+  private static let longestText: Int = 8_192
+
+  private var statements: [ExactText: PreparedStatement] = [:]
+  private var clock: Int = 0
+
+  var count: Int { statements.count }
+
+  func statement(for text: String) -> PreparedStatement? {
+    guard let found = statements[ExactText(text)], !found.isBusy else { return nil }
+    touch(found)
+    return found
+  }
+
+  func insert(_ statement: PreparedStatement, for text: String) {
+    guard text.utf8.count <= Self.longestText else { return }
+    if statements.count >= Self.capacity {
+      let median = statements.values.map(\.lastUse).sorted()[Self.capacity / 2]
+      statements = statements.filter { $0.value.lastUse >= median }
+    }
+    touch(statement)
+    statements[ExactText(text)] = statement
+  }
+
+  /// A busy statement lives on in its cursor.
+  func removeIdle() { statements = [:] }
+
+  private func touch(_ statement: PreparedStatement) {
+    clock += 1
+    statement.lastUse = clock
+  }
+}

@@ -1,0 +1,85 @@
+/// Reads and writes inside one transaction, which commits in every compartment or in none.
+///
+/// ```swift
+/// try await vault.write { db in
+///   let id = try db.insert(patient, into: "patients")
+///   try db.execute("UPDATE orders SET patient_id = \(id) WHERE id = \(order)")
+/// }
+/// ```
+public final class Writer: Reader {
+  private var savepointDepth: Int = 0
+
+  /// How many rows the last `INSERT`, `UPDATE` or `DELETE` changed, not counting its triggers.
+  public var changedRowCount: Int { transaction.lastChange.rowCount }
+  /// The rowid of the row inserted last.
+  public var lastInsertedRowID: Int64 { transaction.lastChange.rowID }
+
+  /// Runs one or more statements. Each takes as many of the bound values as it has places for.
+  public func execute(_ sql: SQL) throws {
+    try transaction.withConnection { connection in
+      if let known = connection.statements.statement(for: sql.text) {
+        return try Execution(known, values: sql.values[...], on: connection).runToEnd()
+      }
+      let parts = SQLScript(sql.text).statements
+      let places = parts.map { $0.sql.tokens.count { $0.kind == .variable } }
+      if parts.count == 1 { return try connection.start(sql).runToEnd() }
+      guard places.reduce(0, +) == sql.values.count else {
+        throw Statement.mismatch(places: places.reduce(0, +), values: sql.values.count)
+      }
+      var values = sql.values[...]
+      for (part, count) in zip(parts, places) {
+        try Execution(connection.compile(part.sql), values: values.prefix(count), on: connection)
+          .runToEnd()
+        values = values.dropFirst(count)
+      }
+    }
+  }
+
+  /// Runs `body`. If it throws, what it did is undone and the transaction can go on.
+  public func savepoint<T>(_ body: () throws -> T) throws -> T {
+    savepointDepth += 1
+    defer { savepointDepth -= 1 }
+    let name = "\(Schema.reservedPrefix)savepoint_\(savepointDepth)"
+    try transaction.withConnection { try $0.sqlite.cached("SAVEPOINT \(name)").run() }
+    do {
+      let result = try body()
+      try transaction.withConnection { try $0.sqlite.cached("RELEASE \(name)").run() }
+      return result
+    } catch {
+      // If this fails, the transaction has ended, and its next call or its commit says why.
+      try? transaction.withConnection { try $0.abandon(savepoint: name) }
+      throw error
+    }
+  }
+
+  /// Inserts a row with a column for each property of `record`, and returns its rowid.
+  ///
+  /// Nil is stored as NULL, except that a `NOT NULL` column with a default takes the default, and
+  /// an `INTEGER PRIMARY KEY` the next number. Generated columns are left out.
+  @discardableResult
+  public func insert(_ record: some Encodable, into table: String) throws -> Int64 {
+    try execute(RecordSQL(shape(of: table)).insert(RowEncoder.fields(of: record), upserting: false))
+    return lastInsertedRowID
+  }
+
+  /// Inserts `record`, or updates the row that has its primary key. Unlike `REPLACE`, this deletes
+  /// nothing, so rows that refer to it stay.
+  public func upsert(_ record: some Encodable, into table: String) throws {
+    try execute(RecordSQL(shape(of: table)).insert(RowEncoder.fields(of: record), upserting: true))
+  }
+
+  /// Updates the row that has `record`'s primary key. Throws `notFound` if there is none.
+  public func update(_ record: some Encodable, in table: String) throws {
+    try execute(RecordSQL(shape(of: table)).update(RowEncoder.fields(of: record)))
+    guard changedRowCount > 0 else {
+      throw CofferError(.notFound, "Table \(table) has no row with that key.", table: table)
+    }
+  }
+
+  /// Deletes the row that has `record`'s primary key, and returns whether there was one.
+  @discardableResult
+  public func delete(_ record: some Encodable, from table: String) throws -> Bool {
+    try execute(RecordSQL(shape(of: table)).delete(RowEncoder.fields(of: record)))
+    return changedRowCount > 0
+  }
+}

@@ -1,0 +1,67 @@
+/// Copies one table's rows exactly, rowids too, and then compares the copy with the source.
+struct TableCopier {
+  /// Rows per turn on the vault's connection. Between turns, a lock can end the import.
+  private static let batch: Int = 2_000
+
+  let table: Name
+  let compartment: Compartment
+  let source: SourceDatabase
+  let transaction: Transaction
+
+  /// Returns the number of rows.
+  func copy(progress: (Int) -> Void) throws -> Int {
+    let shape = try source.reading { try TableShape(table, on: source.connection) }
+    let names =
+      (shape.rowIDName.map { [$0] } ?? []) + shape.columns.filter { !$0.isGenerated }.map(\.name)
+    let columns = names.map(\.quoted).joined(separator: ", ")
+    let order = (shape.rowIDName.map { [$0] } ?? shape.primaryKey).map(\.quoted)
+    let ordering = order.isEmpty ? "" : "ORDER BY " + order.joined(separator: ", ")
+    let target = compartment.qualify(table)
+    let rows = try source.reading {
+      try source.connection.prepare("SELECT \(columns) FROM \(table.quoted) \(ordering)")
+    }
+
+    var count = 0
+    let places = names.map { _ in "?" }.joined(separator: ", ")
+    try inBatches("INSERT OR ABORT INTO \(target) (\(columns)) VALUES (\(places))") { insert in
+      guard try source.reading(rows.step) else { return false }
+      defer { insert.reset() }
+      try insert.bind(rowOf: rows)
+      _ = try insert.step()
+      count += 1
+      return true
+    } afterEach: {
+      progress(count)
+    }
+
+    rows.reset()
+    try inBatches("SELECT \(columns) FROM \(target) \(ordering)") { copy in
+      let (hasOriginal, hasCopy) = (try source.reading(rows.step), try copy.step())
+      guard hasOriginal == hasCopy, !hasCopy || copy.hasSameRow(as: rows) else {
+        throw CofferError(
+          .invalidInput, "The copy differs from the source.",
+          hint: "Run PRAGMA integrity_check on the source.")
+      }
+      return hasCopy
+    } afterEach: {
+    }
+    return count
+  }
+
+  /// Calls `step` until it returns false.
+  private func inBatches(_ sql: String, step: (Statement) throws -> Bool, afterEach: () -> Void)
+    throws
+  {
+    var hasMore = true
+    while hasMore {
+      try transaction.withConnection { connection in
+        try connection.explaining {
+          let statement = try connection.sqlite.cached(sql)
+          for _ in 0..<Self.batch where hasMore { hasMore = try step(statement) }
+          if !hasMore { statement.reset() }
+        }
+      }
+      afterEach()
+    }
+  }
+}

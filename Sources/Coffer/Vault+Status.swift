@@ -1,0 +1,47 @@
+extension Vault {
+  /// What a vault holds, and what of it is open.
+  public struct Status: Sendable {
+    /// One compartment that has a file.
+    public struct File: Sendable {
+      /// The compartment.
+      public let compartment: Compartment
+      /// Whether its tables can be used now.
+      public let isOpen: Bool
+      /// Why it would not open, if its key is there.
+      public let fault: CofferError?
+      /// Its size on disk in bytes, with its log.
+      public let size: Int
+      /// Its tables, in the order in which they were made.
+      public let tables: [String]
+    }
+
+    /// Whether the vault is locked.
+    public let lockState: LockState
+    /// The compartments, the most weakly protected first.
+    public let files: [File]
+    /// The migrations that have been applied, in order.
+    public let appliedMigrations: [Migration]
+  }
+
+  /// The compartments, their tables and the migration history. Works while locked.
+  public func status() async throws -> Status {
+    let lockState = lockState
+    return try await scheduler.run(.read) { transaction in
+      try transaction.withConnection { connection in
+        let (catalog, directory) = (connection.schema.catalog, connection.layout.directory)
+        let files = try catalog.compartments.sorted().map { compartment in
+          Status.File(
+            compartment: compartment, isOpen: connection.attached.contains(compartment),
+            fault: connection.faults[compartment],
+            size: try [directory.database(compartment), directory.log(compartment)]
+              .reduce(0) { try $0 + (FileSystem.stamp(of: $1)?.size ?? 0) },
+            tables: catalog.tables.filter { $0.compartment == compartment }.map(\.name.description))
+        }
+        let applied = catalog.migrations.map {
+          Migration(version: $0.version, name: $0.name, state: .applied)
+        }
+        return Status(lockState: lockState, files: files, appliedMigrations: applied)
+      }
+    }
+  }
+}

@@ -1,0 +1,121 @@
+/// An encrypted database whose tables are kept, and locked, by class.
+///
+/// ```swift
+/// let vault = try await Vault.create(at: "vault", passphrase: passphrase)
+/// try await vault.migrate(from: "Schemas")
+/// try await vault.write { try $0.execute("INSERT INTO patients (name) VALUES (\(name))") }
+/// await vault.lock()
+/// ```
+///
+/// Writes are serial, and durable when they return. Each read sees every compartment at one
+/// moment. One process has a vault open at a time.
+public final class Vault: Sendable {
+  let store: Store
+  let keyring: Keyring
+  let scheduler: Scheduler
+  let lifecycle: Lifecycle
+  private let policy: StoragePolicy
+
+  private init(_ parts: OpenedFiles, configuration: Configuration) {
+    (store, keyring, policy) = (parts.store, parts.keyring, configuration.policy)
+    scheduler = Scheduler(store, readers: configuration.maximumReaders)
+    lifecycle = Lifecycle(
+      parts.machine, store: store, keyring: keyring, lease: parts.lease, workers: scheduler.workers,
+      configuration: configuration)
+    lifecycle.observers.setSubject(self)
+  }
+
+  deinit { lifecycle.abandon() }
+
+  /// Makes a vault in a new or empty directory, and returns it unlocked.
+  ///
+  /// - Parameters:
+  ///   - path: The directory.
+  ///   - passphrase: At least 12 characters, and hard to guess. With nil, the device key alone
+  ///     opens the vault, losing it loses everything, and only consumer-grade data is accepted.
+  ///   - cost: How much work one guess at the passphrase takes.
+  ///   - configuration: How this process uses the vault.
+  public static func create(
+    at path: String, passphrase: Passphrase?, cost: KDFCost = .default,
+    configuration: Configuration = Configuration()
+  ) async throws -> Vault {
+    try await WorkerPool().run {
+      let files = try OpenedFiles(
+        creating: path, passphrase: passphrase, cost: cost, configuration: configuration)
+      return Vault(files, configuration: configuration)
+    }
+  }
+
+  /// Opens a vault, locked: only the `none` class is open. One with no passphrase opens unlocked.
+  ///
+  /// This blocks while another process has the vault, for at most the lease timeout.
+  public static func open(at path: String, configuration: Configuration = Configuration()) throws
+    -> Vault
+  {
+    Vault(
+      try OpenedFiles(opening: path, configuration: configuration), configuration: configuration)
+  }
+
+  /// Opens a vault without blocking the caller's thread, and unlocks it unless `passphrase` is nil.
+  public static func open(
+    at path: String, unlockingWith passphrase: Passphrase?,
+    configuration: Configuration = Configuration()
+  ) async throws -> Vault {
+    let vault = try await WorkerPool().run { try open(at: path, configuration: configuration) }
+    do {
+      if let passphrase { try await vault.unlock(passphrase) }
+    } catch {
+      await vault.close()
+      throw error
+    }
+    return vault
+  }
+
+  /// Closes every protection class as a lock would, wipes every key, and frees the vault for other
+  /// processes. Later calls throw `closed`.
+  public func close() async { await lifecycle.close() }
+
+  /// The vault's directory, as an absolute path.
+  public var path: String { store.layout.directory.path }
+
+  /// Whether the vault has a passphrase.
+  public var hasPassphrase: Bool { keyring.keybag.hasPassphrase }
+
+  /// The file of the device key that this process uses; nil while none is enrolled.
+  public var deviceKeyPath: String? { keyring.deviceKeyPath }
+
+  /// Throws unless a vault could be made at `path`.
+  package static func requireRoom(at path: String) throws { try VaultDirectory(path).requireRoom() }
+
+  var placement: Placement { Placement(policy: policy, hasPassphrase: hasPassphrase) }
+
+  // MARK: Transactions
+
+  /// Runs `body` on a snapshot, on a thread outside the cooperative pool. Reads run side by side,
+  /// and beside the writer. Cancelling the task interrupts it and throws `CancellationError`.
+  public func read<T: Sendable>(_ body: @escaping @Sendable (Reader) throws -> T) async throws -> T
+  {
+    defer { withExtendedLifetime(self) {} }
+    return try await scheduler.run(.read) { try body(Reader($0)) }
+  }
+
+  /// Runs `body` as one transaction, on a thread outside the cooperative pool. It commits if `body`
+  /// returns, and rolls back if `body` throws or the task is cancelled first.
+  @discardableResult
+  public func write<T: Sendable>(_ body: @escaping @Sendable (Writer) throws -> T) async throws -> T
+  {
+    defer { withExtendedLifetime(self) {} }
+    return try await scheduler.run(.write) { try body(Writer($0)) }
+  }
+
+  /// Runs `body` on a snapshot, on the calling thread.
+  public func read<T>(_ body: (Reader) throws -> T) throws -> T {
+    try withExtendedLifetime(self) { try scheduler.runBlocking(.read) { try body(Reader($0)) } }
+  }
+
+  /// Runs `body` as one transaction, on the calling thread. It rolls back if `body` throws.
+  @discardableResult
+  public func write<T>(_ body: (Writer) throws -> T) throws -> T {
+    try withExtendedLifetime(self) { try scheduler.runBlocking(.write) { try body(Writer($0)) } }
+  }
+}

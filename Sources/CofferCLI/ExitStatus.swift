@@ -1,0 +1,38 @@
+import Coffer
+
+/// Thrown by itself, it ends the program with no further message.
+enum ExitStatus: Int32, Error, CaseIterable {
+  case done, failed, usage, wrongPassphrase, locked, refused, damaged, busy, outOfDate
+
+  init(_ code: CofferError.Code) {
+    self =
+      switch code {
+      case .wrongPassphrase: .wrongPassphrase
+      case .locked: .locked
+      case .refused, .weakPassphrase: .refused
+      case .damaged, .notEncrypted: .damaged
+      case .busy: .busy
+      case .historyMismatch: .outOfDate
+      default: .failed
+      }
+  }
+
+  var meaning: String {
+    switch self {
+    case .done: "done"
+    case .failed: "failed"
+    case .usage: "wrong usage"
+    case .wrongPassphrase: "wrong passphrase"
+    case .locked: "locked"
+    case .refused: "refused by policy"
+    case .damaged: "damaged or tampered with"
+    case .busy: "busy"
+    case .outOfDate: "migrations pending, or history differs from the files"
+    }
+  }
+}
+
+struct UsageError: Error {
+  let message: String
+  var hint: String?
+}

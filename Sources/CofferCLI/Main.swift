@@ -1,0 +1,57 @@
+import Coffer
+import Glibc
+
+@main
+enum Main {
+  static let version: String = "0.1.0"
+
+  static let verbs: [Verb] = [
+    .initialize, .migrate, .status, .sql, .shell, .import, .keyExport, .help,
+  ]
+
+  static func main() async {
+    // A closed pipe then shows as a failed write, and the vault is still closed in good order.
+    signal(SIGPIPE, SIG_IGN)
+    var status = ExitStatus.done
+    do {
+      try await run(Array(CommandLine.arguments.dropFirst()))
+    } catch {
+      status = report(error)
+    }
+    exit(status.rawValue)
+  }
+
+  private static func run(_ words: [String]) async throws {
+    switch words.first {
+    case nil:
+      Console.note(Help.overview(verbs))
+      throw ExitStatus.usage
+    case "--version", "-V":
+      try Console.print(
+        words.contains("--json") ? JSON(["version": .text(version)]).text : "coffer \(version)")
+    case "--help", "-h":
+      try Console.print(Help.overview(verbs))
+    default:
+      let invocation = try Invocation(words, verbs: verbs)
+      if invocation.has(.help) { return try Console.print(Help.page(invocation.verb)) }
+      try await invocation.verb.run(invocation)
+    }
+  }
+
+  /// Prints `error`, and returns the exit status that goes with it.
+  static func report(_ error: any Error) -> ExitStatus {
+    switch error {
+    case let status as ExitStatus:
+      return status
+    case let error as CofferError:
+      Console.error(error.message, hint: error.hint)
+      return ExitStatus(error.code)
+    case let error as UsageError:
+      Console.error(error.message, hint: error.hint)
+      return .usage
+    default:
+      Console.error("\(error)", hint: nil)
+      return .failed
+    }
+  }
+}

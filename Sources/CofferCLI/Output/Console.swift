@@ -1,0 +1,84 @@
+import Coffer
+import Glibc
+
+/// Results go to standard output; messages and progress to standard error. Nothing is buffered.
+enum Console {
+  static let showsProgress: Bool = isatty(STDERR_FILENO) == 1 && environmentValue("TERM") != "dumb"
+  private static let usesColor: Bool = showsProgress && environmentValue("NO_COLOR") == nil
+
+  static func print(_ line: String) throws { try write(line + "\n") }
+
+  static func write(_ text: String) throws {
+    guard let failure = send(text, to: STDOUT_FILENO) else { return }
+    // The reader has what it wanted, as `head` has.
+    if failure == EPIPE { throw ExitStatus.done }
+    throw CofferError(.io, "Cannot write the output: \(String(cString: strerror(failure))).")
+  }
+
+  static func note(_ line: String) {
+    progress("")
+    send(line + "\n", to: STDERR_FILENO)
+  }
+
+  static func error(_ message: String, hint: String?) {
+    note("\(label("error", color: 31)) \(message.escapingControls)")
+    if let hint { note("\(label("hint", color: 36)) \(hint.escapingControls)") }
+  }
+
+  /// Shows a line that the next one replaces.
+  static func progress(_ text: String) {
+    if showsProgress { send("\r\u{1B}[K" + text.escapingControls, to: STDERR_FILENO) }
+  }
+
+  private static func label(_ word: String, color: Int) -> String {
+    usesColor ? "\u{1B}[1;\(color)m\(word):\u{1B}[0m" : "\(word):"
+  }
+
+  /// Returns the error number, if it fails.
+  @discardableResult
+  static func send(_ text: String, to descriptor: Int32) -> Int32? {
+    var text = text
+    return text.withUTF8 { bytes in
+      var done = 0
+      while let start = bytes.baseAddress, done < bytes.count {
+        let count = Glibc.write(descriptor, start + done, bytes.count - done)
+        if count < 0 && errno != EINTR { return errno }
+        done += max(0, count)
+      }
+      return nil
+    }
+  }
+}
+
+extension String {
+  /// Stored text must not be able to drive the terminal, or to reorder what is shown.
+  var escapingControls: String {
+    unicodeScalars.reduce(into: "") { result, scalar in
+      switch scalar.value {
+      case 9: result += "\\t"
+      case 10: result += "\\n"
+      case 13: result += "\\r"
+      case 0..<32, 127..<160, 0x202A...0x202E, 0x2066...0x2069:
+        result += "\\u{\(String(scalar.value, radix: 16))}"
+      default: result.unicodeScalars.append(scalar)
+      }
+    }
+  }
+
+  /// In terminal cells, where East Asian characters and emoji take two.
+  var displayWidth: Int {
+    let wide: [ClosedRange<UInt32>] = [
+      0x1100...0x115F, 0x2E80...0xA4CF, 0xAC00...0xD7A3, 0xF900...0xFAFF, 0xFF00...0xFF60,
+      0x1F300...0x1FAFF, 0x20000...0x3FFFD,
+    ]
+    return reduce(0) { width, character in
+      let first = character.unicodeScalars.first?.value ?? 0
+      return width + (first >= 0x1100 && wide.contains { $0.contains(first) } ? 2 : 1)
+    }
+  }
+
+  func padded(to width: Int, onLeft: Bool = false) -> String {
+    let padding = String(repeating: " ", count: Swift.max(0, width - displayWidth))
+    return onLeft ? padding + self : self + padding
+  }
+}

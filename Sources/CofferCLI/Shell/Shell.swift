@@ -1,0 +1,141 @@
+import Coffer
+
+/// The loop behind `coffer shell`.
+final class Shell {
+  private struct RolledBack: Error {}
+
+  private let vault: Vault
+  private let format: ResultFormat
+  private let input: ShellInput = ShellInput()
+  private let device: SimulatedLockSource = SimulatedLockSource()
+  private var lastStatus: ExitStatus = .done
+
+  init(vault: Vault, format: ResultFormat) {
+    self.vault = vault
+    self.format = format
+  }
+
+  func run() async throws -> ExitStatus {
+    try vault.follow(device)
+    if input.isInteractive {
+      Console.note("End statements with a semicolon. .help lists commands.")
+    }
+    while let item = input.next(prompt: vault.lockState == .unlocked ? "coffer> " : "locked> ") {
+      do {
+        switch item {
+        case .statement(let sql):
+          try run(sql)
+        case .command(let line):
+          let (command, argument) = try ShellCommand.parse(line)
+          if command == .quit { return lastStatus }
+          try await perform(command, argument)
+        case .unreadable(let error):
+          throw error
+        }
+        lastStatus = .done
+      } catch {
+        try report(error)
+      }
+    }
+    return lastStatus
+  }
+
+  private func run(_ sql: SQLText) throws {
+    if TransactionControl(sql) == .begin { return try runTransaction() }
+    guard !sql.is(0, "savepoint"), !(sql.is(0, "create") && sql.is(1, anyOf: "temp", "temporary"))
+    else {
+      throw CofferError(.sql, "That lasts only as long as its transaction.", hint: "BEGIN first.")
+    }
+    try print(vault.write { try $0.run(script: sql.text) })
+  }
+
+  /// Reads on until the transaction ends. It commits only at a `COMMIT`.
+  private func runTransaction() throws {
+    do {
+      try vault.write { db in
+        while let item = input.next(prompt: " begun> ") {
+          if case .statement(let sql) = item, let control = TransactionControl(sql),
+            control != .begin
+          {
+            if control == .commit { return }
+            throw RolledBack()
+          }
+          do { try run(item, in: db) } catch { try report(error) }
+        }
+        throw CofferError(
+          .sql, "The input ended before COMMIT, so the transaction was rolled back.")
+      }
+    } catch is RolledBack {}
+  }
+
+  private func run(_ item: ShellInput.Item, in db: Writer) throws {
+    switch item {
+    case .statement(let sql) where TransactionControl(sql) == nil:
+      try print(db.run(script: sql.text))
+    case .statement, .command:
+      throw UsageError(message: "A transaction is open.", hint: "COMMIT or ROLLBACK first.")
+    case .unreadable(let error):
+      throw error
+    }
+  }
+
+  private func perform(_ command: ShellCommand, _ argument: String) async throws {
+    switch command {
+    case .lock:
+      await device.lock()
+      input.forgetHistory()
+      try Console.print("locked")
+    case .unlock:
+      try await device.unlock()
+      try Console.print("unlocked")
+    case .tables:
+      let rows = try await vault.status().files.flatMap { file in
+        file.tables.map {
+          [
+            $0, "\(file.compartment.classification)", "\(file.compartment.protection)",
+            state(of: file),
+          ]
+        }
+      }
+      let header = ["table", "class", "protection", "state"]
+      try Console.print(
+        TextTable(header: header, rows: rows.sorted { $0[0].folded < $1[0].folded }).text)
+    case .schema:
+      try await printSchema(of: argument)
+    case .status:
+      let status = try await vault.status()
+      try Console.print("\(status.lockState)\n\(status.table.text)")
+    case .help, .quit:
+      try Console.print(ShellCommand.overview)
+    }
+  }
+
+  private func printSchema(of table: String) async throws {
+    let statements = try await vault.read { db in
+      try db.fetchAll(
+        String.self,
+        """
+        SELECT sql FROM sqlite_schema
+        WHERE sql IS NOT NULL AND (\(table) = '' OR tbl_name = \(table) COLLATE NOCASE)
+        """)
+    }
+    guard table.isEmpty || !statements.isEmpty else {
+      throw CofferError(.notFound, "The vault has no table \(table).")
+    }
+    for line in statements.flatMap({ ($0 + ";").split(whereSeparator: \.isNewline) }) {
+      try Console.print(
+        line.split(separator: "\t", omittingEmptySubsequences: false)
+          .map { String($0).escapingControls }.joined(separator: "\t"))
+    }
+  }
+
+  private func print(_ results: [StatementResult]) throws {
+    for result in results where !result.columnNames.isEmpty { try format.print(result) }
+  }
+
+  /// Only a closed pipe ends the shell.
+  private func report(_ error: any Error) throws {
+    if error is ExitStatus { throw error }
+    lastStatus = Main.report(error)
+  }
+}

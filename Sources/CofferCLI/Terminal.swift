@@ -1,0 +1,47 @@
+import Coffer
+import Glibc
+
+/// The controlling terminal, which is there even when standard input is a pipe.
+final class Terminal {
+  private static let endingSignals: [Int32] = [SIGINT, SIGTERM, SIGQUIT, SIGHUP]
+  /// What a signal handler restores. Written only while no such handler is installed.
+  nonisolated(unsafe) private static var saved: (descriptor: Int32, settings: termios) = (
+    -1, termios()
+  )
+
+  private let descriptor: Int32
+
+  init?() {
+    descriptor = open("/dev/tty", O_RDWR | O_CLOEXEC)
+    guard descriptor >= 0 else { return nil }
+  }
+
+  deinit { close(descriptor) }
+
+  func readSecret(prompt: String) throws -> Passphrase {
+    var settings = termios()
+    tcgetattr(descriptor, &settings)
+    Self.saved = (descriptor, settings)
+    let earlier = Self.endingSignals.map { number in
+      signal(number) { number in
+        tcsetattr(Terminal.saved.descriptor, TCSAFLUSH, &Terminal.saved.settings)
+        _ = write(Terminal.saved.descriptor, "\n", 1)
+        signal(number, SIG_DFL)
+        raise(number)
+      }
+    }
+    settings.c_lflag = settings.c_lflag & ~tcflag_t(ECHO) | tcflag_t(ICANON)
+    tcsetattr(descriptor, TCSANOW, &settings)
+    Console.send(prompt, to: descriptor)
+    defer {
+      tcsetattr(descriptor, TCSANOW, &Self.saved.settings)
+      Console.send("\n", to: descriptor)
+      for (number, handler) in zip(Self.endingSignals, earlier) { signal(number, handler) }
+    }
+    let line = SecretBytes(capacity: Passphrase.maximumLength) { buffer in
+      max(0, read(descriptor, buffer.baseAddress, buffer.count))
+    }
+    guard line.count > 0 else { throw CofferError(.locked, "No passphrase was given.") }
+    return try Passphrase(encoded: line, droppingLineEnd: true)
+  }
+}

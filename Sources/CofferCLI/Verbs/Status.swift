@@ -1,0 +1,85 @@
+import Coffer
+
+extension Verb {
+  private static let check: Option = Option(
+    name: "check", help: "Exit 8 unless every migration is applied and unchanged.")
+
+  static let status: Verb = Verb(
+    name: "status", summary: "Show the compartments, tables and migrations.", options: [check],
+    details: "It prompts for the passphrase only if the device key is not here.",
+    example: "coffer status --check"
+  ) { invocation in
+    let isFree = !PassphraseSource(invocation).needsPerson
+    let report = try await invocation.withVault(unlockingIf: { isFree || !$0.isAvailable(.none) }) {
+      vault in
+      let status = try await vault.status()
+      let hasFolder =
+        try invocation.has(check) || invocation.value(.schemas) != nil
+        || FileSystem.kind(of: invocation.schemasPath) == .directory
+      let migrations =
+        hasFolder
+        ? try await vault.migrations(in: invocation.schemasPath) : status.appliedMigrations
+      return StatusReport(vault: vault, status: status, migrations: migrations)
+    }
+    try invocation.print(json: report.json, text: report.text)
+    if let fault = report.status.files.compactMap(\.fault).first { throw ExitStatus(fault.code) }
+    if invocation.has(check), let behind = report.migrations.first(where: { $0.state != .applied })
+    {
+      throw CofferError(
+        .historyMismatch, "Migration \(behind.label) is \(behind.state).",
+        hint: behind.state == .pending ? "Run `coffer migrate`." : "`coffer migrate` says more.")
+    }
+  }
+}
+
+private struct StatusReport {
+  let vault: Vault
+  let status: Vault.Status
+  let migrations: [Migration]
+
+  var json: JSON {
+    let files = status.files.map { file in
+      JSON.object(
+        file.compartment.jsonMembers + [
+          ("file", .text(file.compartment.fileName)), ("state", .text(state(of: file))),
+          ("bytes", JSON(file.size)), ("fault", JSON(describing: file.fault?.message)),
+        ])
+    }
+    let tables = status.files.flatMap { file in
+      file.tables.map { JSON.object([("name", .text($0))] + file.compartment.jsonMembers) }
+    }
+    return JSON([
+      "vault": .text(vault.path), "state": JSON(describing: status.lockState),
+      "has_passphrase": .bool(vault.hasPassphrase), "compartments": .array(files),
+      "tables": .array(tables), "migrations": .array(migrations.map(\.json)),
+    ])
+  }
+
+  var text: String {
+    let history = TextTable(
+      header: ["version", "migration", "state"],
+      rows: migrations.map { [$0.version, $0.name, $0.state.description] }, numeric: [0])
+    return [
+      "Vault \(vault.path): \(status.lockState)\(vault.hasPassphrase ? "" : ", no passphrase")",
+      status.table.text, migrations.isEmpty ? "No migrations." : history.text,
+    ].joined(separator: "\n\n")
+  }
+}
+
+extension Vault.Status {
+  var table: TextTable {
+    TextTable(
+      header: ["class", "protection", "state", "size", "tables"],
+      rows: files.map { file in
+        [
+          file.compartment.classification.description, file.compartment.protection.description,
+          state(of: file), "\((file.size + 1_023) / 1_024) KiB",
+          file.tables.joined(separator: ", "),
+        ]
+      }, numeric: [3])
+  }
+}
+
+func state(of file: Vault.Status.File) -> String {
+  file.fault?.code.description ?? (file.isOpen ? "open" : "closed")
+}

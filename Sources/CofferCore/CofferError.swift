@@ -1,0 +1,96 @@
+/// The error that Coffer throws. It never holds a stored value, a key or a passphrase.
+///
+/// ```swift
+/// do {
+///   try await vault.write { try $0.execute("DELETE FROM cards") }
+/// } catch let error as CofferError where error.code == .locked {
+///   // Try again after the next unlock.
+/// }
+/// ```
+public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
+  /// The kind of failure. Later releases may add codes.
+  public struct Code: Sendable, Hashable, CustomStringConvertible {
+    /// A stable name, such as `wrong-passphrase`.
+    public let description: String
+
+    private init(_ name: String) { description = name }
+
+    /// The data is in a compartment that is closed.
+    public static let locked: Code = Code("locked")
+    /// The passphrase does not open the vault.
+    public static let wrongPassphrase: Code = Code("wrong-passphrase")
+    /// A new passphrase is too short or too easy to guess.
+    public static let weakPassphrase: Code = Code("weak-passphrase")
+    /// The storage policy forbids it.
+    public static let refused: Code = Code("refused")
+    /// A file is damaged or missing, or was tampered with.
+    public static let damaged: Code = Code("damaged")
+    /// A compartment's file was replaced by a plaintext database.
+    public static let notEncrypted: Code = Code("not-encrypted")
+    /// A file is in a format, older or newer, that this release does not read.
+    public static let unsupportedFormat: Code = Code("unsupported-format")
+    /// Another process has the vault.
+    public static let busy: Code = Code("busy")
+    /// The vault's migration history differs from the migration files.
+    public static let historyMismatch: Code = Code("history-mismatch")
+    /// A vault, file or table does not exist.
+    public static let notFound: Code = Code("not-found")
+    /// Something that would be overwritten already exists.
+    public static let alreadyExists: Code = Code("already-exists")
+    /// A file given to Coffer, such as a migration or an import's source, is not usable.
+    public static let invalidInput: Code = Code("invalid-input")
+    /// A statement is wrong, or failed as it ran.
+    public static let sql: Code = Code("sql")
+    /// A statement broke a constraint, such as a foreign key.
+    public static let constraint: Code = Code("constraint")
+    /// A value does not fit the Swift type or the column.
+    public static let conversion: Code = Code("conversion")
+    /// The operating system reported a failure, such as a full disk.
+    public static let io: Code = Code("io")
+    /// The vault has been closed.
+    public static let closed: Code = Code("closed")
+    /// The library was called in a way that cannot work.
+    public static let misuse: Code = Code("misuse")
+  }
+
+  /// The kind of failure.
+  public let code: Code
+  /// What happened.
+  public package(set) var message: String
+  /// What to do next, where there is something to do.
+  public package(set) var hint: String?
+  /// The table concerned, if one is known.
+  public let table: String?
+  /// The compartment concerned, if one is known.
+  public let compartment: Compartment?
+
+  /// The message, then the hint.
+  public var description: String { hint.map { "\(message) \($0)" } ?? message }
+
+  package init(
+    _ code: Code, _ message: String, hint: String? = nil, table: String? = nil,
+    compartment: Compartment? = nil
+  ) {
+    self.code = code
+    self.message = message
+    self.hint = hint
+    self.table = table
+    self.compartment = compartment
+  }
+
+  /// The same error, with the place where it arose in front of the message.
+  package func at(_ place: String) -> CofferError {
+    var located = self
+    located.message = "\(place): \(message)"
+    return located
+  }
+}
+
+/// Runs `body`, and names `place` in any `CofferError` that it throws.
+package func locating<T>(_ place: @autoclosure () -> String, _ body: () throws -> T) throws -> T {
+  do {
+    return try body()
+  } catch let error as CofferError {
+    throw error.at(place())
+  }
+}

@@ -1,0 +1,34 @@
+import Glibc
+
+/// A moment on the monotonic clock.
+package struct Deadline: Sendable, Comparable {
+  private let sinceBoot: Duration
+
+  /// Negative waits count as none, and absurd ones as a year, so that no arithmetic overflows.
+  package init(after wait: Duration) {
+    var now = timespec()
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    sinceBoot = now.duration + min(max(wait, .zero), .seconds(365 * 86_400))
+  }
+
+  package var hasPassed: Bool { self <= Deadline(after: .zero) }
+
+  package static func < (lhs: Self, rhs: Self) -> Bool { lhs.sinceBoot < rhs.sinceBoot }
+
+  var time: timespec { timespec(duration: sinceBoot) }
+}
+
+/// Blocks the calling thread.
+package func pause(for duration: Duration) {
+  var time = timespec(duration: duration)
+  nanosleep(&time, nil)
+}
+
+extension timespec {
+  init(duration: Duration) {
+    let (seconds, attoseconds) = duration.components
+    self.init(tv_sec: Int(seconds), tv_nsec: Int(attoseconds / 1_000_000_000))
+  }
+
+  var duration: Duration { .seconds(tv_sec) + .nanoseconds(tv_nsec) }
+}

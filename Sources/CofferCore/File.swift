@@ -1,0 +1,147 @@
+import Glibc
+
+/// An open file descriptor.
+///
+/// Never open a compartment's database file with this while SQLite has it open: closing any
+/// descriptor of a file drops all of the process's POSIX locks on it.
+package final class File: Sendable {
+  package enum Mode {
+    case read
+    case update
+    case updateOrCreate
+    /// Fails if the file exists.
+    case create
+  }
+
+  package let path: String
+  private let descriptor: Int32
+
+  package convenience init(_ path: String, _ mode: Mode) throws {
+    guard let descriptor = try Self.open(path, mode) else {
+      throw FileSystem.error("open", path, ENOENT)
+    }
+    self.init(path: path, descriptor: descriptor)
+  }
+
+  /// Nil if there is no such file. Every other failure throws.
+  package convenience init?(ifPresent path: String, _ mode: Mode = .read) throws {
+    guard let descriptor = try Self.open(path, mode) else { return nil }
+    self.init(path: path, descriptor: descriptor)
+  }
+
+  package static func standardInput() throws -> File {
+    let descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+    guard descriptor >= 0 else { throw FileSystem.error("read", "standard input") }
+    return File(path: "standard input", descriptor: descriptor)
+  }
+
+  private init(path: String, descriptor: Int32) {
+    self.path = path
+    self.descriptor = descriptor
+  }
+
+  deinit { close(descriptor) }
+
+  private static func open(_ path: String, _ mode: Mode) throws -> Int32? {
+    let flags =
+      switch mode {
+      case .read: O_RDONLY
+      case .update: O_RDWR
+      case .updateOrCreate: O_RDWR | O_CREAT
+      case .create: O_RDWR | O_CREAT | O_EXCL
+      }
+    let descriptor = retrying { Glibc.open(path, flags | O_CLOEXEC | O_NOCTTY, 0o600) }
+    if descriptor >= 0 { return descriptor }
+    if errno == ENOENT { return nil }
+    throw FileSystem.error("open", path)
+  }
+
+  package func size() throws -> Int {
+    var status = stat()
+    guard fstat(descriptor, &status) == 0 else { throw FileSystem.error("examine", path) }
+    return Int(status.st_size)
+  }
+
+  /// Reads on from the current position until `buffer` is full or the file ends. Works on pipes.
+  package func read(into buffer: UnsafeMutableRawBufferPointer) throws -> Int {
+    try transfer("read", buffer.count) { done in
+      Glibc.read(descriptor, buffer.baseAddress?.advanced(by: done), buffer.count - done)
+    }
+  }
+
+  /// Up to `count` bytes from `offset`.
+  package func read(_ count: Int, at offset: Int) throws -> [UInt8] {
+    try [UInt8](unsafeUninitializedCapacity: count) { buffer, filled in
+      let start = buffer.baseAddress
+      filled = try transfer("read", count) { done in
+        pread(descriptor, start?.advanced(by: done), count - done, off_t(offset + done))
+      }
+    }
+  }
+
+  /// The rest of the file, or nil if that is longer than `limit`. Works on pipes.
+  package func readToEnd(limit: Int) throws -> [UInt8]? {
+    var bytes: [UInt8] = []
+    var chunk = [UInt8](repeating: 0, count: 65_536)
+    while bytes.count <= limit {
+      let count = try chunk.withUnsafeMutableBytes { try read(into: $0) }
+      bytes += chunk[..<count]
+      if count < chunk.count { break }
+    }
+    return bytes.count <= limit ? bytes : nil
+  }
+
+  package func write(_ bytes: UnsafeRawBufferPointer, at offset: Int = 0) throws {
+    let written = try transfer("write", bytes.count) { done in
+      let start = bytes.baseAddress?.advanced(by: done)
+      return pwrite(descriptor, start, bytes.count - done, off_t(offset + done))
+    }
+    guard written == bytes.count else { throw FileSystem.error("write", path, ENOSPC) }
+  }
+
+  package func write(_ bytes: [UInt8], at offset: Int = 0) throws {
+    try bytes.withUnsafeBytes { try write($0, at: offset) }
+  }
+
+  package func truncate(to size: Int) throws {
+    guard retrying({ ftruncate(descriptor, off_t(size)) }) == 0 else {
+      throw FileSystem.error("truncate", path)
+    }
+  }
+
+  package func sync() throws {
+    guard retrying({ fsync(descriptor) }) == 0 else { throw FileSystem.error("sync", path) }
+  }
+
+  /// Syncs the contents and size, but not the times.
+  package func syncData() throws {
+    guard retrying({ fdatasync(descriptor) }) == 0 else { throw FileSystem.error("sync", path) }
+  }
+
+  /// Takes the file's advisory lock if it is free. The kernel frees it when the process dies.
+  package func tryLock() throws -> Bool {
+    if retrying({ flock(descriptor, LOCK_EX | LOCK_NB) }) == 0 { return true }
+    if errno == EWOULDBLOCK { return false }
+    throw FileSystem.error("lock", path)
+  }
+
+  package func unlock() { _ = flock(descriptor, LOCK_UN) }
+
+  private func transfer(_ verb: String, _ total: Int, _ call: (_ done: Int) -> Int) throws -> Int {
+    var done = 0
+    while done < total {
+      let count = retrying { call(done) }
+      if count < 0 { throw FileSystem.error(verb, path) }
+      if count == 0 { break }
+      done += count
+    }
+    return done
+  }
+}
+
+private func retrying<T: BinaryInteger>(_ call: () -> T) -> T {
+  while true {
+    let result = call()
+    if result >= 0 || errno != EINTR { return result }
+  }
+}

@@ -1,0 +1,100 @@
+import Glibc
+
+/// A mutex with a condition to wait on, guarding `State`.
+///
+/// Built on pthreads because Thread Sanitizer reports false races on `Synchronization.Mutex`.
+package final class Monitor<State>: @unchecked Sendable {
+  private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+  private let condition: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
+  private var state: State
+  private var waiters: Int = 0
+
+  package init(_ state: State) {
+    self.state = state
+    pthread_mutex_init(mutex, nil)
+    var attributes = pthread_condattr_t()
+    pthread_condattr_init(&attributes)
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC)
+    pthread_cond_init(condition, &attributes)
+    pthread_condattr_destroy(&attributes)
+  }
+
+  deinit {
+    pthread_cond_destroy(condition)
+    pthread_mutex_destroy(mutex)
+    condition.deallocate()
+    mutex.deallocate()
+  }
+
+  /// Looks at the state.
+  package func read<T>(_ body: (State) throws -> T) rethrows -> T {
+    pthread_mutex_lock(mutex)
+    defer { pthread_mutex_unlock(mutex) }
+    return try body(state)
+  }
+
+  /// Changes the state, and wakes whoever waits on it.
+  @discardableResult
+  package func update<T>(_ body: (inout State) throws -> T) rethrows -> T {
+    pthread_mutex_lock(mutex)
+    defer { wakeAndUnlock() }
+    return try body(&state)
+  }
+
+  /// Waits until `isReady` holds, then changes the state without letting go of it in between.
+  @discardableResult
+  package func update<T>(when isReady: (State) -> Bool, _ body: (inout State) -> T) -> T {
+    update(when: isReady, orAt: { _ in nil }, body)
+  }
+
+  /// Like `update(when:_:)`, but runs `body` anyway at the deadline, which may move meanwhile.
+  @discardableResult
+  package func update<T>(
+    when isReady: (State) -> Bool, orAt deadline: (State) -> Deadline?, _ body: (inout State) -> T
+  ) -> T {
+    pthread_mutex_lock(mutex)
+    defer { wakeAndUnlock() }
+    while !isReady(state) {
+      let limit = deadline(state)
+      if limit?.hasPassed == true { break }
+      waiters += 1
+      if var time = limit?.time {
+        pthread_cond_timedwait(condition, mutex, &time)
+      } else {
+        pthread_cond_wait(condition, mutex)
+      }
+      waiters -= 1
+    }
+    return body(&state)
+  }
+
+  private func wakeAndUnlock() {
+    if waiters > 0 { pthread_cond_broadcast(condition) }
+    pthread_mutex_unlock(mutex)
+  }
+}
+
+/// A plain mutex, for state that is not one value.
+package final class Exclusion: @unchecked Sendable {
+  private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+
+  package init() { pthread_mutex_init(mutex, nil) }
+
+  deinit {
+    pthread_mutex_destroy(mutex)
+    mutex.deallocate()
+  }
+
+  package func withLock<T>(_ body: () throws -> T) rethrows -> T {
+    pthread_mutex_lock(mutex)
+    defer { pthread_mutex_unlock(mutex) }
+    return try body()
+  }
+
+  /// Runs `body` unless another thread holds the mutex.
+  package func ifFree(_ body: () -> Void) {
+    guard pthread_mutex_trylock(mutex) == 0 else { return }
+    defer { pthread_mutex_unlock(mutex) }
+    body()
+  }
+}

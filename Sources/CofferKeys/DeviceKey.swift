@@ -1,0 +1,45 @@
+import CofferCore
+
+/// A random secret, kept outside the vault, that opens the `none` protection class.
+package struct DeviceKey: Sendable {
+  private static let lengths: ClosedRange<Int> = 32...4_096
+
+  package let path: String
+  private let secret: SecretBytes
+
+  /// Nil only if the file is absent. A file that cannot be read is an error, and is left alone.
+  package static func load(from path: String) throws -> DeviceKey? {
+    try locating("The device key") {
+      guard let file = try File(ifPresent: path) else { return nil }
+      guard let secret = try SecretBytes.read(file, limit: lengths.upperBound),
+        lengths.contains(secret.count)
+      else {
+        throw CofferError(
+          .invalidInput,
+          "\(path) does not hold \(lengths.lowerBound) to \(lengths.upperBound) bytes.",
+          hint: "Put the right file back, or name another device key.")
+      }
+      return DeviceKey(path: path, secret: secret)
+    }
+  }
+
+  package static func loadOrCreate(at path: String) throws -> DeviceKey {
+    if let key = try load(from: path) { return key }
+    try locating("The device key") {
+      try FileSystem.makeDirectory(FileSystem.parent(of: path))
+      try SecretBytes(randomCount: Sodium.keyLength).withBytes {
+        try FileSystem.createIfAbsent(path, with: $0)
+      }
+    }
+    guard let key = try load(from: path) else {
+      throw CofferError(.io, "The device key \(path) is a link to nothing.")
+    }
+    return key
+  }
+
+  /// Differs for each vault, even when vaults share a device key.
+  func keyPair(vaultID: [UInt8]) throws -> Sodium.BoxKeyPair {
+    let context = Array("coffer device slot ".utf8) + vaultID
+    return try Sodium.BoxKeyPair(seed: Sodium.deriveKey(from: secret, context: context))
+  }
+}

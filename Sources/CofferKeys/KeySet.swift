@@ -1,0 +1,115 @@
+import CofferCore
+
+/// The keys inside one slot of the keybag.
+///
+/// Each entry says who may see it, and entries of unknown kinds are carried along, so a later
+/// release can add keys without a new format.
+package struct KeySet: Sendable {
+  struct Kind: Hashable {
+    let rawValue: UInt8
+
+    static let compartment: Kind = Kind(rawValue: 1)
+    static let keybagAuthentication: Kind = Kind(rawValue: 2)
+    static let catalogSigning: Kind = Kind(rawValue: 3)
+    static let catalogVerifying: Kind = Kind(rawValue: 4)
+    /// The public key of an enrolled device. Whoever knows it could forge that device's slot.
+    static let device: Kind = Kind(rawValue: 5)
+
+    var length: Int? {
+      self == .catalogSigning ? 64 : (1...5).contains(rawValue) ? Sodium.keyLength : nil
+    }
+  }
+
+  struct Entry {
+    let kind: Kind
+    /// A compartment's code, or zero.
+    var subject: UInt8 = 0
+    /// Counts rotations of this key.
+    var generation: UInt32 = 0
+    /// Whether device slots hold it in a vault that has a passphrase.
+    var isForDevices: Bool = false
+    let bytes: SecretBytes
+  }
+
+  private static let entryHeaderLength: Int = 9
+
+  var entries: [Entry]
+
+  static func random() throws -> KeySet {
+    let catalog = try Sodium.makeSigningKeys()
+    let compartments = Compartment.all.map {
+      Entry(
+        kind: .compartment, subject: $0.code, isForDevices: $0.protection == .none,
+        bytes: SecretBytes(randomCount: Sodium.keyLength))
+    }
+    return KeySet(
+      entries: compartments + [
+        Entry(kind: .keybagAuthentication, bytes: SecretBytes(randomCount: Sodium.keyLength)),
+        Entry(kind: .catalogSigning, bytes: catalog.signing),
+        Entry(
+          kind: .catalogVerifying, isForDevices: true,
+          bytes: SecretBytes(copying: catalog.verifying)),
+      ])
+  }
+
+  package func key(for compartment: Compartment) -> SecretBytes? {
+    entries.first { $0.kind == .compartment && $0.subject == compartment.code }?.bytes
+  }
+
+  package var catalogSigningKey: SecretBytes? { first(.catalogSigning) }
+
+  package var catalogVerifyingKey: [UInt8] {
+    first(.catalogVerifying)?.withBytes { Array($0) } ?? []
+  }
+
+  var forDevices: KeySet { KeySet(entries: entries.filter(\.isForDevices)) }
+
+  func first(_ kind: Kind) -> SecretBytes? { entries.first { $0.kind == kind }?.bytes }
+
+  func encoded() -> SecretBytes {
+    let length = entries.reduce(0) { $0 + Self.entryHeaderLength + $1.bytes.count }
+    return SecretBytes(capacity: length) { buffer in
+      var end = 0
+      func append(_ bytes: some Sequence<UInt8>) {
+        for byte in bytes {
+          buffer[end] = byte
+          end += 1
+        }
+      }
+      for entry in entries {
+        append([entry.kind.rawValue, entry.subject, entry.isForDevices ? 1 : 0])
+        append(entry.generation.bigEndianBytes + UInt16(entry.bytes.count).bigEndianBytes)
+        entry.bytes.withBytes { append($0) }
+      }
+      return end
+    }
+  }
+}
+
+extension KeySet {
+  init(decoding secret: SecretBytes) throws {
+    let malformed = CofferError(.damaged, "A slot of the keybag holds malformed keys.")
+    entries = try secret.withBytes { bytes in
+      var reader = ByteReader(bytes)
+      var entries: [Entry] = []
+      while !reader.rest.isEmpty {
+        guard entries.count < 256, let entry = try? Self.entry(from: &reader),
+          entry.kind.length ?? entry.bytes.count == entry.bytes.count
+        else { throw malformed }
+        entries.append(entry)
+      }
+      return entries
+    }
+  }
+
+  private static func entry(from reader: inout ByteReader<UnsafeRawBufferPointer>) throws -> Entry {
+    let kind = Kind(rawValue: try reader.integer(UInt8.self))
+    let subject = try reader.integer(UInt8.self)
+    let isForDevices = try reader.integer(UInt8.self) == 1
+    let generation = try reader.integer(UInt32.self)
+    let length = try reader.integer(UInt16.self)
+    return Entry(
+      kind: kind, subject: subject, generation: generation, isForDevices: isForDevices,
+      bytes: SecretBytes(copying: try reader.bytes(Int(length))))
+  }
+}

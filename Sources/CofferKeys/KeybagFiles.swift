@@ -1,0 +1,64 @@
+import CofferCore
+
+/// The two copies of a vault's keybag. Writing needs the vault's lease.
+package struct KeybagFiles: Sendable {
+  package static let names: [String] = ["keybag", "keybag.copy"]
+
+  private let paths: [String]
+
+  package init(directory: String) { paths = Self.names.map { "\(directory)/\($0)" } }
+
+  package func exist() throws -> Bool { try paths.contains { try FileSystem.kind(of: $0) != nil } }
+
+  /// The newest copy that is whole.
+  package func load() throws -> Keybag {
+    var copies: [Keybag] = []
+    var failures: [CofferError] = []
+    for path in paths {
+      do {
+        if let copy = try read(path) { copies.append(copy) }
+      } catch let error as CofferError where error.code != .unsupportedFormat {
+        failures.append(error)
+      }
+    }
+    guard Set(copies.map(\.vaultID)).count <= 1 else {
+      throw CofferError(
+        .damaged, "\(paths[0]) and \(paths[1]) belong to different vaults.",
+        hint: "Move away the one that does not belong here.")
+    }
+    if let newest = copies.max(by: { $0.generation < $1.generation }) { return newest }
+    throw failures.first { $0.code != .damaged }
+      ?? CofferError(
+        .damaged, "Both copies of the keybag, \(paths[0]) and \(paths[1]), are damaged or missing.",
+        hint: "Restore either from a backup. Without one the data cannot be decrypted.")
+  }
+
+  /// Brings both copies up to `keybag`, one after the other, so that one is always whole.
+  ///
+  /// A copy that cannot be read, or that is newer, may be the only one with some key: then
+  /// nothing is written. Returns the names of the copies that were damaged or missing.
+  @discardableResult
+  package func save(_ keybag: Keybag) throws -> [String] {
+    let copies = try paths.map { path -> Keybag? in
+      do {
+        return try read(path)
+      } catch let error as CofferError where error.code == .damaged {
+        return nil
+      }
+    }
+    for case let copy? in copies
+    where copy.vaultID != keybag.vaultID || copy.generation > keybag.generation {
+      throw CofferError(.io, "The keybag changed on disk while the vault was open.")
+    }
+    for (path, copy) in zip(paths, copies) where copy != keybag {
+      try FileSystem.replace(path, with: keybag.encoded)
+    }
+    return zip(Self.names, copies).filter { $0.1 == nil }.map(\.0)
+  }
+
+  private func read(_ path: String) throws -> Keybag? {
+    try File(ifPresent: path).map {
+      try Keybag(decoding: $0.readToEnd(limit: Keybag.maximumSize) ?? [])
+    }
+  }
+}

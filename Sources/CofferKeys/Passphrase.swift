@@ -1,0 +1,75 @@
+import CUTF8Proc
+import CofferCore
+
+/// A passphrase, normalised to NFC and held in guarded memory until its last copy is released.
+///
+/// ```swift
+/// try await vault.unlock(Passphrase(contentsOfFile: path))
+/// ```
+public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
+  package static let maximumLength: Int = 4_096
+
+  let bytes: SecretBytes
+
+  /// Copies `text`. Coffer cannot wipe the string itself.
+  public init(_ text: String) {
+    bytes = wipingStack { Self.normalized(SecretBytes(copying: text.utf8)) }
+  }
+
+  /// Copies UTF-8 bytes, which the caller can then wipe.
+  public init(utf8: some Collection<UInt8>) throws {
+    try self.init(encoded: SecretBytes(copying: utf8), droppingLineEnd: false)
+  }
+
+  /// Reads a file or pipe straight into guarded memory.
+  ///
+  /// The text is UTF-8 or UTF-16. A byte order mark and one trailing line end are dropped.
+  public init(contentsOfFile path: String) throws {
+    guard let contents = try SecretBytes.read(File(path, .read), limit: Self.maximumLength) else {
+      throw CofferError(
+        .invalidInput, "\(path) is too long for a passphrase file.",
+        hint: "The limit is \(Self.maximumLength) bytes.")
+    }
+    self = try locating(path) { try Passphrase(encoded: contents, droppingLineEnd: true) }
+  }
+
+  package init(encoded: SecretBytes, droppingLineEnd: Bool) throws {
+    bytes = try wipingStack {
+      let text = try SecretBytes(capacity: encoded.count * 2) { buffer in
+        var count = 0
+        let isValid = encoded.withBytes {
+          TextEncoding.decode($0) { byte in
+            buffer[count] = byte
+            count += 1
+          }
+        }
+        guard isValid else {
+          throw CofferError(
+            .invalidInput, "The passphrase is not Unicode text.", hint: "Save it as UTF-8.")
+        }
+        for ending in "\n\r".utf8 where droppingLineEnd && count > 0 && buffer[count - 1] == ending
+        {
+          count -= 1
+        }
+        return count
+      }
+      return Self.normalized(text)
+    }
+  }
+
+  /// Always `<passphrase>`.
+  public var description: String { "<passphrase>" }
+
+  /// `text` is valid UTF-8, which is all that utf8proc can object to.
+  private static func normalized(_ text: SecretBytes) -> SecretBytes {
+    let options = utf8proc_option_t(UTF8PROC_STABLE.rawValue | UTF8PROC_COMPOSE.rawValue)
+    return text.withPointer { source in
+      let scalars = max(0, utf8proc_decompose(source, text.count, nil, 0, options))
+      return SecretBytes(capacity: (scalars + 1) * 4) { buffer in
+        let work = buffer.baseAddress?.assumingMemoryBound(to: Int32.self)
+        utf8proc_decompose(source, text.count, work, scalars, options)
+        return max(0, utf8proc_reencode(work, scalars, options))
+      }
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import CSQLCipher
+
+/// Something that a statement being compiled wants to do.
+package struct Action {
+  package enum Kind {
+    case read, insert, update, delete
+    /// `name` is the pragma and `detail` its argument.
+    case pragma
+    case function, transaction, savepoint, attach
+    /// Makes or drops a table, index, view or trigger. `detail` is an index's or trigger's table.
+    case create, drop
+    case alter, other
+  }
+
+  package enum Verdict {
+    case allow, deny
+    /// For an insert: compile it to nothing.
+    case skip
+  }
+
+  package let kind: Kind
+  package let name: String?
+  package let detail: String?
+  package let schema: String?
+  /// The innermost trigger or view that asks.
+  package let source: String?
+}
+
+/// What SQLite calls back into, and the statements that must be finalised before it closes.
+final class Callbacks {
+  var authorize: ((Action) -> Action.Verdict)?
+  var shouldInterrupt: (() -> Bool)?
+  var didCommit: ((_ schema: String, _ frames: Int) -> Void)?
+  var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
+
+  var context: UnsafeMutableRawPointer { Unmanaged.passUnretained(self).toOpaque() }
+
+  static func from(_ context: UnsafeMutableRawPointer?) -> Callbacks? {
+    context.map { Unmanaged<Callbacks>.fromOpaque($0).takeUnretainedValue() }
+  }
+
+  func finalizeStatements() {
+    for statement in Array(statements.values) { statement.takeUnretainedValue().finalize() }
+  }
+}
+
+extension Connection {
+  package func setAuthorizer(_ authorize: @escaping (Action) -> Action.Verdict) {
+    callbacks.authorize = authorize
+    sqlite3_set_authorizer(
+      handle,
+      { context, code, first, second, schema, source in
+        let action = Action(
+          code, [first, second, schema, source].map { $0.map { String(cString: $0) } })
+        return switch Callbacks.from(context)?.authorize?(action) ?? .deny {
+        case .allow: SQLITE_OK
+        case .deny: SQLITE_DENY
+        case .skip: SQLITE_IGNORE
+        }
+      }, callbacks.context)
+  }
+
+  /// Puts a function that always fails in the place of `name`.
+  package func disableFunction(_ name: String) throws {
+    try check(
+      sqlite3_create_function(
+        handle, name, -1, SQLITE_UTF8, nil,
+        { context, _, _ in sqlite3_result_error(context, "this function is disabled", -1) }, nil,
+        nil))
+  }
+
+  /// `shouldInterrupt` is asked every few microseconds while a statement runs.
+  package func setInterruptCheck(_ shouldInterrupt: @escaping () -> Bool) {
+    callbacks.shouldInterrupt = shouldInterrupt
+    sqlite3_progress_handler(
+      handle, 1_000, { Callbacks.from($0)?.shouldInterrupt?() == true ? 1 : 0 }, callbacks.context)
+  }
+
+  /// Reports each commit to a log, with the log's length. Replaces automatic checkpoints.
+  package func setCommitObserver(_ didCommit: @escaping (_ schema: String, _ frames: Int) -> Void) {
+    callbacks.didCommit = didCommit
+    sqlite3_wal_hook(
+      handle,
+      { context, _, schema, frames in
+        if let schema { Callbacks.from(context)?.didCommit?(String(cString: schema), Int(frames)) }
+        return SQLITE_OK
+      }, callbacks.context)
+  }
+}
+
+extension Action {
+  fileprivate init(_ code: Int32, _ words: [String?]) {
+    kind = Self.kind(of: code)
+    let nameIsSecond = kind == .function || kind == .savepoint || kind == .alter
+    name = words[nameIsSecond ? 1 : 0]
+    detail = code == SQLITE_CREATE_VTABLE || code == SQLITE_DROP_VTABLE ? nil : words[1]
+    schema = words[kind == .alter ? 0 : 2]
+    source = words[3]
+  }
+
+  private static func kind(of code: Int32) -> Kind {
+    switch code {
+    case SQLITE_READ: .read
+    case SQLITE_INSERT: .insert
+    case SQLITE_UPDATE: .update
+    case SQLITE_DELETE: .delete
+    case SQLITE_PRAGMA: .pragma
+    case SQLITE_FUNCTION: .function
+    case SQLITE_TRANSACTION: .transaction
+    case SQLITE_SAVEPOINT: .savepoint
+    case SQLITE_ATTACH, SQLITE_DETACH: .attach
+    case SQLITE_CREATE_INDEX...SQLITE_CREATE_VIEW, SQLITE_CREATE_VTABLE: .create
+    case SQLITE_DROP_INDEX...SQLITE_DROP_VIEW, SQLITE_DROP_VTABLE: .drop
+    case SQLITE_ALTER_TABLE: .alter
+    default: .other
+    }
+  }
+}

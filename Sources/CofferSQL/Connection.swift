@@ -1,0 +1,191 @@
+import CCofferShims
+import CSQLCipher
+import CofferCore
+
+/// A SQLite connection. One thread uses it at a time.
+package final class Connection {
+  package enum Access {
+    case readOnly, readWrite, create
+  }
+
+  /// What a transaction has done to one file so far.
+  package enum Use {
+    case none, read, write
+  }
+
+  package enum Option {
+    case defensive, noCheckpointOnClose, trustedSchema, fts3Tokenizer
+  }
+
+  private(set) var handle: OpaquePointer?
+  let callbacks: Callbacks = Callbacks()
+  private var cache: [ExactText: Statement] = [:]
+
+  package init(path: String, access: Access, vfs: String? = nil, isURI: Bool = false) throws {
+    let mode =
+      switch access {
+      case .readOnly: SQLITE_OPEN_READONLY
+      case .readWrite: SQLITE_OPEN_READWRITE
+      case .create: SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE
+      }
+    let flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | (isURI ? SQLITE_OPEN_URI : 0)
+    try check(sqlite3_open_v2(path, &handle, flags, vfs))
+  }
+
+  package static func inMemory() throws -> Connection {
+    try Connection(path: ":memory:", access: .create)
+  }
+
+  /// Whether SQLite zeroes its memory as it frees it.
+  package static var wipesFreedMemory: Bool { coffer_allocator_is_installed() }
+
+  deinit { close() }
+
+  /// Finalises every statement first: with one left, SQLite would stay open and keep its keys.
+  package func close() {
+    guard let open = handle else { return }
+    callbacks.finalizeStatements()
+    cache = [:]
+    let status = sqlite3_close(open)
+    precondition(status == SQLITE_OK, "A statement outlived its connection")
+    handle = nil
+  }
+
+  package func set(_ option: Option, _ isOn: Bool) throws {
+    let code =
+      switch option {
+      case .defensive: SQLITE_DBCONFIG_DEFENSIVE
+      case .noCheckpointOnClose: SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE
+      case .trustedSchema: SQLITE_DBCONFIG_TRUSTED_SCHEMA
+      case .fts3Tokenizer: SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER
+      }
+    try check(coffer_db_config(UnsafeMutableRawPointer(try openHandle()), code, isOn))
+  }
+
+  package func setBusyTimeout(milliseconds: Int32) { sqlite3_busy_timeout(handle, milliseconds) }
+
+  // MARK: Keys
+
+  /// Keys the main database. `keySpec` is passed by pointer, so SQLite keeps no stray copy.
+  package func setKey(_ keySpec: UnsafeRawBufferPointer) throws {
+    // With plain SQLite linked first, keying would do nothing and the data would be plaintext.
+    guard let version = try value(String.self, "PRAGMA cipher_version"),
+      let major = version.split(separator: ".").first.flatMap({ Int($0) }), major >= 4
+    else {
+      throw CofferError(
+        .misuse, "This process uses plain SQLite or an old SQLCipher in place of SQLCipher 4.",
+        hint: "Link libsqlcipher before libsqlite3, or do not link libsqlite3.")
+    }
+    try check(sqlite3_key_v2(handle, "main", keySpec.baseAddress, Int32(keySpec.count)))
+    // SQLCipher turns its logging on at the first keying, and prints each failed page.
+    try run("PRAGMA cipher_log_level = NONE")
+  }
+
+  package func attach(_ path: String, as schema: String, keySpec: UnsafeRawBufferPointer) throws {
+    let statement = try prepare("ATTACH ? AS \(schema.quotedName) KEY ?")
+    defer { statement.finalize() }
+    try statement.bind(.text(path), at: 1)
+    try statement.bind(borrowing: keySpec, at: 2)
+    _ = try statement.step()
+  }
+
+  // MARK: Statements
+
+  /// Compiles the one statement in `text`.
+  package func prepare(_ text: String) throws -> Statement {
+    guard !text.utf8.contains(0) else {
+      throw CofferError(.sql, "The SQL holds a zero byte.", hint: "Bind such text as a value.")
+    }
+    var compiled: OpaquePointer?
+    let status = sqlite3_prepare_v3(
+      try openHandle(), text, -1, UInt32(SQLITE_PREPARE_PERSISTENT), &compiled, nil)
+    guard status == SQLITE_OK else { throw failure(status, whilePreparing: true) }
+    guard let compiled else { throw CofferError(.sql, "There is no statement to run.") }
+    return Statement(compiled, connection: self)
+  }
+
+  /// Runs one statement of Coffer's own to its end.
+  package func run(_ text: String, _ values: [SQLValue] = []) throws {
+    try prepare(text).run(values)
+  }
+
+  /// A compiled statement that is kept, for SQL of Coffer's own that runs often.
+  package func cached(_ text: String) throws -> Statement {
+    let key = ExactText(text)
+    if let statement = cache[key] { return statement }
+    let statement = try prepare(text)
+    cache[key] = statement
+    return statement
+  }
+
+  package func rows(_ text: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try prepare(text).rows(values)
+  }
+
+  /// The first column of the first row.
+  package func value<T: SQLValueConvertible>(
+    _ type: T.Type, _ text: String, _ values: [SQLValue] = []
+  ) throws -> T? {
+    try rows(text, values).first?.values.first.flatMap(T.init(sqlValue:))
+  }
+
+  // MARK: State
+
+  package var isInTransaction: Bool { handle != nil && sqlite3_get_autocommit(handle) == 0 }
+  package var lastInsertedRowID: Int64 { sqlite3_last_insert_rowid(handle) }
+  package var changedRowCount: Int { Int(sqlite3_changes64(handle)) }
+  package var hasDeferredViolations: Bool { status(SQLITE_DBSTATUS_DEFERRED_FKS) != 0 }
+
+  /// Changes whenever a page has been read from a file.
+  package var pageReads: Int32 { status(SQLITE_DBSTATUS_CACHE_MISS) }
+
+  package func use(of schema: String) -> Use {
+    guard let handle else { return .none }
+    return switch sqlite3_txn_state(handle, schema) {
+    case SQLITE_TXN_WRITE: .write
+    case SQLITE_TXN_READ: .read
+    default: .none
+    }
+  }
+
+  /// The declared type and collation of a column.
+  package func declaration(of column: Name, in table: Name) throws -> (
+    type: String, collation: String
+  ) {
+    var type: UnsafePointer<CChar>?
+    var collation: UnsafePointer<CChar>?
+    try check(
+      sqlite3_table_column_metadata(
+        try openHandle(), nil, table.description, column.description, &type, &collation, nil, nil,
+        nil))
+    return (type.map(String.init(cString:)) ?? "", collation.map(String.init(cString:)) ?? "BINARY")
+  }
+
+  /// Copies what it can from the log into the database, and returns how many committed frames the
+  /// log still has. `truncating` empties the log unless a reader is using it.
+  @discardableResult
+  package func checkpoint(_ schema: String, truncating: Bool) throws -> Int {
+    var frames: Int32 = 0
+    let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE
+    let status = sqlite3_wal_checkpoint_v2(try openHandle(), schema, mode, &frames, nil)
+    if truncating && status & 0xFF == SQLITE_BUSY {
+      return try checkpoint(schema, truncating: false)
+    }
+    try check(status)
+    guard frames >= 0 else { throw CofferError(.damaged, "The file has no write-ahead log.") }
+    return Int(frames)
+  }
+
+  private func status(_ counter: Int32) -> Int32 {
+    var (current, highest): (Int32, Int32) = (0, 0)
+    if let handle { sqlite3_db_status(handle, counter, &current, &highest, 0) }
+    return current
+  }
+
+  private func openHandle() throws -> OpaquePointer {
+    guard let handle else { throw Self.closed }
+    return handle
+  }
+
+  static let closed: CofferError = CofferError(.closed, "The connection is closed.")
+}

@@ -1,0 +1,61 @@
+import CSQLCipher
+import CofferCore
+import Glibc
+
+/// Turns SQLite's failures into errors that hold no value.
+extension Connection {
+  func check(_ status: Int32) throws {
+    if status != SQLITE_OK { throw failure(status, whilePreparing: false) }
+  }
+
+  /// An error with code `sql` has a `table` exactly when that table was not found.
+  func failure(_ status: Int32, whilePreparing: Bool) -> CofferError {
+    let raw = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
+    switch status & 0xFF {
+    case SQLITE_CONSTRAINT:
+      return CofferError(.constraint, Self.sentence(raw))
+    case SQLITE_MISMATCH:
+      return CofferError(.constraint, "Datatype mismatch: a rowid or a limit must be an integer.")
+    case SQLITE_CORRUPT, SQLITE_NOTADB:
+      return CofferError(.damaged, Self.sentence(String(cString: sqlite3_errstr(status))))
+    case SQLITE_BUSY:
+      return CofferError(.busy, "Another program has the file open.", hint: "Close it and retry.")
+    case SQLITE_IOERR, SQLITE_CANTOPEN:
+      let number = sqlite3_system_errno(handle)
+      let cause = number == 0 ? "" : ": " + String(cString: strerror(number))
+      return CofferError(.io, Self.sentence(String(cString: sqlite3_errstr(status)) + cause))
+    case SQLITE_FULL, SQLITE_NOMEM, SQLITE_READONLY, SQLITE_PERM, SQLITE_PROTOCOL:
+      return CofferError(.io, Self.sentence(String(cString: sqlite3_errstr(status))))
+    default:
+      let missing = "no such table: "
+      let table = raw.hasPrefix(missing) ? String(raw.utf8.dropFirst(missing.utf8.count)) : nil
+      let message = whilePreparing ? Self.withoutLiterals(raw) : Self.withoutValues(raw)
+      return CofferError(.sql, Self.sentence(message), table: table)
+    }
+  }
+
+  /// While compiling, SQLite quotes the token at which it stopped.
+  private static func withoutLiterals(_ message: String) -> String {
+    if message.hasPrefix("unrecognized token") { return "unrecognized token, or an unclosed quote" }
+    let opening = "near \""
+    guard message.hasPrefix(opening) else { return message }
+    let token = SQLText(bytes: Array(message.utf8.dropFirst(opening.utf8.count))).tokens.first
+    return token?.kind == .word || token?.kind == .symbol ? message : "syntax error at a literal"
+  }
+
+  /// While running, functions and virtual tables quote their arguments, after a colon or in
+  /// quotes. The messages listed here are known to quote only names.
+  private static func withoutValues(_ message: String) -> String {
+    let aboutNames = [
+      "no such table: ", "no such savepoint: ", "no such module: ", "no such tokenizer: ",
+      "foreign key mismatch", "error in ", "cannot ",
+    ]
+    if aboutNames.contains(where: message.hasPrefix) { return message }
+    let text = message.hasPrefix("fts5: ") ? message.dropFirst(6) : message[...]
+    return text.prefix { !":\"'[".contains($0) }.trimmed
+  }
+
+  private static func sentence(_ text: String) -> String {
+    text.prefix(1).uppercased() + text.dropFirst() + (text.hasSuffix(".") ? "" : ".")
+  }
+}

@@ -1,0 +1,49 @@
+import CofferCore
+
+/// The name of a table, column or other object, compared as SQLite compares it: ASCII letters
+/// without case, everything else byte by byte.
+package struct Name: Sendable, Hashable, Codable, CustomStringConvertible,
+  ExpressibleByStringLiteral
+{
+  package let description: String
+  private let folded: [UInt8]
+
+  package init(_ text: String) {
+    description = text
+    folded = Array(text.folded.utf8)
+  }
+
+  package init(stringLiteral text: String) { self.init(text) }
+
+  package init(from decoder: any Decoder) throws { self.init(try String(from: decoder)) }
+
+  package func encode(to encoder: any Encoder) throws { try description.encode(to: encoder) }
+
+  package var quoted: String { description.quotedName }
+
+  /// `prefix` is in lowercase.
+  package func hasPrefix(_ prefix: String) -> Bool { folded.starts(with: prefix.utf8) }
+
+  package static func == (lhs: Self, rhs: Self) -> Bool { lhs.folded == rhs.folded }
+
+  package func hash(into hasher: inout Hasher) { hasher.combine(folded) }
+}
+
+/// Text that equals only the same bytes. Swift strings that differ in normalisation are equal,
+/// and as SQL they are not.
+package struct ExactText: Sendable, Hashable {
+  private var text: String
+
+  package init(_ text: String) {
+    self.text = text
+    self.text.makeContiguousUTF8()
+  }
+
+  package static func == (lhs: Self, rhs: Self) -> Bool {
+    lhs.text.utf8.elementsEqual(rhs.text.utf8)
+  }
+
+  package func hash(into hasher: inout Hasher) {
+    text.utf8.withContiguousStorageIfAvailable { hasher.combine(bytes: UnsafeRawBufferPointer($0)) }
+  }
+}

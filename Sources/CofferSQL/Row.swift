@@ -1,0 +1,77 @@
+import CofferCore
+
+/// One row of a result. It is a copy, and stays valid after its transaction.
+///
+/// ```swift
+/// for row in try db.fetchAll("SELECT id, name FROM patients") {
+///   let name: String = try row.decode("name")
+/// }
+/// ```
+public struct Row: Sendable, Equatable, CustomStringConvertible, CustomReflectable {
+  /// The names of a result's columns, shared by its rows.
+  package final class Columns: Sendable {
+    package let names: [String]
+    private let loose: [String: Int]
+
+    package init(_ names: [String]) {
+      self.names = names
+      loose = Dictionary(names.enumerated().map { (Self.loosened($1), $0) }) { first, _ in first }
+    }
+
+    /// An exact match, or else one that ignores case and underscores.
+    package func index(of name: String) -> Int? {
+      names.firstIndex(of: name) ?? loose[Self.loosened(name)]
+    }
+
+    private static func loosened(_ name: String) -> String { name.folded.filter { $0 != "_" } }
+  }
+
+  package let columns: Columns
+  /// The values, in the order of the columns.
+  public let values: [SQLValue]
+
+  /// The names of the columns.
+  public var columnNames: [String] { columns.names }
+
+  /// The value in a column; nil if there is no such column. `patientID` finds `patient_id`.
+  public subscript(column: String) -> SQLValue? { columns.index(of: column).map { values[$0] } }
+
+  /// The value in a column, as a Swift type.
+  public func decode<T: SQLValueConvertible>(_ column: String, as type: T.Type = T.self) throws -> T
+  {
+    try convert(at: requireIndex(of: column), T.init(sqlValue:))
+  }
+
+  /// The columns and the types of their values, never the values.
+  public var description: String {
+    "Row(" + zip(columnNames, values).map { "\($0): \($1)" }.joined(separator: ", ") + ")"
+  }
+
+  /// Shows nothing, so that `dump` leaks nothing.
+  public var customMirror: Mirror { Mirror(self, children: []) }
+
+  /// Whether both have the same columns and values.
+  public static func == (lhs: Self, rhs: Self) -> Bool {
+    lhs.values == rhs.values && lhs.columnNames == rhs.columnNames
+  }
+
+  func requireIndex(of column: String) throws -> Int {
+    guard let index = columns.index(of: column) else {
+      throw CofferError(
+        .conversion, "The result has no column \(column).",
+        hint: "It has: \(columnNames.joined(separator: ", ")).")
+    }
+    return index
+  }
+
+  func convert<T>(at index: Int, _ conversion: (SQLValue) -> T?) throws -> T {
+    guard let converted = conversion(values[index]) else { throw misfit(T.self, at: index) }
+    return converted
+  }
+
+  func misfit(_ type: Any.Type, at index: Int) -> CofferError {
+    CofferError(
+      .conversion, "The \(values[index]) in column \(columnNames[index]) is not a valid \(type).",
+      hint: values[index] == .null ? "Make the type optional." : nil)
+  }
+}

@@ -1,0 +1,101 @@
+/// SQL text with bound values. Interpolation binds, so a value can never become SQL.
+///
+/// ```swift
+/// let recent: SQL = "created_at > \(cutoff)"
+/// try db.fetchAll(Order.self, "SELECT * FROM orders WHERE \(recent) AND id IN \(ids)")
+/// ```
+public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConvertible,
+  CustomReflectable
+{
+  package var text: String
+  package var values: [SQLValue]
+
+  /// SQL from a string made at run time, with a value for each `?` in it.
+  ///
+  /// Never build `text` from untrusted input.
+  public init(raw text: String, values: [any SQLValueConvertible] = []) {
+    self.text = text
+    self.values = values.map(\.sqlValue)
+  }
+
+  /// SQL with no bound values.
+  public init(stringLiteral text: String) {
+    self.text = text
+    values = []
+  }
+
+  /// SQL whose interpolated values are bound.
+  public init(stringInterpolation: StringInterpolation) { self = stringInterpolation.sql }
+
+  /// The text, with `?` in place of bound values and literals.
+  public var description: String { SQLText(text).redacted }
+
+  /// Shows nothing, so that `dump` leaks nothing.
+  public var customMirror: Mirror { Mirror(self, children: []) }
+
+  /// What may stand in `\( )`.
+  public struct StringInterpolation: StringInterpolationProtocol {
+    fileprivate var sql: SQL = SQL(stringLiteral: "")
+
+    /// Called by the compiler.
+    public init(literalCapacity: Int, interpolationCount: Int) {
+      sql.text.reserveCapacity(literalCapacity + interpolationCount * 2)
+      sql.values.reserveCapacity(interpolationCount)
+    }
+
+    /// Called by the compiler.
+    public mutating func appendLiteral(_ literal: String) {
+      // A digit straight after a placeholder would number it.
+      if sql.text.utf8.last == UInt8(ascii: "?"), literal.first?.isNumber == true {
+        sql.text += " "
+      }
+      sql.text += literal
+    }
+
+    /// Binds a value.
+    public mutating func appendInterpolation(_ value: some SQLValueConvertible) {
+      sql.text += "?"
+      sql.values.append(value.sqlValue)
+    }
+
+    /// Binds bytes as one blob.
+    public mutating func appendInterpolation(_ bytes: [UInt8]) {
+      appendInterpolation(SQLValue.blob(bytes))
+    }
+
+    /// Binds a list in parentheses, for `IN`.
+    @_disfavoredOverload
+    public mutating func appendInterpolation(_ list: some Sequence<some SQLValueConvertible>) {
+      let values = list.map(\.sqlValue)
+      sql.text += "(" + values.map { _ in "?" }.joined(separator: ", ") + ")"
+      sql.values += values
+    }
+
+    /// Inserts other SQL, with its values.
+    @_disfavoredOverload
+    public mutating func appendInterpolation(_ fragment: SQL) {
+      sql.text += fragment.text
+      sql.values += fragment.values
+    }
+
+    /// Inserts the name of a table or column, quoted.
+    public mutating func appendInterpolation(name: String) { sql.text += name.quotedName }
+
+    /// Inserts text as it is. Never pass untrusted input.
+    public mutating func appendInterpolation(raw text: String) { sql.text += text }
+  }
+}
+
+extension String {
+  /// As an SQL identifier.
+  package var quotedName: String { quoted(with: UInt8(ascii: "\"")) }
+
+  /// As an SQL string literal.
+  package var quotedLiteral: String { quoted(with: UInt8(ascii: "'")) }
+
+  /// By bytes: a quote with a combining mark after it is another character, but still a quote.
+  private func quoted(with quote: UInt8) -> String {
+    let body = utf8.flatMap { $0 == quote ? [quote, quote] : [$0] }
+    return String(decoding: [quote] + body + [quote], as: UTF8.self)
+  }
+}

@@ -1,0 +1,165 @@
+import CSQLCipher
+import CofferCore
+
+/// A compiled statement. It stops working, safely, when its connection closes.
+package final class Statement {
+  private var handle: OpaquePointer?
+  private weak var connection: Connection?
+  private let registry: Callbacks
+  private var knownColumns: Row.Columns?
+
+  init(_ handle: OpaquePointer, connection: Connection) {
+    self.handle = handle
+    self.connection = connection
+    registry = connection.callbacks
+    registry.statements[ObjectIdentifier(self)] = .passUnretained(self)
+  }
+
+  deinit { finalize() }
+
+  package func finalize() {
+    guard handle != nil else { return }
+    sqlite3_finalize(handle)
+    handle = nil
+    registry.statements[ObjectIdentifier(self)] = nil
+  }
+
+  package var isReadOnly: Bool { sqlite3_stmt_readonly(handle) != 0 }
+  package var parameterCount: Int { Int(sqlite3_bind_parameter_count(handle)) }
+
+  package var columns: Row.Columns {
+    if let knownColumns { return knownColumns }
+    let columns = Row.Columns(
+      (0..<sqlite3_column_count(handle)).map {
+        sqlite3_column_name(handle, $0).map(String.init(cString:)) ?? ""
+      })
+    knownColumns = columns
+    return columns
+  }
+
+  // MARK: Binding
+
+  package func bind(_ values: some Collection<SQLValue>) throws {
+    guard values.count == parameterCount else {
+      if handle == nil { throw Connection.closed }
+      throw Self.mismatch(places: parameterCount, values: values.count)
+    }
+    for (index, value) in zip(Int32(1)..., values) { try bind(value, at: index) }
+  }
+
+  package static func mismatch(places: Int, values: Int) -> CofferError {
+    CofferError(
+      .sql, "The SQL has \(counted(places, "placeholder")) but \(counted(values, "value")).",
+      hint: places < values ? "Do not put an interpolation inside quotes or a comment." : nil)
+  }
+
+  func bind(_ value: SQLValue, at index: Int32) throws {
+    let copying = unsafeBitCast(-1, to: sqlite3_destructor_type.self)
+    switch value {
+    case .null:
+      try check(sqlite3_bind_null(handle, index))
+    case .integer(let number):
+      try check(sqlite3_bind_int64(handle, index, number))
+    case .real(let number):
+      guard !number.isNaN else {
+        throw CofferError(.conversion, "NaN cannot be stored: SQLite would make it NULL.")
+      }
+      try check(sqlite3_bind_double(handle, index, number))
+    case .text(let text):
+      let length = UInt64(text.utf8.count)
+      try check(sqlite3_bind_text64(handle, index, text, length, copying, UInt8(SQLITE_UTF8)))
+    case .blob(let bytes) where bytes.isEmpty:
+      try check(sqlite3_bind_zeroblob(handle, index, 0))
+    case .blob(let bytes):
+      try check(sqlite3_bind_blob64(handle, index, bytes, UInt64(bytes.count), copying))
+    }
+  }
+
+  /// Binds without a copy. `bytes` must outlive the binding.
+  func bind(borrowing bytes: UnsafeRawBufferPointer, at index: Int32) throws {
+    try check(sqlite3_bind_blob64(handle, index, bytes.baseAddress, UInt64(bytes.count), nil))
+  }
+
+  /// Binds the current row of `source`, exactly: text that is not valid Unicode too.
+  package func bind(rowOf source: Statement) throws {
+    for column in 0..<sqlite3_column_count(source.handle) {
+      try check(sqlite3_bind_value(handle, column + 1, sqlite3_column_value(source.handle, column)))
+    }
+  }
+
+  // MARK: Running
+
+  /// Moves to the next row; false at the end.
+  package func step() throws -> Bool {
+    guard let handle else { throw Connection.closed }
+    let status = sqlite3_step(handle)
+    if status == SQLITE_ROW { return true }
+    if status != SQLITE_DONE { try check(status) }
+    return false
+  }
+
+  /// Makes the statement ready to run again, and drops its copies of the bound values.
+  package func reset() {
+    guard let handle else { return }
+    sqlite3_reset(handle)
+    sqlite3_clear_bindings(handle)
+  }
+
+  package func run(_ values: [SQLValue] = []) throws {
+    defer { reset() }
+    try bind(values)
+    while try step() {}
+  }
+
+  package func rows(_ values: [SQLValue] = []) throws -> [Row] {
+    defer { reset() }
+    try bind(values)
+    var rows: [Row] = []
+    while try step() { rows.append(row) }
+    return rows
+  }
+
+  // MARK: Reading
+
+  /// A copy of the current row.
+  package var row: Row {
+    let count = Int(sqlite3_column_count(handle))
+    // SQLite recompiles a statement after a change of schema, and `*` may then mean more columns.
+    if knownColumns?.names.count != count { knownColumns = nil }
+    return Row(columns: columns, values: (0..<count).map { value(at: Int32($0)) })
+  }
+
+  /// Whether both current rows have the same types and bytes.
+  package func hasSameRow(as other: Statement) -> Bool {
+    (0..<sqlite3_column_count(handle)).allSatisfy { column in
+      let type = sqlite3_column_type(handle, column)
+      guard type == sqlite3_column_type(other.handle, column) else { return false }
+      return type == SQLITE_TEXT || type == SQLITE_BLOB
+        ? bytes(at: column, type).elementsEqual(other.bytes(at: column, type))
+        : value(at: column) == other.value(at: column)
+    }
+  }
+
+  private func value(at column: Int32) -> SQLValue {
+    switch sqlite3_column_type(handle, column) {
+    case SQLITE_INTEGER: .integer(sqlite3_column_int64(handle, column))
+    case SQLITE_FLOAT: .real(sqlite3_column_double(handle, column))
+    case SQLITE_TEXT: .text(String(decoding: bytes(at: column, SQLITE_TEXT), as: UTF8.self))
+    case SQLITE_BLOB: .blob(Array(bytes(at: column, SQLITE_BLOB)))
+    default: .null
+    }
+  }
+
+  private func bytes(at column: Int32, _ type: Int32) -> UnsafeRawBufferPointer {
+    let start =
+      type == SQLITE_TEXT
+      ? UnsafeRawPointer(sqlite3_column_text(handle, column)) : sqlite3_column_blob(handle, column)
+    return UnsafeRawBufferPointer(
+      start: start, count: start == nil ? 0 : Int(sqlite3_column_bytes(handle, column)))
+  }
+
+  private func check(_ status: Int32) throws {
+    guard status != SQLITE_OK else { return }
+    throw connection?.failure(status, whilePreparing: false) ?? Connection.closed
+  }
+}
