@@ -5,6 +5,7 @@ let package = Package(
   name: "Coffer",
   products: [
     .library(name: "Coffer", targets: ["Coffer"]),
+    .library(name: "CofferTesting", targets: ["CofferTesting"]),
     .executable(name: "coffer", targets: ["CofferCLI"]),
   ],
   targets: [
@@ -21,6 +22,17 @@ let package = Package(
     .target(
       name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
     .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine"]),
+    .target(name: "CofferTesting", dependencies: ["Coffer"]),
+    .executableTarget(name: "PharmacyDemo", dependencies: ["Coffer"]),
+
+    .target(name: "CFaults", path: "Tests/CFaults"),
+    .executableTarget(
+      name: "TestChild", dependencies: ["CofferTesting", "CFaults"], path: "Tests/TestChild"),
+    .target(name: "TestSupport", dependencies: ["CofferTesting"], path: "Tests/TestSupport"),
+    .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferCLITests", dependencies: ["TestSupport"]),
   ],
   swiftLanguageModes: [.v6]
 )

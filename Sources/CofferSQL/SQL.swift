@@ -58,14 +58,18 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
       sql.values.append(value.sqlValue)
     }
 
-    /// Binds bytes as one blob.
-    public mutating func appendInterpolation(_ bytes: [UInt8]) {
-      appendInterpolation(SQLValue.blob(bytes))
+    /// Binds a value, or NULL for nil.
+    public mutating func appendInterpolation<T: SQLValueConvertible>(_ value: T?) {
+      sql.text += "?"
+      sql.values.append(value.sqlValue)
     }
 
-    /// Binds a list in parentheses, for `IN`.
+    /// Binds a list in parentheses, for `IN`. An array of bytes is bound as one blob.
     @_disfavoredOverload
     public mutating func appendInterpolation(_ list: some Sequence<some SQLValueConvertible>) {
+      if type(of: list) == [UInt8].self, let bytes = list as? [UInt8] {
+        return appendInterpolation(SQLValue.blob(bytes))
+      }
       let values = list.map(\.sqlValue)
       sql.text += "(" + values.map { _ in "?" }.joined(separator: ", ") + ")"
       sql.values += values

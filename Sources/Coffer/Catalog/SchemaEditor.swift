@@ -24,7 +24,7 @@ final class SchemaEditor {
   /// Runs any statement. `policy` is asked about a table that the statement makes.
   func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
     try transaction.withConnection { connection in
-      if let head = SchemaStatement(sql), try !isTemporary(head, sql, on: connection) {
+      if let head = SchemaStatement(sql), try !isTemporary(head, on: connection) {
         return try change(head, sql, policy: policy, on: connection)
       }
       if sql.has(at: 0, "pragma", "legacy_alter_table") {
@@ -138,15 +138,11 @@ final class SchemaEditor {
     }
   }
 
-  private func isTemporary(_ head: SchemaStatement, _ sql: SQLText, on connection: VaultConnection)
+  private func isTemporary(_ head: SchemaStatement, on connection: VaultConnection)
     throws -> Bool
   {
     if head.isTemporary { return true }
-    var target: Name? = head.name
-    if head.verb == .create {
-      guard head.type == .index || head.type == .trigger else { return false }
-      target = sql.tokens.indices.first { sql.is($0, "on") }.flatMap { sql.name(at: $0 + 1) }
-    }
+    let target = head.verb == .create ? head.table : head.name
     let type = head.verb == .create ? .table : head.type
     guard let target, try model.object(named: target, like: type) == nil else { return false }
     return try connection.sqlite.value(

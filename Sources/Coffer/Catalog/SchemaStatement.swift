@@ -20,6 +20,8 @@ struct SchemaStatement {
   let isConditional: Bool
   /// Whether it is `CREATE TABLE … AS SELECT`.
   let selects: Bool
+  /// The table of an index or trigger that is being made.
+  let table: Name?
 
   init?(_ sql: SQLText) {
     guard sql.is(0, anyOf: "create", "drop", "alter") else { return nil }
@@ -42,6 +44,10 @@ struct SchemaStatement {
     isTemporary = saysTemporary || schema == "temp"
     isConditional = conditionLength > 0
     selects = verb == .create && type == .table && sql.is(nameSpan.upperBound, "as")
+    let on =
+      verb == .create && (type == .index || type == .trigger)
+      ? sql.tokens.indices.first { sql.is($0, "on") } : nil
+    table = on.flatMap { sql.name(at: $0 + (sql.is($0 + 2, ".") ? 3 : 1)) }
   }
 
   private static func verb(of sql: SQLText, after index: Int) -> Verb? {

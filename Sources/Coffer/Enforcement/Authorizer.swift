@@ -111,7 +111,7 @@ final class Authorizer {
     guard trigger.hasPrefix(Schema.reservedPrefix) else {
       throw Self.refusal("SQL cannot change the catalog or Coffer's other tables.")
     }
-    if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(trigger) {
+    if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(table) {
       return .skip
     }
     if table == SpanningObjects.sequenceEdits { facts.editsSequences = true }

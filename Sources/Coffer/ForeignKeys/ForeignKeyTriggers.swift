@@ -12,7 +12,6 @@ struct ForeignKeyTriggers {
   }
 
   private static let prefix: String = Schema.reservedPrefix + "fk_"
-  private static let replacePrefix: String = Schema.reservedPrefix + "replace_"
 
   let key: ForeignKey
   private let number: Int
@@ -35,9 +34,11 @@ struct ForeignKeyTriggers {
     return Int(table.description.dropFirst(prefix.count).prefix(while: \.isNumber))
   }
 
-  /// Such a trigger is compiled to nothing for a statement that cannot replace. Otherwise every
-  /// insert into the parent would open the child's file for writing.
-  static func servesOnlyReplace(_ trigger: Name) -> Bool { trigger.hasPrefix(replacePrefix) }
+  /// An insert into such a table is compiled to nothing for a statement that cannot replace.
+  /// Otherwise every insert into the parent would open the child's file for writing.
+  static func servesOnlyReplace(_ table: Name) -> Bool {
+    table.description.hasSuffix("_victims") || table.description.hasSuffix("_settle")
+  }
 
   /// With one side closed, the other's keys are still queued, and the check then throws "locked".
   func definitions(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
@@ -76,41 +77,54 @@ struct ForeignKeyTriggers {
 
   /// `REPLACE` deletes rows without firing their triggers. Before each write this notes the rows
   /// in the way; if the write then happens, those that are gone or taken over were replaced.
+  ///
+  /// In `victims`, k is the key of a row in the way, o the old key of the row being written (NULL
+  /// for an insert) and n its new key. Writes nest, so each clears away only its own notes.
   private var victimSearch: [String] {
-    let (parent, settle) = (key.parent.quoted, name("settle"))
-    let finds = key.parentConflicts.map { conflict in
-      """
-      INSERT INTO \(victims) SELECT 0, \(key.each { $1.parent.quoted }) FROM \(parent)
-      WHERE \(conflict)
-      """
+    let (parent, nulls) = (key.parent.quoted, key.each { _, _ in "NULL" })
+    func finds(owner: String) -> [String] {
+      key.parentConflicts.map { conflict in
+        """
+        INSERT INTO \(victims) (why, \(numbered("k")), \(numbered("o")))
+        SELECT 0, \(key.each { $1.parent.quoted }), \(owner) FROM \(parent) WHERE \(conflict)
+        """
+      }
     }
-    let wasReplaced = """
-      NOT (\(key.each(" AND ") { i, _ in "\(victims).k\(i) IS NEW.o\(i)" }))
-      AND ((\(key.each(" AND ") { i, _ in "\(victims).k\(i) IS NEW.n\(i)" })) OR NOT EXISTS (
-        SELECT 1 FROM \(parent) AS p
-        WHERE \(key.each(" AND ") { "p.\($1.parent.quoted) = \(victims).k\($0)" })))
-      """
-    let nulls = key.each { _, _ in "NULL" }
-    let replace = "\(Self.replacePrefix)\(number)_"
+    func same(_ own: String, _ written: String) -> String {
+      "(" + key.each(" AND ") { i, _ in "\(victims).\(own)\(i) IS NEW.\(written)\(i)" } + ")"
+    }
+    let wasReplaced =
+      "NOT \(same("k", "o")) AND (\(same("k", "n")) OR NOT EXISTS \(parentRow(victims + ".k")))"
+    let isSettled = "why OR \(same("k", "o")) OR \(same("o", "o"))"
     return [
-      "CREATE TEMP TABLE \(victims) (why, \(typed("k")))",
+      "CREATE TEMP TABLE \(victims) (why, \(typed("k")), \(numbered("o")), \(numbered("n")))",
       "CREATE TEMP VIEW \(settle) (\(numbered("o")), \(numbered("n"))) AS SELECT \(nulls), \(nulls)",
-      trigger(replace + "before_insert", "BEFORE INSERT ON \(parent)", finds),
-      trigger(replace + "before_update", "BEFORE UPDATE ON \(parent)", finds),
+      trigger(name("before_insert"), "BEFORE INSERT ON \(parent)", finds(owner: nulls)),
+      trigger(name("before_update"), "BEFORE UPDATE ON \(parent)", finds(owner: parentKey("OLD"))),
       trigger(
-        replace + "after_insert", "AFTER INSERT ON \(parent)",
+        name("after_insert"), "AFTER INSERT ON \(parent)",
         "INSERT INTO \(settle) VALUES (\(nulls), \(parentKey("NEW")))"),
-      trigger(
-        replace + "after_update", "AFTER UPDATE ON \(parent)",
-        "INSERT INTO \(settle) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))"),
+      trigger(name("after_update"), "AFTER UPDATE ON \(parent)", settleUpdate),
       trigger(
         settle + "_insert", "INSTEAD OF INSERT ON \(settle)",
         [
-          "UPDATE \(victims) SET why = \(Removal.deleted.rawValue) WHERE \(wasReplaced)",
-          "INSERT INTO \(removed) (why, \(numbered("k"))) SELECT * FROM \(victims)",
-          "DELETE FROM \(victims)",
+          """
+          UPDATE \(victims) SET why = \(Removal.deleted.rawValue), (\(numbered("n"))) = \(parentRow("NEW.n"))
+          WHERE \(wasReplaced)
+          """,
+          """
+          INSERT INTO \(removed) (why, \(numbered("k")))
+          SELECT why, \(numbered("k")) FROM \(victims) WHERE \(isSettled)
+          """,
+          "DELETE FROM \(victims) WHERE \(isSettled)",
         ]),
     ]
+  }
+
+  private var settle: String { name("settle") }
+
+  private var settleUpdate: String {
+    "INSERT INTO \(settle) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))"
   }
 
   /// An outer `OR REPLACE` or `OR IGNORE` overrides the conflict clauses in its triggers, except
@@ -121,9 +135,16 @@ struct ForeignKeyTriggers {
     if let direct = key.statement(key.onDelete, old: { "OLD.\($1.parent.quoted)" }, new: nil),
       let replaced = key.statement(key.onDelete, old: queued, new: nil)
     {
+      // SQLite acts before it writes the new row. Here the row is there already, and a cascade
+      // that comes back round must not take it away unnoticed.
+      let newRowSurvives = """
+        SELECT RAISE(ABORT, \(key.violationMessage.quotedLiteral))
+        WHERE OLD.n0 IS NOT NULL AND NOT EXISTS \(parentRow("OLD.n"))
+        """
       definitions += [
         trigger(name("on_delete"), "AFTER DELETE ON \(key.parent.quoted)", direct),
-        trigger(name("on_replace"), "AFTER DELETE ON \(victims) WHEN OLD.why", replaced),
+        trigger(
+          name("on_replace"), "AFTER DELETE ON \(victims) WHEN OLD.why", [replaced, newRowSurvives]),
       ]
     }
     if let action = key.statement(key.onUpdate, old: queued, new: { i, _ in "OLD.n\(i)" }) {
@@ -133,6 +154,9 @@ struct ForeignKeyTriggers {
         trigger(
           name("on_update"), parentKeyChange,
           [
+            // Triggers fire in no certain order. A replaced row's children must go before others
+            // move to its key.
+            settleUpdate,
             "INSERT INTO \(moves) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))",
             "DELETE FROM \(moves)",
           ]),
@@ -153,6 +177,14 @@ struct ForeignKeyTriggers {
 
   private func queueRemoval(_ why: Removal, _ values: String) -> String {
     "INSERT INTO \(removed) (why, \(numbered("k"))) VALUES (\(why.rawValue), \(values))"
+  }
+
+  /// A subquery for the key of the parent row that has the key in the columns `prefix`0, 1 and on.
+  private func parentRow(_ prefix: String) -> String {
+    """
+    (SELECT \(parentKey("p")) FROM \(key.parent.quoted) AS p
+    WHERE \(key.each(" AND ") { "p.\($1.parent.quoted) = \(prefix)\($0)" }))
+    """
   }
 
   private func parentKey(_ row: String) -> String { key.each { "\(row).\($1.parent.quoted)" } }

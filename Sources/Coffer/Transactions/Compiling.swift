@@ -33,7 +33,10 @@ extension VaultConnection {
 
   /// Judges a change to one of the vault's objects, which SQLite may not be able to see.
   private func isAlreadySatisfied(_ head: SchemaStatement) throws -> Bool {
-    guard let existing = schema.object(named: head.name, like: head.type) else { return false }
+    guard let existing = schema.object(named: head.name, like: head.type) else {
+      guard !head.isTemporary, let table = head.table, schema[table] != nil else { return false }
+      throw absence(of: table) ?? Authorizer.schemaIsFixed
+    }
     if let error = absence(of: existing.table) { throw error }
     guard head.verb == .create, head.isConditional, !head.isTemporary else {
       throw head.isTemporary

@@ -1,0 +1,206 @@
+import Foundation
+import TestSupport
+import Testing
+
+/// The kinds in CFaults.h.
+enum Fault: Int, CaseIterable {
+  case kill, powerCut, unevenPowerCut, diskFull, ioError
+}
+
+/// Runs a scenario of TestChild once for each of its file operations, on a fresh copy of a vault.
+struct CrashRig {
+  static let schema = """
+    -- coffer:class consumer-grade
+    CREATE TABLE low (n INTEGER PRIMARY KEY, padding BLOB);
+    -- coffer:class sensitive
+    CREATE TABLE middle (n INTEGER PRIMARY KEY, padding BLOB);
+    -- coffer:class highly-sensitive
+    CREATE TABLE high (n INTEGER PRIMARY KEY, padding BLOB);
+    """
+
+  let template: Fixture
+
+  init() async throws {
+    template = try await Fixture(schema: Self.schema)
+    await template.vault.close()
+  }
+
+  /// Changes the template itself.
+  @discardableResult
+  func prepare(_ scenario: String, _ arguments: String...) async throws -> Subprocess.Outcome {
+    try await Subprocess.run(
+      [Subprocess.product("TestChild"), scenario, template.directory.path] + arguments)
+  }
+
+  /// Returns the number of operations. `check` gets the directory, which has been moved.
+  @discardableResult
+  func failEachOperation(
+    of scenario: String, with fault: Fault, sabotage: [String] = [],
+    check: (_ directory: String, _ lines: [String]) async throws -> Void
+  ) async throws -> Int {
+    for number in 1... {
+      let scratch = try ScratchDirectory()
+      try copyItem(template.directory.path, to: scratch["before"])
+      let outcome = try await Subprocess.run(
+        [
+          Subprocess.product("TestChild"), scenario, scratch["before"], "\(fault.rawValue)",
+          "\(number)",
+        ] + sabotage)
+      let isPastTheEnd = outcome.lines.contains("no fault")
+      let survives = isPastTheEnd || fault == .diskFull || fault == .ioError
+      try #require(outcome.status == (survives ? 0 : 137), "operation \(number): \(outcome.errors)")
+      #expect(
+        outcome.lines.allSatisfy { !$0.hasPrefix("failed") || $0 == "failed io" },
+        "operation \(number)")
+      try FileSystem.move(scratch["before"], to: scratch["after"])
+      try await check(scratch["after"], outcome.lines)
+      if isPastTheEnd { return number - 1 }
+    }
+    return 0
+  }
+
+  static func withVault<T>(in directory: String, _ body: (Vault) async throws -> T) async throws
+    -> T
+  {
+    let vault = try await Vault.open(
+      at: directory + "/vault", unlockingWith: Passphrase(Fixture.passphraseText),
+      configuration: .with {
+        $0.allowsTestKDFCost = true
+        $0.deviceKeyPath = directory + "/device-key"
+      })
+    #expect(try await vault.lines("PRAGMA integrity_check") == ["ok"])
+    let result = try await body(vault)
+    await vault.close()
+    return result
+  }
+
+  static func expectWhole(_ directory: String, _ lines: [String], atLeast earlier: Int = 0)
+    async throws
+  {
+    #expect(try await isWhole(directory, lines, atLeast: earlier), "\(lines)")
+  }
+
+  /// Whether the three tables agree, and have every acknowledged number.
+  static func isWhole(_ directory: String, _ lines: [String], atLeast earlier: Int = 0) async throws
+    -> Bool
+  {
+    let acknowledged = lines.compactMap { Int($0.dropFirst("committed ".count)) }.max() ?? earlier
+    return try await withVault(in: directory) { vault in
+      let counts = try await vault.lines(
+        ["low", "middle", "high"].map { "SELECT count(*) FROM \($0)" }.joined(
+          separator: " UNION ALL "))
+      return Set(counts).count == 1 && Int(counts[0])! >= acknowledged
+    }
+  }
+}
+
+@Suite struct CrashTests {
+  @Test(arguments: Fault.allCases)
+  func threeClassCommitIsNeverTorn(fault: Fault) async throws {
+    let count = try await CrashRig().failEachOperation(of: "commit", with: fault) {
+      try await CrashRig.expectWhole($0, $1)
+    }
+    #expect(count > 20)
+  }
+
+  /// The logs of an earlier crash are checkpointed on opening, so the spill restarts them.
+  @Test(arguments: ["commit", "spill", "rolledBackSpill"], [Fault.kill, .unevenPowerCut])
+  func commitAfterAnEarlierCrashIsNeverTorn(scenario: String, fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("leaveLogs")
+    #expect(try FileSystem.stamp(of: rig.template.file("sensitive.complete.db-wal"))!.size > 0)
+    let count = try await rig.failEachOperation(of: scenario, with: fault) {
+      try await CrashRig.expectWhole($0, $1, atLeast: 1)
+    }
+    #expect(count > (scenario == "spill" ? 100 : 20))
+  }
+
+  @Test(arguments: [Fault.kill, .powerCut, .ioError])
+  func recoveryItselfCanBeInterrupted(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("leaveLogs")
+    try await rig.prepare("commit", "\(Fault.kill.rawValue)", "24")
+    try #require(try contents(rig.template.file("intent")).starts(with: "COFFERIN".utf8))
+    try await rig.failEachOperation(of: "recover", with: fault) {
+      try await CrashRig.expectWhole($0, $1, atLeast: 1)
+    }
+  }
+
+  @Test(arguments: [
+    (Fault.kill, ["write", "intent"]), (.powerCut, ["sync", "intent"]),
+    (.powerCut, ["sync", "-wal"]),
+  ])
+  func theTestNoticesAMissingSafeguard(fault: Fault, sabotage: [String]) async throws {
+    var broken = 0
+    try await CrashRig().failEachOperation(of: "commit", with: fault, sabotage: sabotage) {
+      if try await !CrashRig.isWhole($0, $1) { broken += 1 }
+    }
+    #expect(broken > 0)
+  }
+
+  @Test(arguments: [Fault.unevenPowerCut, .ioError])
+  func migrationAppliesWhollyOrNotAtAll(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try rig.template.directory.write(
+      """
+      -- coffer:class sensitive
+      -- coffer:protection until-first-unlock
+      CREATE TABLE extra (n REFERENCES high);
+      ALTER TABLE middle ADD COLUMN note DEFAULT 'new';
+      """.utf8, to: "Schemas/2_more.sql")
+    try await rig.failEachOperation(of: "migrate", with: fault) { directory, lines in
+      try await CrashRig.withVault(in: directory) { vault in
+        let isApplied = try await vault.status().appliedMigrations.count == 2
+        #expect(isApplied || !lines.contains("acknowledged"))
+        #expect(
+          (await failure { try await vault.lines("SELECT note FROM middle") } == nil) == isApplied)
+        #expect(try await vault.migrate(from: directory + "/Schemas").count == (isApplied ? 0 : 1))
+        #expect(try await vault.lines("SELECT count(*) FROM extra") == ["0"])
+      }
+    }
+  }
+
+  @Test(arguments: [Fault.powerCut])
+  func importIsAllOrNothing(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try Connection.plain(
+      """
+      CREATE TABLE people (id INTEGER PRIMARY KEY); INSERT INTO people VALUES (1);
+      CREATE TABLE visits (person REFERENCES people); INSERT INTO visits VALUES (1);
+      """, at: rig.template.directory["source.db"])
+    try await rig.failEachOperation(of: "importDatabase", with: fault) { directory, lines in
+      try await CrashRig.withVault(in: directory) { vault in
+        let tables = try await vault.status().files.flatMap(\.tables)
+        guard tables.count != 3 || lines.contains("acknowledged") else { return }
+        #expect(try await vault.lines("SELECT * FROM people JOIN visits") == ["1|1"])
+      }
+    }
+  }
+
+  @Test(arguments: Fault.allCases)
+  func interruptedCreationLeavesAVaultOrRoomForOne(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try FileManager.default.removeItem(atPath: rig.template.directory["vault"])
+    try FileSystem.remove(rig.template.directory["device-key"])
+    try await rig.failEachOperation(of: "create", with: fault) { directory, lines in
+      guard let error = await failure({ try await CrashRig.withVault(in: directory) { _ in } })
+      else { return }
+      #expect(error.code == .notFound && !lines.contains("acknowledged"))
+      let again = try await Subprocess.run([Subprocess.product("TestChild"), "create", directory])
+      #expect(again.lines.contains("acknowledged"))
+    }
+  }
+
+  @Test(arguments: Fault.allCases)
+  func keybagSurvivesAnInterruptedRewrite(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("commit")
+    try FileSystem.remove(rig.template.directory["device-key"])
+    let count = try await rig.failEachOperation(of: "enrol", with: fault) { directory, lines in
+      try await CrashRig.expectWhole(directory, lines, atLeast: 1)
+      #expect(
+        try contents(directory + "/vault/keybag") == contents(directory + "/vault/keybag.copy"))
+    }
+    #expect(count > 10)
+  }
+}

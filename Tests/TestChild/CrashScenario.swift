@@ -1,0 +1,94 @@
+import CFaults
+import CofferTesting
+import Glibc
+
+/// Work on three tables, `low`, `middle` and `high`, each in another class. Every commit adds the
+/// same number to all three, and prints it once it is acknowledged.
+enum CrashScenario: String {
+  case commit
+  /// The commit is larger than the page cache.
+  case spill
+  /// First a transaction spills and rolls back, which restarts a log that was fully checkpointed.
+  case rolledBackSpill
+  /// Commits, and dies without closing, so that the logs stay.
+  case leaveLogs
+  /// Opening alone, which recovers from an earlier crash.
+  case recover
+  case migrate
+  case create
+  case importDatabase
+  /// An unlock with a new device key, which rewrites the keybag.
+  case enrol
+
+  private struct Abandoned: Error {}
+
+  func run(_ child: Child) async throws {
+    if [.recover, .create, .enrol].contains(self) { return await runFromTheStart(child) }
+    let vault = try await child.open()
+    switch self {
+    case .leaveLogs:
+      try await commit(to: vault)
+      kill(getpid(), SIGKILL)
+    case .rolledBackSpill:
+      _ = try? await vault.write { db in
+        try Self.addNumber(in: db, padding: 60_000)
+        throw Abandoned()
+      }
+    default:
+      break
+    }
+    child.arm()
+    await attempt {
+      switch self {
+      case .migrate: try await vault.migrate(from: child.directory + "/Schemas")
+      case .importDatabase:
+        try await vault.importDatabase(
+          at: child.directory + "/source.db",
+          options: ImportOptions(
+            classifications: ["people": .sensitive], defaultClassification: .consumerGrade))
+      default: return try await commit(to: vault, padding: self == .spill ? 45_000 : 10)
+      }
+      say("acknowledged")
+    }
+    // After a failure, the same process must be able to go on.
+    if faults_have_happened() {
+      faults_mend()
+      try await commit(to: vault)
+    }
+    await vault.close()
+  }
+
+  private func runFromTheStart(_ child: Child) async {
+    child.arm()
+    await attempt {
+      let vault =
+        self == .create
+        ? try await Vault.create(
+          at: child.directory + "/vault", passphrase: Passphrase(Fixture.passphraseText),
+          cost: .test,
+          configuration: child.configuration) : try await child.open()
+      say("acknowledged")
+      await vault.close()
+    }
+  }
+
+  private func attempt(_ body: () async throws -> Void) async {
+    do { try await body() } catch {
+      say("failed \((error as? CofferError)?.code.description ?? "?")")
+    }
+  }
+
+  private func commit(to vault: Vault, padding: Int = 10) async throws {
+    say("committed \(try await vault.write { try Self.addNumber(in: $0, padding: padding) })")
+  }
+
+  @discardableResult
+  private static func addNumber(in db: Writer, padding: Int) throws -> Int {
+    let number = try (db.fetchOne(Int.self, "SELECT max(n) FROM low") ?? 0) + 1
+    for table in ["low", "middle", "high"] {
+      try db.execute(
+        "INSERT INTO \(name: table) (n, padding) VALUES (\(number), randomblob(\(padding)))")
+    }
+    return number
+  }
+}

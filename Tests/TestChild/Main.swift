@@ -1,0 +1,42 @@
+import CFaults
+import CofferTesting
+import Glibc
+
+/// The process that tests crash, starve of disk space and scan.
+///
+/// Usage: TestChild SCENARIO DIRECTORY [FAULT NUMBER [OPERATION SUFFIX]]
+/// The directory holds `vault`, `device-key` and `Schemas`, as a fixture's does.
+@main
+struct Child {
+  let directory: String
+  let faultNumber: Int
+
+  static func main() async throws {
+    let words = CommandLine.arguments
+    let child = Child(directory: words[2], faultNumber: words.count > 4 ? Int(words[4])! : 0)
+    if words.count > 4 { faults_watch(words[2], fault_kind(rawValue: UInt32(words[3])!)) }
+    if words.count > 6 { faults_sabotage(words[5], words[6]) }
+    if let scenario = MemoryScenario(rawValue: words[1]) { return try await scenario.run(child) }
+    try await CrashScenario(rawValue: words[1])!.run(child)
+    if !faults_have_happened() { say("no fault") }
+  }
+
+  var configuration: Vault.Configuration {
+    var configuration = Vault.Configuration()
+    configuration.allowsTestKDFCost = true
+    configuration.deviceKeyPath = directory + "/device-key"
+    configuration.gracePeriod = .milliseconds(100)
+    configuration.cacheKibibytes = 16
+    return configuration
+  }
+
+  func open() async throws -> Vault {
+    try await Vault.open(
+      at: directory + "/vault", unlockingWith: Passphrase(Fixture.passphraseText),
+      configuration: configuration)
+  }
+
+  func arm() { faults_arm(faultNumber) }
+}
+
+func say(_ line: String) { _ = write(STDOUT_FILENO, line + "\n", line.utf8.count + 1) }

@@ -1,0 +1,170 @@
+@_exported import CofferTesting
+import Foundation
+
+/// The root of the checkout.
+public let projectRoot = (0..<3).reduce(#filePath) { path, _ in FileSystem.parent(of: path) }
+public let pharmacySchemas = projectRoot + "/Schemas"
+
+/// The `CofferError` that `body` throws; nil if it throws none.
+public func failure<T>(isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T)
+  async -> CofferError?
+{
+  do { _ = try await body() } catch { return error as? CofferError }
+  return nil
+}
+
+public func failureNow<T>(_ body: () throws -> T) -> CofferError? {
+  do { _ = try body() } catch { return error as? CofferError }
+  return nil
+}
+
+public func contents(_ path: String) throws -> [UInt8] {
+  try File(path, .read).readToEnd(limit: .max - 1) ?? []
+}
+
+public func overwrite(_ path: String, with bytes: [UInt8]) throws {
+  let file = try File(path, .updateOrCreate)
+  try file.write(bytes)
+  try file.truncate(to: bytes.count)
+}
+
+public func flipByte(at offset: Int, in path: String) throws {
+  let file = try File(path, .update)
+  try file.write(file.read(1, at: offset).map { $0 ^ 0x40 }, at: offset)
+}
+
+public func copyItem(_ source: String, to target: String) throws {
+  try? FileManager.default.removeItem(atPath: target)
+  try FileManager.default.copyItem(atPath: source, toPath: target)
+}
+
+/// Something that happens once. Races are stepped with these, never with sleeps.
+public final class Signal: Sendable {
+  private static let workers = WorkerPool()
+  private let hasFired = Monitor(false)
+
+  public init() {}
+
+  public var isFired: Bool { hasFired.read { $0 } }
+
+  public func fire() { hasFired.update { $0 = true } }
+
+  /// For a closure on a worker thread.
+  public func block() { hasFired.update(when: { $0 }, { _ in }) }
+
+  public func wait() async { await Self.workers.perform(block) }
+}
+
+/// Collects values from any thread.
+public final class Recorder<Value: Sendable>: Sendable {
+  private let state = Monitor([Value]())
+
+  public init() {}
+
+  public var values: [Value] { state.read { $0 } }
+
+  @Sendable public func add(_ value: Value) { state.update { $0.append(value) } }
+}
+
+/// SplitMix64, so that a seed gives the same run everywhere.
+public struct SeededGenerator: RandomNumberGenerator {
+  private var state: UInt64
+
+  public init(_ seed: Int) { state = UInt64(seed) }
+
+  public mutating func next() -> UInt64 {
+    state &+= 0x9E37_79B9_7F4A_7C15
+    var mixed = (state ^ state >> 30) &* 0xBF58_476D_1CE4_E5B9
+    mixed = (mixed ^ mixed >> 27) &* 0x94D0_49BB_1331_11EB
+    return mixed ^ mixed >> 31
+  }
+
+  public mutating func below(_ limit: Int) -> Int { Int(next() % UInt64(limit)) }
+
+  public mutating func pick<T>(_ choices: [T]) -> T { choices[below(choices.count)] }
+}
+
+extension Vault.Configuration {
+  public static func with(_ change: (inout Self) -> Void) -> Self {
+    var configuration = Self()
+    configuration.onNotice = { _ in }
+    change(&configuration)
+    return configuration
+  }
+}
+
+extension Vault {
+  public func execute(_ sql: String) async throws {
+    try await write { try $0.execute(SQL(raw: sql)) }
+  }
+
+  /// Each row as its values joined by `|`.
+  public func lines(_ sql: String) async throws -> [String] {
+    try await read { try $0.fetchAll(SQL(raw: sql)) }.map(\.line)
+  }
+}
+
+extension Row {
+  public var line: String {
+    values.map { value in
+      if case .blob(let bytes) = value {
+        "x" + bytes.hex
+      } else {
+        String(sqlValue: value) ?? "NULL"
+      }
+    }.joined(separator: "|")
+  }
+}
+
+extension Connection {
+  package static func plain(_ script: String, at path: String = ":memory:") throws {
+    try Connection(path: path, access: .create).runScript(script)
+  }
+
+  package func runScript(_ script: String) throws {
+    for part in SQLScript(script).statements { try run(part.sql.text) }
+  }
+}
+
+extension Fixture {
+  /// The pharmacy, with one patient who has one of everything.
+  public static func pharmacy(configuration: Vault.Configuration = .with { _ in }) async throws
+    -> Fixture
+  {
+    let fixture = try await Fixture(migrations: pharmacySchemas, configuration: configuration)
+    try await fixture.vault.execute(
+      """
+      INSERT INTO patients (id, name) VALUES (1, 'Test Patient');
+      INSERT INTO medicines VALUES (1, 'Amoxicillin', 1250);
+      INSERT INTO prescriptions (patient_id, medicine_id, dose) VALUES (1, 1, '500 mg');
+      INSERT INTO cards (id, patient_id, number) VALUES (1, 1, '4111111111111111');
+      INSERT INTO orders (id, patient_id, card_id, total_cents) VALUES (1, 1, 1, 1250);
+      INSERT INTO settings VALUES ('language', 'en');
+      """)
+    return fixture
+  }
+
+  /// Adds a migration to those of `init(schema:)`, and applies it. One that fails is removed.
+  public func migrate(_ sql: String) async throws {
+    let number = (try? FileSystem.list(directory["Schemas"]).count) ?? 0
+    let path = try directory.write(sql.utf8, to: "Schemas/\(number + 1)_step.sql")
+    do {
+      try await vault.migrate(from: directory["Schemas"])
+    } catch {
+      try FileSystem.remove(path)
+      throw error
+    }
+  }
+
+  public func file(_ name: String) -> String { directory["vault/" + name] }
+
+  /// Closes the vault, runs `script` on the file of `table` as a holder of its key could, and
+  /// opens the vault again, locked.
+  public func tamper(withFileOf table: String, _ script: String) async throws {
+    let key = try await vault.exportKey(forTable: table)
+    await vault.close()
+    try Connection.plain(
+      "PRAGMA key = \"x'\(key.hex)'\"; \(script)", at: file(key.compartment.fileName))
+    try await restart()
+  }
+}
