@@ -29,6 +29,7 @@ let package = Package(
     .executableTarget(
       name: "TestChild", dependencies: ["CofferTesting", "CFaults"], path: "Tests/TestChild"),
     .target(name: "TestSupport", dependencies: ["CofferTesting"], path: "Tests/TestSupport"),
+    .testTarget(name: "CofferPolicyTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferTests", dependencies: ["TestSupport"]),

@@ -2,6 +2,7 @@
 
 -- Who the pharmacy's customers are: other people's personal data.
 -- coffer:class sensitive
+-- coffer:subject id
 CREATE TABLE patients (
   id INTEGER PRIMARY KEY,
   name TEXT NOT NULL,
@@ -19,6 +20,8 @@ CREATE TABLE medicines (
 
 -- Who takes what is health data.
 -- coffer:class highly-sensitive
+-- coffer:retain 730 days after issued_at
+-- coffer:subject patient_id
 CREATE TABLE prescriptions (
   id INTEGER PRIMARY KEY,
   patient_id INTEGER NOT NULL REFERENCES patients (id) ON DELETE CASCADE,

@@ -1,6 +1,8 @@
 -- migrate:up
 
 -- coffer:class highly-sensitive
+-- coffer:retain 90 days after created_at
+-- coffer:subject patient_id
 CREATE TABLE cards (
   id INTEGER PRIMARY KEY,
   patient_id INTEGER NOT NULL REFERENCES patients (id) ON DELETE CASCADE,
@@ -13,6 +15,7 @@ CREATE INDEX cards_by_patient ON cards (patient_id);
 -- first unlock.
 -- coffer:class sensitive
 -- coffer:protection until-first-unlock
+-- coffer:subject patient_id
 CREATE TABLE orders (
   id INTEGER PRIMARY KEY,
   patient_id INTEGER NOT NULL REFERENCES patients (id) ON DELETE CASCADE,

@@ -10,6 +10,7 @@ CREATE TABLE settings (
 
 -- Where the kiosk has stood. It goes on recording while locked.
 -- coffer:class consumer-grade
+-- coffer:retain 30 days after recorded_at
 CREATE TABLE location_log (
   id INTEGER PRIMARY KEY,
   latitude REAL NOT NULL,

@@ -20,8 +20,17 @@ extension Vault {
     /// How many reads may run at once.
     public var maximumReaders: Int = 8
 
-    /// What new tables must satisfy.
+    /// What new tables must satisfy, and when highly sensitive data closes.
     public var policy: StoragePolicy = StoragePolicy()
+
+    /// Classifies records and imports. Its detectors that are proof also guard every write.
+    public var classifier: Classifier = Classifier()
+
+    /// How often expired rows are purged, besides at each unlock. With nil, only `purge()` does it.
+    public var purgeInterval: Duration? = .seconds(3_600)
+
+    /// The time, for retention and the audit log.
+    public var now: @Sendable () -> Date = { Date() }
 
     /// Whether to accept a vault whose passphrase has the `test` cost.
     public var allowsTestKDFCost: Bool = false
@@ -37,6 +46,12 @@ extension Vault {
 
     /// The page cache of each file on each connection.
     package var cacheKibibytes: Int = 16 << 10
+
+    /// How long a write-ahead log grows before it is checkpointed.
+    package var checkpointFrames: UInt32 = 1_000
+
+    /// How many entries each of the audit log's chains keeps.
+    package var auditLimit: Int = 100_000
 
     /// The defaults.
     public init() {}

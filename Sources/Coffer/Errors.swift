@@ -3,6 +3,10 @@ extension CofferError {
   static let vaultClosed: CofferError = CofferError(
     .closed, "The vault is closed.", hint: "Open it again.")
 
+  package static let vaultHasNoPassphrase: CofferError = CofferError(
+    .wrongPassphrase, "This vault has no passphrase.",
+    hint: "If it should have one, it has been replaced.")
+
   static let schemaNeedsUnlock: CofferError = CofferError(
     .locked, "The schema can be changed only while the vault is unlocked.",
     hint: "Unlock the vault first.")
@@ -13,6 +17,12 @@ extension CofferError {
       "Table \(table) is locked: it is \(compartment.classification), with "
         + "\(compartment.protection) protection.", hint: "Unlock the vault first.",
       table: table.description, compartment: compartment)
+  }
+
+  static func locked(_ compartment: Compartment) -> CofferError {
+    CofferError(
+      .locked, "The compartment \(compartment) is locked.", hint: "Unlock the vault first.",
+      compartment: compartment)
   }
 
   static func tampered(_ message: String, in compartment: Compartment? = nil) -> CofferError {

@@ -15,10 +15,18 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let keybagNotMended: Kind = Kind(description: "keybag-not-mended")
     /// A compartment would not open. The others did.
     public static let compartmentUnusable: Kind = Kind(description: "compartment-unusable")
-    /// The vault was made without a passphrase.
+    /// The vault has no passphrase.
     public static let noPassphrase: Kind = Kind(description: "no-passphrase")
     /// A hook was still running at the end of the grace period.
     public static let hookOverran: Kind = Kind(description: "hook-overran")
+    /// A column's name suggests a higher class than its table has.
+    public static let suspiciousColumn: Kind = Kind(description: "suspicious-column")
+    /// An import left something out.
+    public static let leftOut: Kind = Kind(description: "left-out")
+    /// The audit log could not be written, or had to be started again.
+    public static let auditTrouble: Kind = Kind(description: "audit-trouble")
+    /// The automatic purge is paused, or left rows that it could not judge or delete.
+    public static let purgeTrouble: Kind = Kind(description: "purge-trouble")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
   }

@@ -14,18 +14,24 @@ public final class Vault: Sendable {
   let keyring: Keyring
   let scheduler: Scheduler
   let lifecycle: Lifecycle
-  private let policy: StoragePolicy
+  let upkeep: Upkeep
+  let configuration: Configuration
 
   private init(_ parts: OpenedFiles, configuration: Configuration) {
-    (store, keyring, policy) = (parts.store, parts.keyring, configuration.policy)
+    (store, keyring, self.configuration) = (parts.store, parts.keyring, configuration)
     scheduler = Scheduler(store, readers: configuration.maximumReaders)
     lifecycle = Lifecycle(
       parts.machine, store: store, keyring: keyring, lease: parts.lease, workers: scheduler.workers,
       configuration: configuration)
+    upkeep = Upkeep(
+      store: store, scheduler: scheduler, lifecycle: lifecycle, configuration: configuration)
     lifecycle.observers.setSubject(self)
   }
 
-  deinit { lifecycle.abandon() }
+  deinit {
+    upkeep.stop()
+    lifecycle.abandon()
+  }
 
   /// Makes a vault in a new or empty directory, and returns it unlocked.
   ///
@@ -73,7 +79,10 @@ public final class Vault: Sendable {
 
   /// Closes every protection class as a lock would, wipes every key, and frees the vault for other
   /// processes. Later calls throw `closed`.
-  public func close() async { await lifecycle.close() }
+  public func close() async {
+    upkeep.stop()
+    await lifecycle.close()
+  }
 
   /// The vault's directory, as an absolute path.
   public var path: String { store.layout.directory.path }
@@ -87,7 +96,7 @@ public final class Vault: Sendable {
   /// Throws unless a vault could be made at `path`.
   package static func requireRoom(at path: String) throws { try VaultDirectory(path).requireRoom() }
 
-  var placement: Placement { Placement(policy: policy, hasPassphrase: hasPassphrase) }
+  var placement: Placement { Placement(policy: configuration.policy, hasPassphrase: hasPassphrase) }
 
   // MARK: Transactions
 

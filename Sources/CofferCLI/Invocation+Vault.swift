@@ -9,7 +9,11 @@ extension Invocation {
     var configuration = Vault.Configuration()
     configuration.deviceKeyPath = value(.deviceKey)
     configuration.allowsTestKDFCost = true
-    configuration.onNotice = { Console.note("note: \($0)".escapingControls) }
+    configuration.onNotice = { [verb] in
+      if $0.kind != .noPassphrase || verb.name == "init" {
+        Console.note("note: \($0)".escapingControls)
+      }
+    }
     let source = PassphraseSource(self)
     configuration.passphraseProvider = { try source.read() }
     if let text = value(.wait) {
@@ -23,11 +27,19 @@ extension Invocation {
 
   /// Opens the vault, unlocks it if `wantsUnlock` and `--locked` allow, and always closes it.
   func withVault<T>(
-    unlockingIf wantsUnlock: (Vault) -> Bool = { _ in true }, _ body: (Vault) async throws -> T
+    unlockingIf wantsUnlock: (Vault) -> Bool = { _ in true }, purging: Bool = true,
+    _ body: (Vault) async throws -> T
   ) async throws -> T {
+    var configuration = try configuration()
+    if !purging { configuration.purgeInterval = nil }
     let vault = try await Vault.open(
-      at: vaultPath, unlockingWith: nil, configuration: configuration())
+      at: vaultPath, unlockingWith: nil, configuration: configuration)
     do {
+      if !vault.hasPassphrase, !PassphraseSource(self).needsPerson {
+        // Someone with the device key could have put this vault in the place of the real one.
+        guard !has(.passphraseFile) else { throw CofferError.vaultHasNoPassphrase }
+        Console.note("note: \(CofferError.vaultHasNoPassphrase)")
+      }
       if !has(.locked), wantsUnlock(vault) { try await vault.unlock() }
       let result = try await body(vault)
       await vault.close()
@@ -38,6 +50,38 @@ extension Invocation {
     }
   }
 
+  /// For a verb that can do without the passphrase: it prompts only if nothing is open.
+  func unlocksWithoutAsking(_ vault: Vault) -> Bool {
+    !PassphraseSource(self).needsPerson || !vault.isAvailable(.none)
+  }
+
+  /// For a verb that takes the passphrase itself.
+  func passphrase(for vault: Vault) throws -> Passphrase? {
+    vault.hasPassphrase && !has(.locked) ? try PassphraseSource(self).read() : nil
+  }
+
+  func subject(_ text: String) throws -> Subject {
+    let parts = text.split(separator: ":", maxSplits: 1)
+    guard parts.count == 2 else {
+      throw mistake("Name a person as TABLE:KEY, such as patients:17.")
+    }
+    return Subject(table: String(parts[0]), key: String(parts[1]))
+  }
+
+  /// Throws unless `--yes` was given, or someone at the terminal agrees.
+  func confirm(_ question: String) throws {
+    if has(.yes) { return }
+    guard let terminal = Terminal() else {
+      throw UsageError(
+        message: "Nothing was changed: there is no terminal to ask on.", hint: "Confirm with --yes."
+      )
+    }
+    guard terminal.agrees(to: question) else {
+      Console.note("Nothing was changed.")
+      throw ExitStatus.failed
+    }
+  }
+
   /// Prints `json` under `--json`, and `text` otherwise.
   func print(json: @autoclosure () -> JSON, text: @autoclosure () -> String) throws {
     try Console.print(has(.json) ? json().text : text())
@@ -45,6 +89,9 @@ extension Invocation {
 }
 
 extension Option {
+  static let dryRun: Option = Option(
+    name: "dry-run", help: "Show what would happen, and change nothing.")
+  static let force: Option = Option(name: "force", help: "Replace a file that exists.")
   static let defaultClass: Option = Option(
     name: "default-class", value: "CLASS", choices: Classification.allCases.map(\.rawValue),
     help: "The class of tables that are given none.")

@@ -6,7 +6,8 @@ enum Main {
   static let version: String = "0.1.0"
 
   static let verbs: [Verb] = [
-    .initialize, .migrate, .status, .sql, .shell, .import, .keyExport, .help,
+    .initialize, .migrate, .status, .sql, .shell, .classify, .import, .recordPut, .recordGet,
+    .recordList, .recordDelete, .purge, .erase, .audit, .report, .keyExport, .help,
   ]
 
   static func main() async {

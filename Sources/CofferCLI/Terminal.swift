@@ -18,6 +18,13 @@ final class Terminal {
 
   deinit { close(descriptor) }
 
+  func agrees(to question: String) -> Bool {
+    Console.send(question + " [y/N] ", to: descriptor)
+    var line = [UInt8](repeating: 0, count: 64)
+    let count = max(0, read(descriptor, &line, line.count))
+    return ["y", "yes"].contains(String(decoding: line[..<count], as: UTF8.self).trimmed.folded)
+  }
+
   func readSecret(prompt: String) throws -> Passphrase {
     var settings = termios()
     tcgetattr(descriptor, &settings)

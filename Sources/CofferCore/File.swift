@@ -52,7 +52,7 @@ package final class File: Sendable {
       }
     let descriptor = retrying { Glibc.open(path, flags | O_CLOEXEC | O_NOCTTY, 0o600) }
     if descriptor >= 0 { return descriptor }
-    if errno == ENOENT { return nil }
+    if errno == ENOENT || errno == ENOTDIR { return nil }
     throw FileSystem.error("open", path)
   }
 

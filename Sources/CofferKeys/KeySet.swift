@@ -15,8 +15,13 @@ package struct KeySet: Sendable {
     /// The public key of an enrolled device. Whoever knows it could forge that device's slot.
     static let device: Kind = Kind(rawValue: 5)
 
+    /// Encrypts the audit log.
+    static let auditLog: Kind = Kind(rawValue: 6)
+    /// What the keys that authenticate the audit log's entries ratchet forward from.
+    static let auditSeed: Kind = Kind(rawValue: 7)
+
     var length: Int? {
-      self == .catalogSigning ? 64 : (1...5).contains(rawValue) ? Sodium.keyLength : nil
+      self == .catalogSigning ? 64 : (1...7).contains(rawValue) ? Sodium.keyLength : nil
     }
   }
 
@@ -45,6 +50,9 @@ package struct KeySet: Sendable {
     return KeySet(
       entries: compartments + [
         Entry(kind: .keybagAuthentication, bytes: SecretBytes(randomCount: Sodium.keyLength)),
+        Entry(
+          kind: .auditLog, isForDevices: true, bytes: SecretBytes(randomCount: Sodium.keyLength)),
+        Entry(kind: .auditSeed, bytes: SecretBytes(randomCount: Sodium.keyLength)),
         Entry(kind: .catalogSigning, bytes: catalog.signing),
         Entry(
           kind: .catalogVerifying, isForDevices: true,
@@ -57,6 +65,9 @@ package struct KeySet: Sendable {
   }
 
   package var catalogSigningKey: SecretBytes? { first(.catalogSigning) }
+
+  package var auditLogKey: SecretBytes? { first(.auditLog) }
+  package var auditSeed: SecretBytes? { first(.auditSeed) }
 
   package var catalogVerifyingKey: [UInt8] {
     first(.catalogVerifying)?.withBytes { Array($0) } ?? []

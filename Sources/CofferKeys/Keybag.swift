@@ -15,7 +15,7 @@ package struct Keybag: Sendable, Equatable {
 
   package let vaultID: [UInt8]
   /// Counts changes, so that the newer of the two copies can be told.
-  var generation: UInt64
+  package var generation: UInt64
   var sections: [Section]
   /// Covers everything above, under a key that the device slots of a vault with a passphrase lack.
   var authenticator: [UInt8]

@@ -33,6 +33,16 @@ package struct KeybagFiles: Sendable {
         hint: "Restore either from a backup. Without one the data cannot be decrypted.")
   }
 
+  /// The copies that are whole.
+  package func copies() throws -> [Keybag] { paths.compactMap { try? read($0) } }
+
+  /// Sets aside the copy that has proved not to be authentic.
+  package func discard(_ forged: Keybag) throws {
+    for path in paths where (try? read(path)) == forged {
+      try FileSystem.move(path, to: path + ".altered")
+    }
+  }
+
   /// Brings both copies up to `keybag`, one after the other, so that one is always whole.
   ///
   /// A copy that cannot be read, or that is newer, may be the only one with some key: then

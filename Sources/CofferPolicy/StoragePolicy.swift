@@ -9,6 +9,19 @@ import CofferCore
 public struct StoragePolicy: Sendable, Equatable {
   private var required: [Classification: ProtectionClass] = [:]
 
+  /// When highly sensitive data closes before the vault locks.
+  public enum Closing: Sendable, Equatable {
+    /// With the lock, and no sooner.
+    case onLock
+    /// When a transaction that used it ends.
+    case afterEachUse
+    /// When no transaction has used it for this long.
+    case whenIdle(Duration)
+  }
+
+  /// When highly sensitive data closes. Opening it again takes another unlock, with the passphrase.
+  public var highlySensitiveCloses: Closing = .onLock
+
   /// The default policy.
   public init() {}
 

@@ -1,4 +1,5 @@
 import CSQLCipher
+import CofferCore
 
 /// Something that a statement being compiled wants to do.
 package struct Action {
@@ -31,6 +32,8 @@ final class Callbacks {
   var authorize: ((Action) -> Action.Verdict)?
   var shouldInterrupt: (() -> Bool)?
   var didCommit: ((_ schema: String, _ frames: Int) -> Void)?
+  var functions: [Function] = []
+  var functionFailure: CofferError?
   var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
 
   var context: UnsafeMutableRawPointer { Unmanaged.passUnretained(self).toOpaque() }
@@ -58,15 +61,6 @@ extension Connection {
         case .skip: SQLITE_IGNORE
         }
       }, callbacks.context)
-  }
-
-  /// Puts a function that always fails in the place of `name`.
-  package func disableFunction(_ name: String) throws {
-    try check(
-      sqlite3_create_function(
-        handle, name, -1, SQLITE_UTF8, nil,
-        { context, _, _ in sqlite3_result_error(context, "this function is disabled", -1) }, nil,
-        nil))
   }
 
   /// `shouldInterrupt` is asked every few microseconds while a statement runs.

@@ -14,8 +14,11 @@ package final class Connection {
   }
 
   package enum Option {
-    case defensive, noCheckpointOnClose, trustedSchema, fts3Tokenizer
+    case defensive, noCheckpointOnClose, trustedSchema, fts3Tokenizer, foreignKeys, storedTriggers
   }
+
+  /// Even in one process a file can be busy for a moment, as while its log is first indexed.
+  private static let busyMilliseconds: Int32 = 5_000
 
   private(set) var handle: OpaquePointer?
   let callbacks: Callbacks = Callbacks()
@@ -30,6 +33,7 @@ package final class Connection {
       }
     let flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | (isURI ? SQLITE_OPEN_URI : 0)
     try check(sqlite3_open_v2(path, &handle, flags, vfs))
+    sqlite3_busy_timeout(handle, Self.busyMilliseconds)
   }
 
   package static func inMemory() throws -> Connection {
@@ -57,12 +61,12 @@ package final class Connection {
       case .defensive: SQLITE_DBCONFIG_DEFENSIVE
       case .noCheckpointOnClose: SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE
       case .trustedSchema: SQLITE_DBCONFIG_TRUSTED_SCHEMA
+      case .foreignKeys: SQLITE_DBCONFIG_ENABLE_FKEY
+      case .storedTriggers: SQLITE_DBCONFIG_ENABLE_TRIGGER
       case .fts3Tokenizer: SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER
       }
     try check(coffer_db_config(UnsafeMutableRawPointer(try openHandle()), code, isOn))
   }
-
-  package func setBusyTimeout(milliseconds: Int32) { sqlite3_busy_timeout(handle, milliseconds) }
 
   // MARK: Keys
 
@@ -167,6 +171,8 @@ package final class Connection {
   package func checkpoint(_ schema: String, truncating: Bool) throws -> Int {
     var frames: Int32 = 0
     let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE
+    sqlite3_busy_timeout(try openHandle(), 0)
+    defer { sqlite3_busy_timeout(handle, Self.busyMilliseconds) }
     let status = sqlite3_wal_checkpoint_v2(try openHandle(), schema, mode, &frames, nil)
     if truncating && status & 0xFF == SQLITE_BUSY {
       return try checkpoint(schema, truncating: false)

@@ -8,8 +8,10 @@ extension Connection {
     if status != SQLITE_OK { throw failure(status, whilePreparing: false) }
   }
 
-  /// An error with code `sql` has a `table` exactly when that table was not found.
+  /// An error with code `sql` has a `table` exactly when that table was not found. At run time
+  /// that name may be a stored value, so only the caller can decide to show it.
   func failure(_ status: Int32, whilePreparing: Bool) -> CofferError {
+    if let thrown = callbacks.functionFailure.take() { return thrown }
     let raw = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
     switch status & 0xFF {
     case SQLITE_CONSTRAINT:
@@ -47,7 +49,7 @@ extension Connection {
   /// quotes. The messages listed here are known to quote only names.
   private static func withoutValues(_ message: String) -> String {
     let aboutNames = [
-      "no such table: ", "no such savepoint: ", "no such module: ", "no such tokenizer: ",
+      "no such savepoint: ", "no such module: ", "no such tokenizer: ",
       "foreign key mismatch", "error in ", "cannot ",
     ]
     if aboutNames.contains(where: message.hasPrefix) { return message }

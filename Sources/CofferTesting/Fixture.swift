@@ -12,13 +12,14 @@ public final class Fixture: Sendable {
   /// The passphrase of every fixture.
   public static let passphraseText: String = "fixture walrus tundra 58 kettle"
 
+  /// First, so that it is released before its directory.
+  private let current: Monitor<Vault>
   /// Holds the vault and its device key, and has room for a test's other files.
   public let directory: ScratchDirectory
   /// Posts lock and unlock notifications to the vault.
   public let device: SimulatedLockSource = SimulatedLockSource()
   /// What the vault is opened with.
   public let configuration: Vault.Configuration
-  private let current: Monitor<Vault>
 
   /// The vault. It is another object after `restart()`.
   public var vault: Vault { current.read { $0 } }

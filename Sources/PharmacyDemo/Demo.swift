@@ -60,6 +60,19 @@ enum Demo {
       }
       return "done"
     }
+    let mistakes: [(String, SQL)] = [
+      (
+        "put a card number in the settings",
+        "INSERT INTO settings VALUES ('note', \("4111 1111 1111 1111"))"
+      ),
+      ("copy names to the settings", "INSERT INTO settings SELECT 'last', name FROM patients"),
+    ]
+    for (what, statement) in mistakes {
+      await attempt(what) {
+        try await vault.write { try $0.execute(statement) }
+        return "done"
+      }
+    }
     await attempt("attach a plaintext file") {
       try await vault.write { try $0.execute("ATTACH \(scratch + "/leak.db") AS leak KEY ''") }
       return "done"

@@ -113,9 +113,9 @@ import Testing
   @Test func twoProcessesMigrateEachStepOnce() async throws {
     let coffer = try Workspace()
     try await coffer.ok("init", "--kdf-cost", "test")
-    async let first = coffer.ok("migrate", "--wait", "600")
-    async let second = coffer.ok("migrate", "--wait", "600")
-    #expect(try await (first + second).ranges(of: "Applied").count == 3)
+    let first = Task { try await coffer.ok("migrate", "--wait", "600") }
+    let second = Task { try await coffer.ok("migrate", "--wait", "600") }
+    #expect(try await (first.value + second.value).ranges(of: "Applied").count == 3)
   }
 
   @Test func sqlcipherShellOpensACompartmentWithTheExportedKey() async throws {

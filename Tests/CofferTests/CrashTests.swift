@@ -15,6 +15,7 @@ struct CrashRig {
     -- coffer:class sensitive
     CREATE TABLE middle (n INTEGER PRIMARY KEY, padding BLOB);
     -- coffer:class highly-sensitive
+    -- coffer:retain forever
     CREATE TABLE high (n INTEGER PRIMARY KEY, padding BLOB);
     """
 
@@ -103,7 +104,6 @@ struct CrashRig {
     #expect(count > 20)
   }
 
-  /// The logs of an earlier crash are checkpointed on opening, so the spill restarts them.
   @Test(arguments: ["commit", "spill", "rolledBackSpill"], [Fault.kill, .unevenPowerCut])
   func commitAfterAnEarlierCrashIsNeverTorn(scenario: String, fault: Fault) async throws {
     let rig = try await CrashRig()
@@ -119,7 +119,13 @@ struct CrashRig {
   func recoveryItselfCanBeInterrupted(fault: Fault) async throws {
     let rig = try await CrashRig()
     try await rig.prepare("leaveLogs")
-    try await rig.prepare("commit", "\(Fault.kill.rawValue)", "24")
+    // The last operation at which a kill leaves the record: every file has the commit by then.
+    var (number, torn) = (0, 0)
+    try await rig.failEachOperation(of: "commit", with: .kill) { directory, _ in
+      number += 1
+      if try contents(directory + "/vault/intent").starts(with: "COFFERIN".utf8) { torn = number }
+    }
+    try await rig.prepare("commit", "\(Fault.kill.rawValue)", "\(torn)")
     try #require(try contents(rig.template.file("intent")).starts(with: "COFFERIN".utf8))
     try await rig.failEachOperation(of: "recover", with: fault) {
       try await CrashRig.expectWhole($0, $1, atLeast: 1)
@@ -156,6 +162,41 @@ struct CrashRig {
           (await failure { try await vault.lines("SELECT note FROM middle") } == nil) == isApplied)
         #expect(try await vault.migrate(from: directory + "/Schemas").count == (isApplied ? 0 : 1))
         #expect(try await vault.lines("SELECT count(*) FROM extra") == ["0"])
+      }
+    }
+  }
+
+  @Test func commitThatReportsFailureNeverTakesEffect() async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("commit")
+    try await rig.failEachOperation(of: "oneFile", with: .ioError) { directory, lines in
+      let rows = try await CrashRig.withVault(in: directory) {
+        try await $0.lines("SELECT padding FROM middle WHERE n = 1")
+      }
+      #expect((rows == ["changed"]) == lines.contains("acknowledged"))
+    }
+  }
+
+  @Test func erasureAndAMovingRecordAreAllOrNothing() async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("commit")
+    _ = try await CrashRig.withVault(in: rig.template.directory.path) { vault in
+      try await vault.records.put(["email": "x"], in: "notes")
+      return try await vault.records.put(
+        ["a": 1], in: "notes", id: "n",
+        options: RecordOptions(subject: Subject(table: "middle", key: 1)))
+    }
+    for scenario in ["erase", "moveRecord"] {
+      try await rig.failEachOperation(of: scenario, with: .unevenPowerCut) { directory, lines in
+        try await CrashRig.withVault(in: directory) { vault in
+          let people = try await vault.lines("SELECT n FROM middle WHERE n = 1").count
+          let copies = try await vault.records.list("notes").records.filter { $0.id == "n" }
+          #expect(copies.count == people)
+          #expect(
+            !lines.contains("acknowledged")
+              || !copies.contains { $0.classification == .consumerGrade })
+          try await vault.verifyAuditLog(with: Passphrase(Fixture.passphraseText))
+        }
       }
     }
   }

@@ -128,6 +128,19 @@ import Testing
     #expect(await code(of: "SELECT 1", in: fixture) == .damaged)
   }
 
+  @Test func closedVaultNeverCutsTheNextOwnersLogs() async throws {
+    let fixture = try await Fixture(schema: CrashRig.schema)
+    let old = fixture.vault
+    try await fixture.restart()
+    // As if a failed commit could not be undone before the close.
+    old.store.state.update { $0.failedCommit = [.ordinary: LogMark(salt: Array(1...8), frames: 0)] }
+    try await fixture.device.unlock()
+    try await fixture.vault.write(TransactionTests.addToAll)
+    #expect(await failure { try await old.lines("SELECT 1") }?.code == .closed)
+    #expect(
+      try FileSystem.stamp(of: fixture.file(Compartment.ordinary.fileName + "-wal"))!.size > 0)
+  }
+
   @Test func tornIntentRecordCountsAsNone() throws {
     let marks = [Compartment.main: LogMark(salt: Array(1...8), frames: 9)]
     let bytes = IntentRecord.encode(marks)
@@ -192,7 +205,16 @@ import Testing
         "CREATE TEMP TABLE t (a DEFAULT (sqlcipher_export('temp', '_coffer_23'))); INSERT INTO t DEFAULT VALUES"
       )
     }
-    #expect(error?.message.contains("disabled") == true)
+    #expect(error?.code == .refused)
+  }
+
+  @Test(arguments: [
+    "PRAGMA main.main.x", "SELECT * FROM pragma_foreign_key_check((SELECT name FROM patients))",
+  ])
+  func oddSQLIsAnErrorWithoutAValue(sql: String) async throws {
+    let fixture = try await Fixture.pharmacy()
+    let error = try #require(await failure { try await fixture.vault.execute(sql) })
+    #expect(!"\(error) \(error.table ?? "")".contains("Test Patient"))
   }
 
   @Test func harmlessStatementsAreAllowed() async throws {

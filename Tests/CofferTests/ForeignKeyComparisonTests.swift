@@ -85,7 +85,7 @@ struct RandomSQL {
         \(generator.below(3) == 0 ? "FOREIGN KEY (extra, b) " + reference(from: index, "(id, code)") : "CONSTRAINT k FOREIGN KEY (b) " + reference(from: index, "(code)"))
       ) \(generator.pick(["", "", "WITHOUT ROWID"]));
       \(generator.pick(["", "", "CREATE UNIQUE INDEX i\(index) ON t\(index) (extra % 3 DESC) WHERE extra > 2;"]))
-      """.replacing("-- coffer:retain forever\n", with: "")
+      """
     }.joined(separator: "\n")
   }
 

@@ -87,6 +87,29 @@ import Testing
       try contents(fixture.file(name)) == original && notices.values.map(\.kind) == [.keybagMended])
   }
 
+  @Test func forgedCopyDoesNotShutOutItsTwin() async throws {
+    let fixture = try await Fixture.pharmacy()
+    var body = Array(try contents(fixture.file("keybag")).dropLast(32))
+    body[33] += 1
+    try overwrite(fixture.file("keybag.copy"), with: body + Sodium.digest(body))
+    try await fixture.restart()
+    try await fixture.device.unlock()
+    #expect(try contents(fixture.file("keybag.copy")) == contents(fixture.file("keybag")))
+  }
+
+  @Test func recordedDeviceKeyPathMayBeUnreachable() async throws {
+    let (scratch, passphrase) = (try ScratchDirectory(), Passphrase(Fixture.passphraseText))
+    let made = Vault.Configuration.with { $0.deviceKeyPath = scratch["home/key"] }
+    try await Vault.create(
+      at: scratch["v"], passphrase: passphrase, cost: .test, configuration: made
+    ).close()
+    try FileManager.default.removeItem(atPath: scratch["home"])
+    try scratch.write([], to: "home")
+    #expect(
+      try Vault.open(at: scratch["v"], configuration: .with { $0.allowsTestKDFCost = true })
+        .deviceKeyPath == nil)
+  }
+
   /// Root can read any file, so a directory in its place stands for one that cannot be read.
   @Test(arguments: [["device-key"], ["vault/keybag", "vault/keybag.copy"]])
   func unreadableForAMomentMakesNoNewKey(names: [String]) async throws {
@@ -158,6 +181,9 @@ import Testing
     #expect(notices.values.map(\.kind) == [.noPassphrase])
     let vault = try Vault.open(at: scratch["v"], configuration: configuration(scratch))
     #expect(await failure { try await vault.migrate(from: pharmacySchemas) }?.code == .refused)
+    #expect(
+      await failure { try await vault.unlock(Passphrase(Fixture.passphraseText)) }?.code
+        == .wrongPassphrase)
     await vault.lock()
     try await vault.unlock()
     #expect(vault.lockState == .unlocked)

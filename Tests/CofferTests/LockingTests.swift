@@ -118,11 +118,11 @@ import Testing
         }
       })
     await fixture.device.lock()
-    async let unlock = failure(fixture.device.unlock)
+    let unlock = Task { await failure(fixture.device.unlock) }
     await asked.wait()
     await fixture.device.lock()
     answer.fire()
-    #expect(await unlock?.code == .locked && fixture.vault.lockState == .locked)
+    #expect(await unlock.value?.code == .locked && fixture.vault.lockState == .locked)
   }
 
   @Test func notificationCenterLocksUnlocksAndIsTold() async throws {
@@ -155,14 +155,16 @@ import Testing
     let fixture = try await Fixture.pharmacy(configuration: Self.longGrace)
     let (vault, started, closing) = (fixture.vault, Signal(), Signal())
     vault.onWillClose(.complete) { closing.fire() }
-    async let write: Void = vault.write { db in
-      started.fire()
-      closing.block()
-      try db.execute("UPDATE patients SET name = 'Changed'")
+    let write = Task {
+      try await vault.write { db in
+        started.fire()
+        closing.block()
+        try db.execute("UPDATE patients SET name = 'Changed'")
+      }
     }
     await started.wait()
     await vault.lock()
-    try await write
+    try await write.value
     try await vault.unlock()
     #expect(try await vault.lines("SELECT name FROM patients") == ["Changed"])
   }
@@ -174,10 +176,10 @@ import Testing
       hung.fire()
       await release.wait()
     }
-    async let patient: Void = fixture.vault.lock()
+    let patient = Task { await fixture.vault.lock() }
     await hung.wait()
     await fixture.device.lock(within: .milliseconds(10))
-    await patient
+    await patient.value
     #expect(fixture.vault.lockState == .locked)
     release.fire()
   }
@@ -185,19 +187,21 @@ import Testing
   @Test func openCursorThrowsLockedAtItsNextStep() async throws {
     let fixture = try await Fixture.pharmacy(configuration: Self.shortGrace)
     let (vault, started, locked) = (fixture.vault, Signal(), Signal())
-    async let error = failure {
-      try await vault.read { db in
-        let cursor = try db.cursor("SELECT * FROM cards UNION ALL SELECT * FROM cards")
-        _ = try cursor.next()
-        started.fire()
-        locked.block()
-        _ = try cursor.next()
+    let error = Task {
+      await failure {
+        try await vault.read { db in
+          let cursor = try db.cursor("SELECT * FROM cards UNION ALL SELECT * FROM cards")
+          _ = try cursor.next()
+          started.fire()
+          locked.block()
+          _ = try cursor.next()
+        }
       }
     }
     await started.wait()
     await vault.lock()
     locked.fire()
-    #expect(await error.map { [$0.code.description, $0.table] } == ["locked", "cards"])
+    #expect(await error.value.map { [$0.code.description, $0.table] } == ["locked", "cards"])
     await vault.close()
     #expect(await failure { try await vault.lines("SELECT 1") }?.code == .closed)
     #expect(
@@ -210,18 +214,20 @@ import Testing
   func stuckWriteIsRolledBackAndFreesTheWriter(isInsideSQLite: Bool) async throws {
     let fixture = try await Fixture.pharmacy(configuration: Self.shortGrace)
     let (vault, started, release) = (fixture.vault, Signal(), Signal())
-    async let error = failure {
-      try await vault.write { db in
-        try db.execute("UPDATE settings SET value = 'lost'; UPDATE patients SET name = 'lost'")
-        started.fire()
-        if isInsideSQLite { try db.execute(endlessQuery) } else { release.block() }
+    let error = Task {
+      await failure {
+        try await vault.write { db in
+          try db.execute("UPDATE settings SET value = 'lost'; UPDATE patients SET name = 'lost'")
+          started.fire()
+          if isInsideSQLite { try db.execute(endlessQuery) } else { release.block() }
+        }
       }
     }
     await started.wait()
     await vault.lock()
     try await vault.execute("UPDATE settings SET value = value || '!'")
     release.fire()
-    #expect(await error?.code == .locked)
+    #expect(await error.value?.code == .locked)
     try await vault.unlock()
     #expect(
       try await vault.lines("SELECT value, patients.name FROM settings, patients") == [
@@ -232,39 +238,43 @@ import Testing
   @Test func writeThatTouchesNothingClosingGoesOn() async throws {
     let fixture = try await Fixture.pharmacy(configuration: Self.shortGrace)
     let (vault, started, locked) = (fixture.vault, Signal(), Signal())
-    async let refusal = vault.write { db in
-      try db.execute("INSERT INTO medicines VALUES (2, 'Before', 1)")
-      let cursor = try db.cursor(Int.self, "SELECT id FROM medicines WHERE id < 3")
-      _ = try cursor.next()
-      started.fire()
-      locked.block()
-      #expect(try cursor.next() == 2)
-      try db.execute(
-        "INSERT INTO medicines VALUES (3, 'After', 1); UPDATE settings SET value = 'de'")
-      return failureNow { try db.fetchAll("SELECT * FROM patients") }?.code
+    let refusal = Task {
+      try await vault.write { db in
+        try db.execute("INSERT INTO medicines VALUES (2, 'Before', 1)")
+        let cursor = try db.cursor(Int.self, "SELECT id FROM medicines WHERE id < 3")
+        _ = try cursor.next()
+        started.fire()
+        locked.block()
+        #expect(try cursor.next() == 2)
+        try db.execute(
+          "INSERT INTO medicines VALUES (3, 'After', 1); UPDATE settings SET value = 'de'")
+        return failureNow { try db.fetchAll("SELECT * FROM patients") }?.code
+      }
     }
     await started.wait()
     await vault.lock()
     locked.fire()
-    #expect(try await refusal == .locked)
+    #expect(try await refusal.value == .locked)
     #expect(try await vault.lines("SELECT count(*), value FROM medicines, settings") == ["3|de"])
   }
 
   @Test func readThatTouchesNothingClosingGoesOn() async throws {
     let fixture = try await Fixture.pharmacy(configuration: Self.shortGrace)
     let (vault, started, locked) = (fixture.vault, Signal(), Signal())
-    async let seen = vault.read { db in
-      _ = try db.fetchAll("SELECT * FROM medicines")
-      started.fire()
-      locked.block()
-      let refusal = failureNow { try db.fetchAll("SELECT * FROM patients") }
-      return [refusal?.table, try db.fetchOne(String.self, "SELECT value FROM settings")]
+    let seen = Task {
+      try await vault.read { db in
+        _ = try db.fetchAll("SELECT * FROM medicines")
+        started.fire()
+        locked.block()
+        let refusal = failureNow { try db.fetchAll("SELECT * FROM patients") }
+        return [refusal?.table, try db.fetchOne(String.self, "SELECT value FROM settings")]
+      }
     }
     await started.wait()
     try await vault.execute("UPDATE patients SET name = 'x'; UPDATE settings SET value = 'de'")
     await vault.lock()
     locked.fire()
-    #expect(try await seen == ["patients", "en"])
+    #expect(try await seen.value == ["patients", "en"])
   }
 
   @Test func workThroughManyLockCyclesStaysConsistent() async throws {
@@ -290,7 +300,7 @@ import Testing
               }
               #expect(counts[0] == counts[1])
             }
-            #expect(error == nil || error?.code == .locked)
+            #expect(error == nil || error?.code == .locked, "\(error?.message ?? "")")
           }
         }
       }

@@ -74,7 +74,7 @@ import Testing
     }
     #expect(
       error?.message.hasSuffix(
-        "1_a.sql:6: No such table: nowhere. In: INSERT INTO nowhere VALUES (?);") == true)
+        "1_a.sql:7: No such table: nowhere. In: INSERT INTO nowhere VALUES (?);") == true)
     #expect(try await vault.lines("SELECT * FROM sqlite_schema").isEmpty)
     #expect(try await apply(["1_a.sql": good]) == ["a"])
   }
@@ -173,7 +173,7 @@ import Testing
     let homes = Compartment.all.filter { $0 != Compartment(.sensitive, .none) }
     try await fixture.migrate(
       homes.enumerated().map {
-        "-- coffer:class \($1.classification)\n-- coffer:protection \($1.protection)\nCREATE TABLE t\($0) (a);"
+        "-- coffer:class \($1.classification)\n-- coffer:protection \($1.protection)\n-- coffer:retain forever\nCREATE TABLE t\($0) (a);"
       }
       .joined(separator: "\n"))
     try await vault.execute(

@@ -8,7 +8,7 @@ import Testing
 func classed(_ sql: String) -> String {
   sql.replacing("@low ", with: "\n-- coffer:class consumer-grade\n")
     .replacing("@middle ", with: "\n-- coffer:class sensitive\n")
-    .replacing("@high ", with: "\n-- coffer:class highly-sensitive\n")
+    .replacing("@high ", with: "\n-- coffer:class highly-sensitive\n-- coffer:retain forever\n")
 }
 
 /// Runs each step on a vault and on one plain database, and expects the same outcome and rows.

@@ -14,6 +14,11 @@ enum CrashScenario: String {
   case leaveLogs
   /// Opening alone, which recovers from an earlier crash.
   case recover
+  /// A commit to one file, which needs no intent record.
+  case oneFile
+  case erase
+  /// An update that moves a record to a higher class.
+  case moveRecord
   case migrate
   case create
   case importDatabase
@@ -30,17 +35,23 @@ enum CrashScenario: String {
       try await commit(to: vault)
       kill(getpid(), SIGKILL)
     case .rolledBackSpill:
+      try await commit(to: vault)
       _ = try? await vault.write { db in
         try Self.addNumber(in: db, padding: 60_000)
         throw Abandoned()
       }
     default:
-      break
+      // So that the logs have a commit to keep when they are cut back.
+      if self == .commit || self == .spill { try await commit(to: vault) }
     }
     child.arm()
     await attempt {
       switch self {
       case .migrate: try await vault.migrate(from: child.directory + "/Schemas")
+      case .oneFile:
+        try await vault.write { try $0.execute("UPDATE middle SET padding = 'changed'") }
+      case .erase: try await vault.erase(Subject(table: "middle", key: 1))
+      case .moveRecord: try await vault.records.put(["email": "x"], in: "notes", id: "n")
       case .importDatabase:
         try await vault.importDatabase(
           at: child.directory + "/source.db",
@@ -53,7 +64,7 @@ enum CrashScenario: String {
     // After a failure, the same process must be able to go on.
     if faults_have_happened() {
       faults_mend()
-      try await commit(to: vault)
+      if self != .oneFile && self != .erase { try await commit(to: vault) }
     }
     await vault.close()
   }

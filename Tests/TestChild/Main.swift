@@ -27,6 +27,7 @@ struct Child {
     configuration.deviceKeyPath = directory + "/device-key"
     configuration.gracePeriod = .milliseconds(100)
     configuration.cacheKibibytes = 16
+    if CommandLine.arguments[1] == "rolledBackSpill" { configuration.checkpointFrames = 1 }
     return configuration
   }
 

@@ -99,14 +99,14 @@ public final class Subprocess: @unchecked Sendable {
       _ = write(input, bytes, bytes.count)
       close(input)
     }
-    async let output = Self.readAll(output)
-    async let errors = Self.readAll(errors)
+    let output = Task { [output] in await Self.readAll(output) }
+    let errors = Task { [errors] in await Self.readAll(errors) }
     let status = await Self.workers.perform { [pid] in
       var status: Int32 = 0
       while waitpid(pid, &status, 0) < 0 && errno == EINTR {}
       return status & 0x7F == 0 ? status >> 8 & 0xFF : 128 + status & 0x7F
     }
-    return await Outcome(status: status, output: output, errors: errors)
+    return await Outcome(status: status, output: output.value, errors: errors.value)
   }
 
   private static func readAll(_ descriptor: Int32) async -> String {

@@ -28,12 +28,16 @@ struct Catalog: Codable, Sendable {
   /// Counts changes. Every compartment records it, so an older catalog cannot be put back.
   var generation: Int = 1
   /// The compartments that have a file.
-  var compartments: [Compartment] = [.main]
+  var compartments: [Compartment] = [.main, .ordinary]
   var objects: [Object] = []
   var tables: [TablePolicy] = []
   /// The foreign keys between compartments. SQLite enforces the others.
   var foreignKeys: [ForeignKey] = []
   var migrations: [Migration] = []
+  /// The triggers that may copy data to a lower class, each with its reason.
+  var declassifiedTriggers: [String: String] = [:]
+  /// For each collection of records, the compartments beyond `ordinary` that it has used.
+  var collections: [String: [Compartment]] = [:]
   /// By file name, a digest of the schema in each file that the device key opens.
   var schemaDigests: [String: String] = [:]
   /// How many rows an import was told to keep although their parent rows are missing.
@@ -42,12 +46,6 @@ struct Catalog: Codable, Sendable {
 
 enum ObjectType: String, Codable, Sendable, CaseIterable {
   case table, index, view, trigger
-}
-
-/// Where a table lives, and the rules that its directives gave it.
-struct TablePolicy: Codable, Sendable {
-  var name: Name
-  var compartment: Compartment
 }
 
 /// A catalog, indexed for lookups.
@@ -61,10 +59,12 @@ struct Schema: Sendable {
   /// Tables, indexes and views, which share a namespace.
   private let relations: [Name: Catalog.Object]
   private let triggers: [Name: Catalog.Object]
+  private let policies: [Name: TablePolicy]
 
   init(_ catalog: Catalog) {
     self.catalog = catalog
     mayReplace = catalog.objects.contains { $0.sql.map(SQLText.init)?.mayReplace == true }
+    policies = Dictionary(catalog.tables.map { ($0.name, $0) }) { first, _ in first }
     let named = catalog.objects.map { ($0.name, $0) }
     relations = Dictionary(named.filter { $0.1.type != .trigger }) { first, _ in first }
     triggers = Dictionary(named.filter { $0.1.type == .trigger }) { first, _ in first }
@@ -77,11 +77,17 @@ struct Schema: Sendable {
     type == .trigger ? triggers[name] : relations[name]
   }
 
+  func policy(of table: Name) -> TablePolicy? { policies[table] }
+
   /// The compartment of a table or an index.
   func compartment(of name: Name) -> Compartment? { relations[name]?.compartment }
 }
 
 extension Compartment {
+  /// Made with the vault, since adding a file takes the passphrase, and consumer-grade records
+  /// can be stored while locked.
+  static let ordinary: Compartment = Compartment(.consumerGrade, .untilFirstUnlock)
+
   /// What connections call this compartment's file.
   var schemaName: String {
     self == .main ? "main" : "\(Schema.reservedPrefix)\(classification.rank)\(protection.rank)"

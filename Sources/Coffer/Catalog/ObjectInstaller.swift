@@ -34,7 +34,9 @@ struct ObjectInstaller {
     let stored = catalog.objects.filter { $0.type == .trigger }.compactMap { trigger in
       trigger.compartment.flatMap { objects.definition(of: trigger, place: $0.schemaName) }
     }
-    for definition in stored + objects.views + objects.triggers {
+    for definition in stored + objects.views + objects.triggers
+      + connection.guards.triggers(for: objects)
+    {
       try connection.sqlite.run(definition)
       guard let head = SchemaStatement(SQLText(definition)) else { continue }
       installed.append((head.type, head.schema?.description ?? "temp", head.name))

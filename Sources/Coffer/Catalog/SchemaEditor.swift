@@ -10,6 +10,12 @@ final class SchemaEditor {
   /// The `AUTOINCREMENT` marks of dropped tables, for tables that take over their names.
   private var droppedSequences: [Name: Int64] = [:]
   private var installer: ObjectInstaller
+  private var declassifiedTriggers: [String: String]
+  /// Tables that got values which no trigger of the value guard saw.
+  private var unguarded: Set<Name> = []
+  /// Tables whose columns or rules are new, so that their warnings are too.
+  private var changed: Set<Name> = []
+  private var renames: [(old: Name, new: Name)] = []
 
   init(_ transaction: Transaction) throws {
     self.transaction = transaction
@@ -17,6 +23,7 @@ final class SchemaEditor {
     model = try SchemaModel(original)
     policies = Dictionary(original.tables.map { ($0.name, $0) }) { first, _ in first }
     installer = ObjectInstaller(stored: original)
+    declassifiedTriggers = original.declassifiedTriggers
   }
 
   var migrations: [Catalog.Migration] { original.migrations }
@@ -36,8 +43,32 @@ final class SchemaEditor {
     }
   }
 
+  /// Changes the rules of a table that exists.
+  func amend(_ table: Name, _ change: (inout TablePolicy) throws -> Void) throws {
+    guard var policy = policies[table] else {
+      throw CofferError(
+        .notFound, "There is no table \(table).",
+        hint: table.description.closest(in: policies.keys.map(\.description)).map {
+          "Did you mean \($0)?"
+        })
+    }
+    let allowed = policy.exceptions
+    try change(&policy)
+    policies[table] = policy
+    changed.insert(table)
+    if !allowed.allSatisfy(policy.exceptions.contains) { unguarded.insert(table) }
+    try transaction.withConnection { try installer.uninstall(from: $0) }
+  }
+
+  func declassify(trigger: Name, reason: String) {
+    declassifiedTriggers[trigger.description.folded] = reason
+  }
+
   /// Checks the result, and has the transaction commit it with the catalog that `amend` leaves.
-  func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in }) throws {
+  /// Returns the warnings about the tables that changed.
+  func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in }) throws
+    -> [Notice]
+  {
     var catalog = try transaction.withConnection { connection in
       try connection.explaining {
         try installer.uninstall(from: connection)
@@ -47,8 +78,15 @@ final class SchemaEditor {
         catalog.compartments = connection.attached
         catalog.generation += 1
         try restoreSequences(in: catalog, on: connection)
+        // A table that was only moved aside for a rebuild is succeeded under its old name.
+        for (old, new) in renames where policies[old] == nil {
+          try RecordTable.renameSubjects(in: old, to: new, catalog: catalog, on: connection.sqlite)
+        }
         try StoredTables.stripForeignKeys(Schema(catalog), on: connection)
         try installer.install(catalog, on: connection)
+        for table in unguarded {
+          try connection.guards.check(allRowsOf: table, on: connection.sqlite)
+        }
         catalog.keptOrphans = try StoredTables.countOrphans(
           catalog, on: connection, allowed: toleratingOrphans ? .max : original.keptOrphans)
         for compartment in catalog.compartments where compartment.protection == .none {
@@ -60,6 +98,9 @@ final class SchemaEditor {
     }
     amend(&catalog)
     try transaction.commit(with: catalog)
+    return catalog.tables.filter { changed.contains($0.name) }.flatMap { table in
+      SchemaRules.hints(in: table).map { Notice(.suspiciousColumn, "Table \(table.name): \($0)") }
+    }
   }
 
   private func change(
@@ -70,7 +111,12 @@ final class SchemaEditor {
     guard head.schema ?? "main" == "main" else {
       throw CofferError(.sql, "A vault is one namespace: leave out the schema's name.")
     }
+    try connection.guards.checkDefaults(in: sql, of: head.name)
     let existing = try model.object(named: head.name, like: head.type)
+    if head.type == .table, existing == nil || head.verb != .create { changed.insert(head.name) }
+    if head.type == .trigger, head.verb == .drop {
+      declassifiedTriggers[head.name.description.folded] = nil
+    }
     if head.verb == .create, existing != nil || head.type != .table || !head.selects {
       try installer.uninstall(from: connection)
       try model.database.run(sql.text)
@@ -91,6 +137,7 @@ final class SchemaEditor {
       if head.verb == .drop, existing.countsRows { try noteSequence(of: existing, on: connection) }
       try runInFile(head, sql, of: existing.table, on: connection)
       if existing.type == .table { follow(head) }
+      if case .renameTable(let name) = head.verb { renames.append((existing.name, name)) }
     }
   }
 
@@ -100,6 +147,7 @@ final class SchemaEditor {
   ) throws {
     try install(on: connection)
     policies[head.name] = policy
+    unguarded.insert(head.name)
     let query = Namespace.rewrite(sql, schema: connection.schema, from: head.nameSpan.upperBound)
     try runInFile(head, SQLText(query), of: head.name, on: connection)
     let definition = try connection.sqlite.value(
@@ -120,7 +168,15 @@ final class SchemaEditor {
     facts.isApprovedChange = true
     let text = sql.replacing([(head.nameSpan, compartment.qualify(head.name))])
     try connection.explaining {
-      try connection.authorizer.judging(facts) { try connection.sqlite.run(text) }
+      let statement = try connection.authorizer.judging(facts) {
+        try connection.sqlite.prepare(text)
+      }
+      if head.selects {
+        let target = Flow.Place(table: head.name, classification: compartment.classification)
+        try FlowAnalysis(connection, facts: facts).flow(of: text, creating: target).enforce(
+          on: connection)
+      }
+      try connection.authorizer.judging(facts) { try statement.run() }
     }
     try connection.checkPages()
   }
@@ -133,7 +189,19 @@ final class SchemaEditor {
     case .renameTable(let name):
       policies[name] = policies.removeValue(forKey: head.name)
       policies[name]?.name = name
-    case .create, .addColumn, .renameColumn, .dropColumn:
+      changed.insert(name)
+      if unguarded.contains(head.name) { unguarded.insert(name) }
+      for (table, policy) in policies {
+        policies[table]?.subjects = policy.subjects.map {
+          TablePolicy.Subject(column: $0.column, table: $0.table == head.name ? name : $0.table)
+        }
+      }
+    case .renameColumn(let old, let new):
+      policies[head.name]?.renameColumn(old, to: new)
+      if FieldName(new.description).secret != nil { unguarded.insert(head.name) }
+    case .dropColumn(let column):
+      policies[head.name]?.exceptions.removeAll { $0.column == column }
+    case .create, .addColumn:
       break
     }
   }
@@ -158,6 +226,10 @@ final class SchemaEditor {
     var catalog = original
     catalog.objects = try model.objects(placedBy: policies.mapValues(\.compartment))
     catalog.tables = catalog.objects.filter { $0.type == .table }.compactMap { policies[$0.name] }
+    for index in catalog.tables.indices {
+      try catalog.tables[index].readShape(from: model.database)
+    }
+    catalog.declassifiedTriggers = declassifiedTriggers
     catalog.foreignKeys = []
     return catalog
   }

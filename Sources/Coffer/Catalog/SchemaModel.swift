@@ -68,6 +68,13 @@ extension Catalog.Object {
 
   var isVirtualTable: Bool { type == .table && sql?.folded.hasPrefix("create virtual") == true }
 
+  var isFullTextIndex: Bool {
+    guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text) else {
+      return false
+    }
+    return text.is(head.nameSpan.upperBound + 1, anyOf: "fts3", "fts4", "fts5")
+  }
+
   /// The table whose text or terms a full-text table shows: SQLite looks for it in the same file.
   var contentTable: Name? {
     guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text)

@@ -1,19 +1,3 @@
-/// What the authorizer learned of a statement while SQLite compiled it.
-final class StatementFacts {
-  /// Whether the statement, or anything in the schema, can resolve a conflict by `REPLACE`.
-  let mayReplace: Bool
-  /// The foreign keys between compartments whose queues it can add to.
-  var foreignKeys: Set<Int> = []
-  var editsSequences: Bool = false
-  var changesTemporarySchema: Bool = false
-  /// Set for a change of schema that a migration or an import has already checked.
-  var isApprovedChange: Bool = false
-  /// A table of it that a lock would close.
-  var protectedTable: Name?
-
-  init(mayReplace: Bool) { self.mayReplace = mayReplace }
-}
-
 /// Decides what a user's SQL may do. Coffer's own SQL is not judged.
 final class Authorizer {
   var schema: Schema
@@ -68,7 +52,11 @@ final class Authorizer {
     if action.kind != .function, schema.compartment(of: name)?.protection.closesOnLock == true {
       facts.protectedTable = facts.protectedTable ?? schema[name]?.table
     }
+    note(action, on: name, in: facts)
     switch action.kind {
+    case .read where name == RecordTable.name:
+      throw Self.refusal(
+        "SQL cannot read records.", hint: "Use `vault.records` or `coffer record`.")
     case .insert where facts.isApprovedChange, .update where facts.isApprovedChange,
       .delete where facts.isApprovedChange:
       break
@@ -94,6 +82,23 @@ final class Authorizer {
       try checkSchemaChange(name, action, facts)
     }
     return .allow
+  }
+
+  private func note(_ action: Action, on table: Name, in facts: StatementFacts) {
+    let source = action.source.map { Name($0) }
+    guard !facts.isCompiled, source?.hasPrefix(Schema.reservedPrefix) != true,
+      !table.hasPrefix(Schema.reservedPrefix), !table.hasPrefix("sqlite_")
+    else { return }
+    let column = action.kind == .read ? action.detail.flatMap { $0.isEmpty ? nil : Name($0) } : nil
+    let use = StatementFacts.Use(
+      table: table, column: column, source: source,
+      isTemporary: action.schema == "temp" && schema[table] == nil)
+    switch action.kind {
+    case .read: facts.reads.insert(use)
+    case .insert, .update: facts.writes.insert(use)
+    case .delete: facts.deletes.insert(use)
+    default: break
+    }
   }
 
   private func verdict(onWriting table: Name, _ action: Action, _ facts: StatementFacts) throws

@@ -2,6 +2,7 @@
 enum SchemaRules {
   static func check(_ catalog: Catalog, after earlier: Catalog) throws {
     let schema = Schema(catalog)
+    for table in catalog.tables { try check(table, in: schema) }
     for old in earlier.tables {
       guard let new = schema.compartment(of: old.name), schema[old.name]?.type == .table,
         new.classification < old.compartment.classification
@@ -20,5 +21,60 @@ enum SchemaRules {
         .refused, "Table \(index.name) holds the words of \(content), which is \(home).",
         hint: "Give both the same class and protection.", table: index.name.description)
     }
+  }
+
+  /// What the names of a table's columns suggest, where that is above its class.
+  static func hints(in table: TablePolicy) -> [String] {
+    let columns = table.columns.map(\.name)
+    return zip(
+      columns, FieldName.hints(for: columns.map(\.description), in: table.name.description)
+    )
+    .compactMap { column, kind in
+      guard let kind, let needed = kind.classification, needed > table.compartment.classification,
+        !table.allowedKinds(in: column).contains(kind.description)
+      else { return nil }
+      return "The name \(column) suggests \(kind) data, which is \(needed), but the table is "
+        + "\(table.compartment.classification). If it is not such data, add `allow \(kind) in \(column)`."
+    }
+  }
+
+  private static func check(_ table: TablePolicy, in schema: Schema) throws {
+    let name = table.name.description
+    let ruled =
+      [table.retention?.column].compactMap { $0 } + table.subjects.map(\.column)
+      + table.exceptions.map(\.column)
+    for column in ruled where table[column] == nil && !table.identity.contains(column) {
+      throw CofferError(
+        .invalidInput,
+        "A directive of table \(name) names the column \(column), which it does not have.",
+        hint: column.description.suggestion(from: table.columns.map(\.name.description)),
+        table: name)
+    }
+    for case let people? in table.subjects.map(\.table)
+    where schema.policy(of: people)?.erasureKey == nil {
+      throw CofferError(
+        .invalidInput,
+        "The subject of table \(name) is in \(people), which is no table with a single key.",
+        table: name)
+    }
+    let code = Finding.Kind.securityCode
+    for column in table.columns.map(\.name)
+    where FieldName(column.description).secret == .securityCode
+      && !table.allowedKinds(in: column).contains(code.description)
+    {
+      throw CofferError(
+        .refused,
+        "The column \(name).\(column) is named for card security codes, which are never stored.",
+        hint: "Remove it. If it holds something else, add `-- coffer:allow \(code) in \(column)`.",
+        table: name)
+    }
+  }
+}
+
+extension TablePolicy {
+  /// The column by which a person in this table is named.
+  var erasureKey: Name? {
+    personKey
+      ?? (primaryKey.count == 1 ? primaryKey.first : primaryKey.isEmpty ? identity.first : nil)
   }
 }

@@ -11,15 +11,19 @@ struct DeviceKeyLocator: Sendable {
 
   /// The keys that are present, the likeliest first. Throws for one that cannot be read.
   func existing() throws -> [DeviceKey] {
-    try (chosen.map { [$0] } ?? [recorded, standard()].compactMap { $0 })
-      .compactMap(DeviceKey.load)
+    try (chosen.map { [$0] } ?? [reachable, standard()].compactMap { $0 }).compactMap(
+      DeviceKey.load)
   }
 
-  /// Makes the key if it is absent. The recorded path may be of another machine.
-  func obtain() throws -> DeviceKey {
-    let reachable = try recorded.flatMap {
-      try FileSystem.kind(of: FileSystem.parent(of: $0)) == .directory ? $0 : nil
+  /// The recorded path, unless it is of another machine or another user.
+  private var reachable: String? {
+    recorded.flatMap {
+      (try? FileSystem.kind(of: FileSystem.parent(of: $0) + "/.")) == .directory ? $0 : nil
     }
+  }
+
+  /// Makes the key if it is absent.
+  func obtain() throws -> DeviceKey {
     guard let path = try chosen ?? reachable ?? standard() else {
       throw CofferError(
         .invalidInput, "There is no state directory for the device key.",

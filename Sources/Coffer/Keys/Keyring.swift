@@ -43,6 +43,8 @@ final class Keyring: Sendable {
   func withAllKeys<T>(_ passphrase: Passphrase?, _ use: (KeySet) throws -> T) throws -> T {
     let keybag = keybag
     guard keybag.hasPassphrase else {
+      // Whoever has the device key could have put such a vault in the place of the real one.
+      guard passphrase == nil else { throw CofferError.vaultHasNoPassphrase }
       guard let keys = try deviceKeys() else { throw Self.deviceKeyIsLost }
       let result = try use(keys)
       save(keybag)
@@ -53,11 +55,29 @@ final class Keyring: Sendable {
         .locked, "Unlocking needs the passphrase.",
         hint: "Pass it to `unlock`, or set a `passphraseProvider` in the configuration.")
     }
-    let unlocked = try keybag.unlock(with: passphrase)
+    let unlocked = try unlock(with: passphrase)
     let result = try use(unlocked.keys)
-    save(keybag)
+    save(self.keybag)
     if deviceKeyPath == nil { enrol(after: unlocked) }
     return result
+  }
+
+  /// A copy that was altered, checksum and all, shows only now. Its twin may be good.
+  private func unlock(with passphrase: Passphrase) throws -> Keybag.Unlocked {
+    let first = keybag
+    do {
+      return try first.unlock(with: passphrase)
+    } catch let error as CofferError {
+      // After a wrong passphrase, only a twin of the same age is tried: an older one may be from
+      // before the passphrase was changed.
+      guard let twin = try files.copies().first(where: { $0 != first }),
+        error.code == .damaged || twin.generation == first.generation,
+        let unlocked = try? twin.unlock(with: passphrase)
+      else { throw error }
+      try files.discard(first)
+      state.update { $0.keybag = twin }
+      return unlocked
+    }
   }
 
   static let deviceKeyIsLost: CofferError = CofferError(

@@ -18,6 +18,7 @@ public struct ExportedKey: Sendable, CustomStringConvertible {
 
 extension Vault {
   /// The key of the compartment that holds `table`. It opens every table in that compartment.
+  /// The export is audited.
   public func exportKey(forTable table: String) async throws -> ExportedKey {
     let store = store
     return try await scheduler.workers.run {
@@ -34,6 +35,7 @@ extension Vault {
         guard let key = layout.keys[compartment] else {
           throw CofferError.locked(table: name, in: compartment)
         }
+        try store.audit.record(.keyExport, table: name.description, note: compartment.description)
         return ExportedKey(key, of: compartment)
       }
     }
@@ -43,12 +45,19 @@ extension Vault {
   ///
   /// This is the way to the data when the catalog is damaged and the vault will not unlock.
   public func exportKeys(with passphrase: Passphrase?) async throws -> [ExportedKey] {
-    let (keyring, directory) = (keyring, store.layout.directory)
+    let (keyring, directory, audit) = (keyring, store.layout.directory, store.audit)
     return try await lifecycle.exclusively {
-      try keyring.withAllKeys(passphrase) { keys in
-        try Compartment.all.compactMap { compartment in
-          guard try FileSystem.kind(of: directory.database(compartment)) != nil else { return nil }
-          return keys.key(for: compartment).map { ExportedKey($0, of: compartment) }
+      try audit.notingFailure {
+        try keyring.withAllKeys(passphrase) { keys in
+          // A rescue must not depend on the log.
+          audit.open(with: keys)
+          audit.recordOrNotify(.keyExport, note: "every compartment")
+          return try Compartment.all.compactMap { compartment in
+            guard try FileSystem.kind(of: directory.database(compartment)) != nil else {
+              return nil
+            }
+            return keys.key(for: compartment).map { ExportedKey($0, of: compartment) }
+          }
         }
       }
     }

@@ -9,6 +9,7 @@ final class Lifecycle: Sendable {
     var lockRequests: Int = 0
     /// The ends of the grace periods of the requests not yet met. The earliest binds them all.
     var deadlines: [Deadline] = []
+    var didUnlock: (@Sendable () async -> Void)?
   }
 
   let observers: Observers
@@ -39,7 +40,7 @@ final class Lifecycle: Sendable {
   func unlockByProvider() async throws {
     let (machine, requests) = state.read { ($0.machine, $0.lockRequests) }
     guard machine.state != .closed else { throw CofferError.vaultClosed }
-    if machine.state == .unlocked, state.read(\.deadlines.isEmpty) { return }
+    if isWhollyOpen, state.read(\.deadlines.isEmpty) { return }
     let passphrase =
       keyring.keybag.hasPassphrase ? try await configuration.passphraseProvider?() : nil
     try await unlock(passphrase, unlessLockedSince: requests)
@@ -50,17 +51,48 @@ final class Lifecycle: Sendable {
       guard requests ?? state.read(\.lockRequests) == state.read(\.lockRequests) else {
         throw CofferError(.locked, "The vault was locked again while it waited for its passphrase.")
       }
-      return try keyring.withAllKeys(passphrase) { keys in
-        let opening = machine.changes(on: .unlock)
-        guard !opening.isEmpty else { return opening }
-        for fault in try store.open(with: keys) {
-          configuration.onNotice(Notice(.compartmentUnusable, fault.description))
-        }
-        finish(.unlock, announcing: .open, of: opening)
-        return opening
-      }
+      return try store.audit.notingFailure { try keyring.withAllKeys(passphrase, open) }
     }
+    guard let opened else { return }
+    await state.read(\.didUnlock)?()
     await runHooks(at: .open, of: opened)
+  }
+
+  /// Returns the protection classes that it opened; nil if everything was open.
+  private func open(with keys: KeySet) throws -> [ProtectionClass]? {
+    guard !isWhollyOpen else { return nil }
+    store.audit.open(with: keys)
+    store.audit.recordOrNotify(.unlock)
+    for fault in try store.open(with: keys) {
+      configuration.onNotice(Notice(.compartmentUnusable, fault.description))
+    }
+    let opening = machine.changes(on: .unlock)
+    finish(.unlock, announcing: .open, of: opening)
+    return opening
+  }
+
+  private var isWhollyOpen: Bool {
+    machine.state == .unlocked && store.layout.keys.count == Compartment.all.count
+  }
+
+  /// `upkeep` runs after each unlock, before the did-open hooks.
+  func afterEachUnlock(_ upkeep: @escaping @Sendable () async -> Void) {
+    state.update { $0.didUnlock = upkeep }
+  }
+
+  /// Returns once no new transaction can reach highly sensitive data. Its keys are wiped as soon
+  /// as the transactions that are running have let go of them.
+  func closeHighlySensitive() {
+    guard let old = store.withdrawHighlySensitive() else { return }
+    let deadline = Deadline(after: configuration.gracePeriod)
+    queue.submit { [self] in
+      wipingStack {
+        store.finishClosing(highlySensitiveIn: old) {
+          state.read { ($0.deadlines + [deadline]).min() ?? deadline }
+        }
+      }
+      workers.retireIdleThreads()
+    }
   }
 
   /// Runs `body` between transitions.
@@ -114,6 +146,7 @@ final class Lifecycle: Sendable {
     observers.runHooks(at: .closing, of: closing, until: deadline)
     store.drain(until: deadline)
     wipingStack { if event == .close { closeFiles() } else { store.lock() } }
+    if event == .lock { store.audit.count([Access(.lock): 1]) }
     workers.retireIdleThreads()
     finish(event, announcing: .closed, of: closing)
     return closing

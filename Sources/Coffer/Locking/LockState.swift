@@ -11,6 +11,16 @@ public enum LockState: String, Sendable, CaseIterable, CustomStringConvertible {
 
   /// A stable name.
   public var description: String { rawValue }
+
+  /// Whether a protection class is open in this state, given an enrolled device key.
+  func opens(_ protection: ProtectionClass) -> Bool {
+    switch self {
+    case .beforeFirstUnlock: protection == .none
+    case .unlocked: true
+    case .locked: !protection.closesOnLock
+    case .closed: false
+    }
+  }
 }
 
 /// Whether the data of a protection class can be used.
@@ -36,12 +46,8 @@ struct LockMachine: Sendable, Equatable {
   init(hasDeviceKey: Bool) { self.hasDeviceKey = hasDeviceKey }
 
   var openClasses: Set<ProtectionClass> {
-    switch state {
-    case .beforeFirstUnlock: hasDeviceKey ? [.none] : []
-    case .unlocked: Set(ProtectionClass.allCases)
-    case .locked: Set(ProtectionClass.allCases.filter { !$0.closesOnLock })
-    case .closed: []
-    }
+    state == .beforeFirstUnlock && !hasDeviceKey
+      ? [] : Set(ProtectionClass.allCases.filter(state.opens))
   }
 
   func after(_ event: Event) -> LockMachine {

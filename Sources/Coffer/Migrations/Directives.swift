@@ -1,50 +1,89 @@
 /// The `-- coffer:` comments above one statement.
 struct Directives: Sendable {
-  private static let names: [String] = ["class", "protection"]
+  /// Directives under `table NAME`, for a table that exists.
+  struct Amendment: Sendable {
+    let table: Name
+    let line: Int
+    var rules: TableRules = TableRules()
+  }
 
+  private static let names: [String] = [
+    "class", "protection", "retain", "subject", "allow", "table", "declassify",
+  ]
+
+  private(set) var amendments: [Amendment] = []
   private(set) var classification: Classification?
   private(set) var protection: ProtectionClass?
-  /// The line of the first one; nil if there is none.
-  private(set) var line: Int?
+  private(set) var rules: TableRules = TableRules()
+  /// Why the statement may copy data to a lower class.
+  private(set) var declassifyReason: String?
 
   /// `previousLine` is where the statement before this one ended.
-  init(of part: SQLScript.Part, file: String, previousLine: Int) throws {
+  init(of part: SQLScript.Part, file: String, previousLine: Int, kinds: [Finding.Kind]) throws {
+    let head = SchemaStatement(part.sql)
+    let makesTable = head?.verb == .create && head?.type == .table && head?.isTemporary == false
+    var (isAmending, lastLine) = (false, 0)
     for comment in part.commentsAbove + part.commentsInside {
+      // A blank line ends an amendment, if there is a new table for the rest to belong to.
+      if makesTable, comment.line > lastLine + 1 { isAmending = false }
+      lastLine = comment.line
       try locating("\(file):\(comment.line)") {
         guard let words = try Self.words(of: comment.text) else { return }
         guard part.commentsAbove.contains(comment), comment.line > previousLine else {
           throw Self.misplaced
         }
-        line = line ?? comment.line
-        try read(words[0], arguments: Array(words.dropFirst()))
+        let (name, arguments) = (words[0].folded, words.dropFirst().joined(separator: " "))
+        guard Self.names.contains(name) else {
+          throw CofferError(
+            .invalidInput, "There is no directive coffer:\(words[0]).",
+            hint: name.suggestion(from: Self.names))
+        }
+        isAmending = name == "table" || isAmending && TableRules.names.contains(name)
+        if name == "table" {
+          let text = SQLText(arguments)
+          guard text.tokens.count == 1, let table = text.name(at: 0) else {
+            throw Self.malformed("table NAME")
+          }
+          amendments.append(Amendment(table: table, line: comment.line))
+        } else if isAmending {
+          try amendments[amendments.count - 1].rules.read(name, arguments, kinds: kinds)
+        } else if name == "declassify" {
+          guard !part.sql.tokens.isEmpty, !arguments.isEmpty else {
+            throw Self.malformed("declassify REASON, above a statement")
+          }
+          declassifyReason = arguments
+        } else {
+          guard makesTable else { throw Self.misplaced }
+          try read(name, arguments, kinds: kinds)
+        }
       }
     }
-    let head = SchemaStatement(part.sql)
-    if let line, !(head?.verb == .create && head?.type == .table && head?.isTemporary == false) {
-      throw Self.misplaced.at("\(file):\(line)")
+    for amendment in amendments where amendment.rules.isEmpty {
+      throw Self.malformed("table NAME, with retain, subject or allow on the lines under it")
+        .at("\(file):\(amendment.line)")
     }
+  }
+
+  static func malformed(_ form: String) -> CofferError {
+    CofferError(.invalidInput, "This directive is malformed.", hint: "Write: -- coffer:\(form)")
   }
 
   private static let misplaced: CofferError = CofferError(
     .invalidInput, "This directive is not above a CREATE TABLE.",
     hint: "Give it a line of its own, directly above one. An index or trigger follows its table.")
 
-  private mutating func read(_ name: String, arguments: [String]) throws {
-    switch name.folded {
+  private mutating func read(_ name: String, _ arguments: String, kinds: [Finding.Kind]) throws {
+    switch name {
     case "class": classification = try Self.choice(name, arguments, earlier: classification)
     case "protection": protection = try Self.choice(name, arguments, earlier: protection)
-    default:
-      throw CofferError(
-        .invalidInput, "There is no directive coffer:\(name).",
-        hint: name.suggestion(from: Self.names))
+    default: try rules.read(name, arguments, kinds: kinds)
     }
   }
 
   private static func choice<T: RawRepresentable<String> & CaseIterable>(
-    _ name: String, _ arguments: [String], earlier: T?
+    _ name: String, _ text: String, earlier: T?
   ) throws -> T {
     guard earlier == nil else { throw CofferError(.invalidInput, "coffer:\(name) is repeated.") }
-    let text = arguments.joined(separator: " ")
     guard let value = T(rawValue: text.folded) else {
       throw CofferError(
         .invalidInput, text.isEmpty ? "coffer:\(name) needs a value." : "\(text) is not a \(name).",
@@ -67,7 +106,11 @@ struct Directives: Sendable {
       let isProse = rest.dropFirst().first == " " && words[0].closest(in: names) == nil
       return isProse ? nil : Array(words)
     }
-    guard isKnown, prefix.closest(in: ["coffer"]) != nil else { return nil }
+    // "Coffer table for orders" and "offer table" are prose too.
+    let isPunctuated = rest.first.map { ":-_.".contains($0) } ?? false
+    guard isKnown, isPunctuated || prefix == "coffer" && words[0] != "table",
+      prefix.closest(in: ["coffer"]) != nil
+    else { return nil }
     throw CofferError(
       .invalidInput, "This comment is nearly a directive.",
       hint: "Write it as: -- coffer:\(words.joined(separator: " ").prefix { $0 != "*" }.trimmed)")

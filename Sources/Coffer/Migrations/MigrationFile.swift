@@ -1,6 +1,7 @@
 /// One migration, parsed.
 struct MigrationFile: Sendable {
   struct Step: Sendable {
+    /// Empty for directives that end the file.
     let sql: SQLText
     let line: Int
     let directives: Directives
@@ -16,7 +17,9 @@ struct MigrationFile: Sendable {
   let checksum: String
   let steps: [Step]
 
-  init(version: MigrationVersion, name: String, path: String, contents: [UInt8]) throws {
+  init(
+    version: MigrationVersion, name: String, path: String, contents: [UInt8], kinds: [Finding.Kind]
+  ) throws {
     (self.version, self.name, self.path) = (version, name, path)
     let text = try locating(path) { try Self.normalized(contents) }
     checksum = Sodium.digest(Array(text.trimmed.utf8)).hex
@@ -24,9 +27,9 @@ struct MigrationFile: Sendable {
     var steps: [Step] = []
     var previousLine = 0
     for part in SQLScript(try Self.upSection(of: Array(text.utf8), path: path)).parts {
-      let directives = try Directives(of: part, file: path, previousLine: previousLine)
+      let directives = try Directives(
+        of: part, file: path, previousLine: previousLine, kinds: kinds)
       previousLine = part.line + part.sql.bytes.count { $0 == 10 }
-      guard !part.sql.tokens.isEmpty else { continue }
       steps.append(Step(sql: part.sql, line: part.line, directives: directives))
     }
     self.steps = steps

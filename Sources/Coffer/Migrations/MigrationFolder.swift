@@ -3,7 +3,8 @@ struct MigrationFolder: Sendable {
   let path: String
   let files: [MigrationFile]
 
-  init(_ path: String) throws {
+  /// `kinds` are those that `allow` may name.
+  init(_ path: String, kinds: [Finding.Kind]) throws {
     guard try FileSystem.kind(of: path) == .directory else {
       throw CofferError(
         .notFound, "There is no directory of migrations at \(path).", hint: "Check the path.")
@@ -11,7 +12,7 @@ struct MigrationFolder: Sendable {
     self.path = path
     files = try FileSystem.list(path)
       .filter { $0.folded.hasSuffix(".sql") && !$0.hasPrefix(".") }
-      .map { try Self.read($0, in: path) }
+      .map { try Self.read($0, in: path, kinds: kinds) }
       .sorted { $0.version < $1.version }
     for (first, second) in zip(files, files.dropFirst()) where first.version == second.version {
       throw CofferError(
@@ -20,7 +21,9 @@ struct MigrationFolder: Sendable {
     }
   }
 
-  private static func read(_ fileName: String, in directory: String) throws -> MigrationFile {
+  private static func read(_ fileName: String, in directory: String, kinds: [Finding.Kind]) throws
+    -> MigrationFile
+  {
     let path = directory.hasSuffix("/") ? directory + fileName : "\(directory)/\(fileName)"
     let parts = fileName.dropLast(4).split(separator: "_", maxSplits: 1)
     guard parts.count == 2, let version = MigrationVersion(parts[0]) else {
@@ -34,6 +37,6 @@ struct MigrationFolder: Sendable {
         hint: "Bring data in with an import.")
     }
     return try MigrationFile(
-      version: version, name: String(parts[1]), path: path, contents: contents)
+      version: version, name: String(parts[1]), path: path, contents: contents, kinds: kinds)
   }
 }

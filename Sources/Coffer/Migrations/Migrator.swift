@@ -16,16 +16,22 @@ struct Migrator: Sendable {
       })
   }
 
-  /// Returns false if another task got there first.
+  /// Returns its warnings; nil if another task got there first.
   func apply(_ file: MigrationFile, of folder: MigrationFolder, in transaction: Transaction) throws
-    -> Bool
+    -> [Notice]?
   {
     let editor = try SchemaEditor(transaction)
     let pending = try MigrationPlan(folder, history: editor.migrations).pending()
-    guard pending.first?.version == file.version else { return false }
-    for step in file.steps where !Self.isCoffersJob(step.sql) {
+    guard pending.first?.version == file.version else { return nil }
+    for step in file.steps {
+      for amendment in step.directives.amendments {
+        try locating("\(file.path):\(amendment.line)") {
+          try editor.amend(amendment.table, amendment.rules.apply)
+        }
+      }
+      guard !step.sql.tokens.isEmpty, !Self.isCoffersJob(step.sql) else { continue }
       do {
-        try editor.run(step.sql) { try policy(for: $0, step.directives) }
+        try run(step, with: editor, in: transaction)
       } catch var error as CofferError {
         let statement = step.sql.redacted
         error.message += " In: \(statement.prefix(60))\(statement.count > 60 ? "…" : ";")"
@@ -35,8 +41,18 @@ struct Migrator: Sendable {
     let record = Catalog.Migration(
       version: file.version.description, name: file.name, checksum: file.checksum,
       appliedAt: Date().formatted(.iso8601))
-    try locating(file.path) { try editor.finish { $0.migrations.append(record) } }
-    return true
+    return try locating(file.path) { try editor.finish { $0.migrations.append(record) } }
+  }
+
+  private func run(
+    _ step: MigrationFile.Step, with editor: SchemaEditor, in transaction: Transaction
+  ) throws {
+    let run = { try editor.run(step.sql) { try policy(for: $0, step.directives) } }
+    guard let reason = step.directives.declassifyReason else { return try run() }
+    try Writer(transaction).declassify(reason: reason, run)
+    if let head = SchemaStatement(step.sql), head.verb == .create, head.type == .trigger {
+      editor.declassify(trigger: head.name, reason: reason)
+    }
   }
 
   /// Files written for other tools begin their own transaction and turn foreign keys off.
@@ -53,9 +69,19 @@ struct Migrator: Sendable {
         hint: "Put `-- coffer:class highly-sensitive`, `sensitive` or `consumer-grade` above it.",
         table: table.description)
     }
-    return TablePolicy(
+    var policy = TablePolicy(
       name: table,
-      compartment: try placement.compartment(for: table, classification, directives.protection))
+      compartment: try placement.compartment(for: table, classification, directives.protection),
+      retention: directives.classification == nil ? .forever : nil)
+    directives.rules.apply(to: &policy)
+    guard classification != .highlySensitive || policy.retention != nil else {
+      throw CofferError(
+        .refused,
+        "Table \(table) is highly sensitive, and does not say how long its rows are kept.",
+        hint: "Add `-- coffer:retain N days after COLUMN`, or `-- coffer:retain forever`.",
+        table: table.description)
+    }
+    return policy
   }
 }
 

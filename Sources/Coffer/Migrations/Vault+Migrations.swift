@@ -17,14 +17,14 @@ extension Vault {
     from directory: String, defaultClassification: Classification? = nil,
     didApply: (Migration) -> Void = { _ in }
   ) async throws -> [Migration] {
-    let folder = try await scheduler.workers.run { try MigrationFolder(directory) }
+    let folder = try await folder(at: directory)
     let migrator = Migrator(placement: placement, defaultClassification: defaultClassification)
     var applied: [Migration] = []
     for file in try plan(for: folder).pending() {
       let kind = Transaction.Kind.schemaChange(using: migrator.compartments(for: file))
-      guard try await scheduler.run(kind, { try migrator.apply(file, of: folder, in: $0) }) else {
-        continue
-      }
+      let warnings = try await scheduler.run(kind) { try migrator.apply(file, of: folder, in: $0) }
+      guard let warnings else { continue }
+      for warning in warnings { configuration.onNotice(warning) }
       let migration = Migration(version: file.version.description, name: file.name, state: .applied)
       applied.append(migration)
       didApply(migration)
@@ -34,8 +34,13 @@ extension Vault {
 
   /// Every migration that is in `directory` or in the vault's history, in order. Works while locked.
   public func migrations(in directory: String) async throws -> [Migration] {
-    let folder = try await scheduler.workers.run { try MigrationFolder(directory) }
+    let folder = try await folder(at: directory)
     return try plan(for: folder).entries.map(\.migration)
+  }
+
+  private func folder(at path: String) async throws -> MigrationFolder {
+    let kinds = configuration.classifier.knownKinds
+    return try await scheduler.workers.run { try MigrationFolder(path, kinds: kinds) }
   }
 
   private func plan(for folder: MigrationFolder) throws -> MigrationPlan {

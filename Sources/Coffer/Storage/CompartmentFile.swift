@@ -13,47 +13,27 @@ struct CompartmentFile {
 
   func exists() throws -> Bool { try FileSystem.kind(of: path) != nil }
 
-  /// Builds the file under another name and moves it into place, so that it is whole or absent.
   func create(filling fill: (Connection) throws -> Void = { _ in }) throws {
-    let draft = path + ".new"
-    for stale in [draft, draft + "-journal", draft + "-wal", directory.log(compartment)] {
-      try FileSystem.remove(stale)
+    try EncryptedFile(path: path, key: key).create { connection in
+      try connection.run(
+        """
+        CREATE TABLE \(Self.identityTable) (vault BLOB NOT NULL, compartment TEXT NOT NULL, \
+        generation INTEGER NOT NULL, signature BLOB, catalog TEXT)
+        """)
+      try connection.run(
+        "INSERT INTO \(Self.identityTable) VALUES (?, ?, 0, NULL, NULL)",
+        [.blob(vaultID), .text(compartment.description)])
+      if compartment.protection != .none { try RecordTable.create(on: connection) }
+      try fill(connection)
     }
-    _ = try File(draft, .create)
-    let connection = try keyedConnection(to: draft)
-    defer { connection.close() }
-    try connection.run("PRAGMA journal_mode = MEMORY")
-    try connection.run("PRAGMA synchronous = OFF")
-    try connection.run(
-      """
-      CREATE TABLE \(Self.identityTable) (vault BLOB NOT NULL, compartment TEXT NOT NULL, \
-      generation INTEGER NOT NULL, signature BLOB, catalog TEXT)
-      """)
-    try connection.run(
-      "INSERT INTO \(Self.identityTable) VALUES (?, ?, 0, NULL, NULL)",
-      [.blob(vaultID), .text(compartment.description)])
-    try fill(connection)
-    guard try connection.value(String.self, "PRAGMA journal_mode = WAL") == "wal" else {
-      throw CofferError(.io, "\(path) cannot have a write-ahead log on this file system.")
-    }
-    connection.close()
-    try File(draft, .read).sync()
-    try FileSystem.move(draft, to: path)
   }
 
   /// A connection with this file as its main database.
-  func open() throws -> Connection {
-    try diagnosing {
-      let connection = try keyedConnection(to: path)
-      try connection.set(.noCheckpointOnClose, true)
-      try connection.run("PRAGMA wal_autocheckpoint = 0")
-      return connection
-    }
-  }
+  func open() throws -> Connection { try diagnosing(EncryptedFile(path: path, key: key).open) }
 
   func attach(to connection: Connection) throws {
     try diagnosing {
-      try withKeySpec { try connection.attach(path, as: compartment.schemaName, keySpec: $0) }
+      try key.withKeySpec { try connection.attach(path, as: compartment.schemaName, keySpec: $0) }
     }
   }
 
@@ -120,16 +100,6 @@ struct CompartmentFile {
     try connection.checkpoint("main", truncating: true)
   }
 
-  private func keyedConnection(to path: String) throws -> Connection {
-    let connection = try Connection(path: path, access: .readWrite, vfs: "unix-excl")
-    try withKeySpec(connection.setKey)
-    return connection
-  }
-
-  private func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) rethrows {
-    try wipingStack { try key.hex(prefix: "x'", suffix: "'").withBytes(body) }
-  }
-
   /// SQLCipher says the same of every file that it cannot read. This tells the causes apart.
   private func diagnosing<T>(_ body: () throws -> T) throws -> T {
     do {
@@ -157,7 +127,7 @@ struct CompartmentFile {
 
   private func isReadable(asSQLCipher version: Int) -> Bool {
     isReadable { connection in
-      try withKeySpec(connection.setKey)
+      try key.withKeySpec(connection.setKey)
       try connection.run("PRAGMA cipher_compatibility = \(version)")
       try connection.run("SELECT vault FROM \(Self.identityTable)")
     }

@@ -21,9 +21,14 @@ final class Layout: Sendable {
   }
 
   /// Reads the catalog with `keySet`, and checks it against every file that those keys open.
-  convenience init(loading directory: VaultDirectory, vaultID: [UInt8], keySet: KeySet) throws {
+  /// The keys that `current` has are kept, so that each has one copy to wipe.
+  convenience init(loading current: Layout, keySet: KeySet) throws {
+    let (directory, vaultID) = (current.directory, current.vaultID)
     var keys: [Compartment: SecretBytes] = [:]
-    for compartment in Compartment.all { keys[compartment] = keySet.key(for: compartment) }
+    for compartment in Compartment.all {
+      let (key, held) = (keySet.key(for: compartment), current.keys[compartment])
+      keys[compartment] = held == key ? held : key
+    }
     let bare = Layout(
       directory: directory, vaultID: vaultID, schema: .failure(.vaultClosed), keys: keys)
     let catalog = try bare.file(.main).readCatalog()
@@ -37,18 +42,14 @@ final class Layout: Sendable {
     }
     self.init(
       directory: directory, vaultID: vaultID, schema: .success(Schema(catalog)), keys: keys,
-      signingKey: keySet.catalogSigningKey)
+      signingKey: current.signingKey ?? keySet.catalogSigningKey)
   }
 
   static let catalogIsOld: CofferError = .tampered(
     "The file \(Compartment.main.fileName) was replaced by an older copy.", in: .main)
 
   func file(_ compartment: Compartment) throws -> CompartmentFile {
-    guard let key = keys[compartment] else {
-      throw CofferError(
-        .locked, "The compartment \(compartment) is locked.", hint: "Unlock the vault first.",
-        compartment: compartment)
-    }
+    guard let key = keys[compartment] else { throw CofferError.locked(compartment) }
     return CompartmentFile(
       compartment: compartment, directory: directory, vaultID: vaultID, key: key)
   }
@@ -61,6 +62,13 @@ final class Layout: Sendable {
   func with(_ catalog: Catalog) -> Layout {
     Layout(
       directory: directory, vaultID: vaultID, schema: .success(Schema(catalog)), keys: keys,
+      signingKey: signingKey)
+  }
+
+  func without(_ closed: Set<Compartment>) -> Layout {
+    Layout(
+      directory: directory, vaultID: vaultID, schema: schema,
+      keys: keys.filter { !closed.contains($0.key) },
       signingKey: signingKey)
   }
 

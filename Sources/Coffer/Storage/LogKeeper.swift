@@ -1,12 +1,11 @@
 /// Follows the end of each log for the writer, and does all of its checkpoints.
 final class LogKeeper {
-  private static let checkpointFrames: UInt32 = 1_000
-
+  private let checkpointFrames: UInt32
   private let directory: VaultDirectory
   private var marks: [Compartment: Result<LogMark, any Error>] = [:]
 
-  init(_ connection: VaultConnection, directory: VaultDirectory) {
-    self.directory = directory
+  init(_ connection: VaultConnection, directory: VaultDirectory, checkpointFrames: UInt32) {
+    (self.directory, self.checkpointFrames) = (directory, checkpointFrames)
     connection.sqlite.setCommitObserver { [weak self] schema, frames in
       guard let compartment = Compartment.all.first(where: { $0.schemaName == schema }) else {
         return
@@ -22,7 +21,7 @@ final class LogKeeper {
   func tend(_ connection: VaultConnection) {
     for compartment in connection.attached {
       let known = try? marks[compartment]?.get()
-      guard known?.frames ?? .max >= Self.checkpointFrames else { continue }
+      guard known?.frames ?? .max >= checkpointFrames else { continue }
       let mark = Result {
         let frames = try connection.sqlite.checkpoint(compartment.schemaName, truncating: false)
         return try LogMark.read(log: directory.log(compartment), frames: frames)

@@ -28,7 +28,9 @@ struct OpenedFiles {
     ).obtain()
     let (keybag, keys) = try Keybag.create(
       vaultID: vaultID, passphrase: passphrase, cost: cost, device: device)
-    try Self.createMain(in: directory, vaultID: vaultID, keys: keys)
+    try Self.createCompartments(in: directory, vaultID: vaultID, keys: keys)
+    try AuditFile.create(
+      at: directory.audit, keys: keys, first: AuditEntry(.created, at: configuration.now()))
     try directory.keybag.save(keybag)
 
     var configuration = configuration
@@ -58,10 +60,14 @@ struct OpenedFiles {
     store = Store(
       Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
       intent: try IntentRecord(recovering: directory),
-      settings: Store.Settings(
-        cacheKibibytes: configuration.cacheKibibytes, gracePeriod: configuration.gracePeriod))
+      audit: AuditLog(path: directory.audit, configuration: configuration),
+      settings: configuration)
     machine = LockMachine(hasDeviceKey: false)
     guard let keys = allKeys ?? deviceKeys else { return }
+    store.audit.open(with: keys)
+    if !keybag.hasPassphrase, allKeys == nil, configuration.passphraseProvider != nil {
+      configuration.onNotice(Notice(.noPassphrase, CofferError.vaultHasNoPassphrase.description))
+    }
 
     do {
       for fault in try store.open(with: keys) {
@@ -77,20 +83,27 @@ struct OpenedFiles {
     if !keybag.hasPassphrase { try keyring.withAllKeys(nil) { _ in } }
   }
 
-  private static func createMain(in directory: VaultDirectory, vaultID: [UInt8], keys: KeySet)
-    throws
-  {
-    guard let key = keys.key(for: .main), let signingKey = keys.catalogSigningKey else {
-      throw CofferError.schemaNeedsUnlock
-    }
-    let file = CompartmentFile(compartment: .main, directory: directory, vaultID: vaultID, key: key)
-    try file.create { connection in
-      var catalog = Catalog()
-      catalog.schemaDigests[Compartment.main.fileName] = try CompartmentFile.schemaDigest(
-        on: connection, of: .main)
-      try CompartmentFile.store(
-        SignedCatalog(catalog, vaultID: vaultID, signingKey: signingKey),
-        generation: catalog.generation, on: connection, in: .main)
+  private static func createCompartments(
+    in directory: VaultDirectory, vaultID: [UInt8], keys: KeySet
+  ) throws {
+    var catalog = Catalog()
+    for compartment in catalog.compartments {
+      guard let key = keys.key(for: compartment), let signingKey = keys.catalogSigningKey else {
+        throw CofferError.schemaNeedsUnlock
+      }
+      try CompartmentFile(
+        compartment: compartment, directory: directory, vaultID: vaultID, key: key
+      ).create {
+        if compartment == .main {
+          catalog.schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(
+            on: $0, of: .main)
+        }
+        // Each is the main database of the connection that makes it.
+        try CompartmentFile.store(
+          SignedCatalog(catalog, vaultID: vaultID, signingKey: signingKey),
+          generation: catalog.generation,
+          on: $0, in: .main)
+      }
     }
   }
 

@@ -110,6 +110,7 @@ enum Namespace {
         let name = sql.name(at: index)
       else { continue }
       let span = (isQualified ? index - 2 : index)..<index + 1
+      guard span.lowerBound >= edits.last?.span.upperBound ?? 0 else { continue }
       if name == "sqlite_master" || name == "sqlite_schema" {
         edits.append((span, SpanningObjects.schemaView.description))
       } else if name == "sqlite_sequence" {

@@ -3,9 +3,6 @@ extension Store {
   /// With `catalog`, also signs and stores that, and makes it the vault's.
   func commit(_ connection: VaultConnection, catalog: Catalog?) throws {
     try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
-    guard !connection.sqlite.hasDeferredViolations else {
-      throw CofferError(.constraint, "FOREIGN KEY constraint failed.")
-    }
     try connection.checkPages()
     if connection.compartments({ $0 == .write }).isEmpty && catalog == nil {
       return try connection.sqlite.cached("COMMIT").run()
@@ -26,11 +23,15 @@ extension Store {
 
   private func commitAtomically(_ connection: VaultConnection) throws {
     let written = connection.compartments { $0 == .write }
-    let marks = written.count > 1 ? try connection.logs?.marks(of: written) : nil
+    // One file needs no record. But if only its sync fails, the commit is in the log all the same.
+    let needsRecord = written.count > 1
+    let marks =
+      needsRecord
+      ? try connection.logs?.marks(of: written) : try? connection.logs?.marks(of: written)
     do {
-      if let marks { try intent.record(marks) }
+      if needsRecord, let marks { try intent.record(marks) }
       try connection.sqlite.cached("COMMIT").run()
-      if marks != nil { try intent.clear() }
+      if needsRecord { try intent.clear() }
     } catch {
       connection.isReusable = false
       if let marks { state.update { $0.failedCommit = marks } }
@@ -41,7 +42,7 @@ extension Store {
   /// The gate is held, so the signing key cannot be wiped meanwhile.
   private func store(_ catalog: Catalog, on connection: VaultConnection) throws -> Layout {
     let layout = layout
-    guard layout === connection.layout, let key = layout.signingKey else {
+    guard let key = layout.signingKey, key === connection.layout.signingKey else {
       throw CofferError.schemaNeedsUnlock
     }
     let signed = try SignedCatalog(catalog, vaultID: layout.vaultID, signingKey: key)
@@ -83,6 +84,7 @@ extension Store {
   func undoFailedCommit() throws {
     guard state.read({ $0.failedCommit != nil }) else { return }
     try recovery.withLock {
+      guard !state.read(\.isClosed) else { throw CofferError.vaultClosed }
       guard let marks = state.read(\.failedCommit) else { return }
       let deadline = Deadline(after: settings.gracePeriod)
       let stuck = state.update(

@@ -3,12 +3,6 @@
 /// Connections are opened, and snapshots taken, with the gate shared. Commits and changes of
 /// layout have it to themselves. Locks are taken in the order: transaction, gate, state.
 final class Store: @unchecked Sendable {
-  struct Settings: Sendable {
-    var cacheKibibytes: Int
-    /// How long running reads may hold up the undoing of a failed commit.
-    var gracePeriod: Duration
-  }
-
   struct Running {
     let transaction: Transaction
     /// The layout and role of its newest connection, once it has one.
@@ -26,15 +20,21 @@ final class Store: @unchecked Sendable {
     var wideStatements: Set<Int> = []
     /// A failed commit that is not undone yet. Until it is, no file is opened or checkpointed.
     var failedCommit: IntentRecord.Marks?
+    /// Keys that no new connection gets, and that are not wiped yet.
+    var retiredKeys: [SecretBytes] = []
+    /// Once set, the files may be another process's.
+    var isClosed: Bool = false
   }
 
-  let settings: Settings
+  let settings: Vault.Configuration
   let gate: Gate = Gate()
   let state: Monitor<State>
   let intent: IntentRecord
+  let audit: AuditLog
   let recovery: Exclusion = Exclusion()
 
-  init(_ layout: Layout, intent: IntentRecord, settings: Settings) {
+  init(_ layout: Layout, intent: IntentRecord, audit: AuditLog, settings: Vault.Configuration) {
+    self.audit = audit
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings
@@ -105,7 +105,7 @@ final class Store: @unchecked Sendable {
       (state.layout, state.idle.lastIndex { $0.role == role }.map { state.idle.remove(at: $0) })
     }
     return try begin(
-      on: idle ?? VaultConnection(layout, role: role, cacheKibibytes: settings.cacheKibibytes))
+      on: idle ?? VaultConnection(layout, role: role, settings: settings))
   }
 
   private func begin(on connection: VaultConnection) throws -> VaultConnection {
@@ -123,6 +123,8 @@ final class Store: @unchecked Sendable {
     let layout = layout
     let listed = try layout.schema.get().catalog.compartments
     guard layout.signingKey != nil else { throw CofferError.schemaNeedsUnlock }
+    // Every file gets a copy of the catalog, so each must be open.
+    for compartment in listed { _ = try layout.file(compartment) }
     for compartment in compartments.subtracting(listed) {
       let file = try layout.file(compartment)
       if try !file.exists() { try file.create() }
@@ -130,7 +132,7 @@ final class Store: @unchecked Sendable {
     // Its marks would go stale.
     closeIdle { $0.role == .writer }
     let connection = try VaultConnection(
-      layout, role: .schemaEditor, cacheKibibytes: settings.cacheKibibytes, adding: compartments)
+      layout, role: .schemaEditor, settings: settings, adding: compartments)
     connection.isReusable = false
     if let fault = connection.faults.values.first {
       connection.close()

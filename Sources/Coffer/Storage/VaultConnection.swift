@@ -15,6 +15,7 @@ final class VaultConnection {
   let layout: Layout
   let sqlite: Connection
   let authorizer: Authorizer
+  let guards: ValueGuards
   let statements: StatementCache = StatementCache()
   private(set) var attached: [Compartment] = []
   /// Why a compartment whose key is open could not be attached.
@@ -24,6 +25,11 @@ final class VaultConnection {
   var isReusable: Bool = true
   /// The last table that the transaction used and that a lock would close.
   var protectedTable: Name?
+  /// What the transaction has done that the audit log counts.
+  var accesses: [Access: Int] = [:]
+  /// The highest data that each temporary table has been given.
+  var temporaryContents: [Name: Flow.Source] = [:]
+  var isDeclassifying: Bool = false
   var changedRowCount: Int = 0
   var lastInsertedRowID: Int64 = 0
   /// The foreign keys between compartments that have keys queued for the commit.
@@ -35,8 +41,12 @@ final class VaultConnection {
   var schema: Schema { authorizer.schema }
 
   /// `adding` are files that the catalog does not list yet.
-  init(_ layout: Layout, role: Role, cacheKibibytes: Int, adding: Set<Compartment> = []) throws {
+  init(_ layout: Layout, role: Role, settings: Vault.Configuration, adding: Set<Compartment> = [])
+    throws
+  {
+    let cacheKibibytes = settings.cacheKibibytes
     self.role = role
+    guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
     let main = try layout.file(.main)
@@ -44,7 +54,13 @@ final class VaultConnection {
     try sqlite.set(.fts3Tokenizer, false)
     try sqlite.set(.defensive, true)
     // The authorizer is not asked about a function in a column's default.
-    try sqlite.disableFunction("sqlcipher_export")
+    try sqlite.addFunction("sqlcipher_export", arity: -1) { _ in
+      throw Authorizer.refusal("SQL cannot call sqlcipher_export.")
+    }
+    if role.writes {
+      try guards.addFunction(to: sqlite)
+      try RowTime.addFunction(to: sqlite)
+    }
     try verify(main)
     try sqlite.run("PRAGMA temp_store = MEMORY")
     try admit(.main, cacheKibibytes: cacheKibibytes)
@@ -57,7 +73,10 @@ final class VaultConnection {
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installSpanningObjects() }
     if role.writes { try sqlite.run("PRAGMA temp.secure_delete = ON") }
-    if role.writes { logs = LogKeeper(self, directory: layout.directory) }
+    if role.writes {
+      logs = LogKeeper(
+        self, directory: layout.directory, checkpointFrames: settings.checkpointFrames)
+    }
     try sqlite.run("PRAGMA query_only = \(!role.writes)")
     sqlite.setAuthorizer(authorizer.judge)
     sqlite.setInterruptCheck(authorizer.shouldInterrupt)
@@ -111,7 +130,7 @@ final class VaultConnection {
     let objects = SpanningObjects(schema: schema, attached: attached)
     var definitions = objects.views
     if role == .writer {
-      definitions += objects.triggers
+      definitions += objects.triggers + guards.triggers(for: objects)
       for (index, key) in schema.catalog.foreignKeys.enumerated() {
         definitions += ForeignKeyTriggers(key, number: index).definitions(
           childIsOpen: objects.isOpen(key.child), parentIsOpen: objects.isOpen(key.parent))
@@ -124,7 +143,7 @@ final class VaultConnection {
   func begin() throws {
     logs?.tend(self)
     (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
-    protectedTable = nil
+    (protectedTable, isDeclassifying) = (nil, false)
     try sqlite.cached("BEGIN").run()
     guard !role.writes else { return }
     for compartment in attached { try probe(compartment) }

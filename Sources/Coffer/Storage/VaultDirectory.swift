@@ -6,6 +6,8 @@ struct VaultDirectory: Sendable {
   private static let leaseName: String = "lease"
   private static let intentName: String = "intent"
 
+  private static let auditName: String = "audit.db"
+
   /// Absolute, so that a later change of working directory does not matter.
   let path: String
 
@@ -16,6 +18,7 @@ struct VaultDirectory: Sendable {
 
   var lease: String { "\(path)/\(Self.leaseName)" }
   var intent: String { "\(path)/\(Self.intentName)" }
+  var audit: String { "\(path)/\(Self.auditName)" }
   var keybag: KeybagFiles { KeybagFiles(directory: path) }
   private var marker: String { "\(path)/\(Self.markerName)" }
 
@@ -76,7 +79,9 @@ struct VaultDirectory: Sendable {
     let names = try FileSystem.list(path).filter { $0 != Self.leaseName && $0 != "lost+found" }
     guard names.isEmpty || names.contains(Self.markerName) else { throw occupied("is not empty") }
     let others = names.filter { $0 != Self.markerName }
-    let ours = [Self.intentName, Compartment.main.fileName] + KeybagFiles.names
+    let ours =
+      [Self.intentName, Self.auditName, Compartment.main.fileName, Compartment.ordinary.fileName]
+      + KeybagFiles.names
     guard others.allSatisfy({ ours.contains(where: $0.hasPrefix) }) else {
       throw occupied("is not empty")
     }

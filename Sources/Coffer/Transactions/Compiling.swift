@@ -19,16 +19,42 @@ extension VaultConnection {
     if let head = SchemaStatement(sql), try isAlreadySatisfied(head) { return nil }
 
     let facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
+    let rewritten = Namespace.rewrite(sql, schema: schema)
     let statement = try explaining {
-      try authorizer.judging(facts) { try sqlite.prepare(Namespace.rewrite(sql, schema: schema)) }
+      try authorizer.judging(facts) { try sqlite.prepare(rewritten) }
     }
+    facts.isCompiled = true
     guard role.writes || statement.isReadOnly else {
       throw CofferError(.misuse, "A read cannot change anything.", hint: "Use `write`.")
     }
+    if !sql.is(0, "explain") { try applyPolicy(to: facts, of: sql, compiledAs: rewritten) }
     let prepared = PreparedStatement(statement, facts: facts)
     // A pragma does its work as it is compiled.
     if let text, !isPragma { statements.insert(prepared, for: text) }
     return prepared
+  }
+
+  /// Works out, once, what each run of the statement must check and count.
+  private func applyPolicy(to facts: StatementFacts, of sql: SQLText, compiledAs text: String)
+    throws
+  {
+    facts.accesses = Access.audited(in: facts, schema: schema)
+    facts.unguardedTables = facts.writes.map(\.table).filter { schema[$0]?.isVirtualTable == true }
+    if !facts.unguardedTables.isEmpty {
+      try guards.check(sql.literals, writtenTo: facts.unguardedTables)
+    }
+
+    let created = SchemaStatement(sql).flatMap {
+      $0.selects ? Flow.Place(table: $0.name, classification: nil) : nil
+    }
+    // Without a query or a trigger, a statement can read only the table that it writes.
+    let reachesFurther =
+      facts.writes.contains { $0.source != nil }
+      || sql.tokens.indices.contains { sql.is($0, anyOf: "select", "from", "in") }
+    guard created != nil || !facts.writes.isEmpty && reachesFurther else { return }
+    facts.flow = try explaining {
+      try FlowAnalysis(self, facts: facts).flow(of: text, creating: created)
+    }
   }
 
   /// Judges a change to one of the vault's objects, which SQLite may not be able to see.
@@ -57,7 +83,8 @@ extension VaultConnection {
     } catch let error as CofferError {
       if error.code == .sql, let table = error.table {
         let bare = table.split(separator: ".", maxSplits: 1).last.map(String.init) ?? table
-        throw absence(of: Name(table)) ?? absence(of: Name(bare)) ?? error
+        throw absence(of: Name(table)) ?? absence(of: Name(bare))
+          ?? CofferError(.sql, error.message)
       }
       if error.code == .damaged || error.code == .io { isReusable = false }
       if [.sql, .damaged, .constraint].contains(error.code) { try checkPages(force: true) }

@@ -20,6 +20,9 @@ final class Execution {
     prepared.isBusy = true
     connection.protectedTable = prepared.facts.protectedTable ?? connection.protectedTable
     do {
+      try prepared.facts.flow.enforce(on: connection)
+      try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
+      for access in prepared.facts.accesses { connection.accesses[access, default: 0] += 1 }
       try prepared.statement.bind(values)
       if !prepared.statement.isReadOnly { try write(prepared) }
     } catch {

@@ -7,6 +7,9 @@ final class Scheduler: Sendable {
   private let readers: Turnstile
   private let writer: Turnstile = Turnstile(capacity: 1)
 
+  /// Called, on its thread, after a transaction that used highly sensitive data has ended.
+  let didUseHighlySensitiveData: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
+
   init(_ store: Store, readers: Int) {
     self.store = store
     self.readers = Turnstile(capacity: max(1, readers))
@@ -21,12 +24,13 @@ final class Scheduler: Sendable {
     }
     let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
     transaction.turnstile.enter(ObjectIdentifier(transaction))
-    return try run(transaction, body)
+    return try run(transaction, isUse: true, body)
   }
 
-  /// Runs `body` on a worker thread. Cancelling the task rolls it back.
+  /// Runs `body` on a worker thread. Cancelling the task rolls it back. Upkeep is no `use`.
   func run<T: Sendable>(
-    _ kind: Transaction.Kind, _ body: @escaping @Sendable (Transaction) throws -> T
+    _ kind: Transaction.Kind, isUse: Bool = true,
+    _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     try Task.checkCancellation()
     let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
@@ -36,7 +40,7 @@ final class Scheduler: Sendable {
         turnstile.enter(id) { isAdmitted in
           guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
           self.workers.submit {
-            continuation.resume(with: Result { try self.run(transaction, body) })
+            continuation.resume(with: Result { try self.run(transaction, isUse: isUse, body) })
           }
         }
         if transaction.isCancelled { turnstile.withdraw(id) }
@@ -47,10 +51,15 @@ final class Scheduler: Sendable {
     }
   }
 
-  private func run<T>(_ transaction: Transaction, _ body: (Transaction) throws -> T) throws -> T {
+  private func run<T>(_ transaction: Transaction, isUse: Bool, _ body: (Transaction) throws -> T)
+    throws -> T
+  {
     let outer = coffer_thread_slot()
     coffer_set_thread_slot(identity)
-    defer { coffer_set_thread_slot(outer) }
+    defer {
+      coffer_set_thread_slot(outer)
+      if isUse, transaction.usedHighlySensitiveData { didUseHighlySensitiveData.read { $0 }?() }
+    }
     return try transaction.run(body)
   }
 

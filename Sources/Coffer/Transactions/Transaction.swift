@@ -39,6 +39,8 @@ final class Transaction: @unchecked Sendable {
   private var ending: (any Error)?
   /// What a schema change wants stored and signed at commit.
   private var newCatalog: Catalog?
+  private var hasCommitted: Bool = false
+  private var touchedHighlySensitive: Bool = false
 
   init(_ kind: Kind, store: Store, turnstile: Turnstile) {
     self.kind = kind
@@ -61,6 +63,7 @@ final class Transaction: @unchecked Sendable {
       guard kind != .read, let connection = connections.first else { return }
       finishCursors()
       try store.commit(connection, catalog: newCatalog)
+      hasCommitted = true
     }
     return result
   }
@@ -107,6 +110,9 @@ final class Transaction: @unchecked Sendable {
     }
   }
 
+  var audit: AuditLog { store.audit }
+  var usedHighlySensitiveData: Bool { mutex.withLock { touchedHighlySensitive } }
+
   func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
 
   private func enter<T>(_ body: () throws -> T) throws -> T {
@@ -129,6 +135,7 @@ final class Transaction: @unchecked Sendable {
     if let ending { return ending }
     // A closure may catch the error and go on. That must not become a run of separate commits.
     let code = (error as? CofferError)?.code
+    if let refusal = error as? CofferError, code == .refused { store.audit.count(refusal: refusal) }
     let isUnsound = (code == .io || code == .damaged) && connections.contains { !$0.isReusable }
     if isUnsound || connections.contains(where: { !$0.sqlite.isInTransaction }) { end(error) }
     return error
@@ -154,6 +161,11 @@ final class Transaction: @unchecked Sendable {
     for connection in connections {
       connection.authorizer.isInterrupted = { false }
       connection.rollBack()
+      guard !connection.accesses.isEmpty else { continue }
+      touchedHighlySensitive =
+        touchedHighlySensitive || connection.accesses.keys.contains { $0.isHighlySensitive }
+      store.audit.count(connection.accesses.filter { hasCommitted || $0.key.event != .write })
+      connection.accesses = [:]
     }
     store.remove(self, returning: connections)
     connections = []
@@ -210,8 +222,9 @@ final class Transaction: @unchecked Sendable {
 
   private func release(_ closing: Set<Compartment>, interrupted: Bool) {
     guard let connection = connections.last else { return }
+    guard connection.role == .schemaEditor || connection.attached.contains(where: closing.contains)
+    else { return }
     let used = connection.compartments { $0 != .none }.filter(closing.contains)
-    if connection.role == .narrowReader { return }
     if connection.role == .writer, used.isEmpty, !interrupted,
       (try? connection.detach(closing)) != nil
     {

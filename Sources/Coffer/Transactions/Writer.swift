@@ -52,6 +52,24 @@ public final class Writer: Reader {
     }
   }
 
+  /// Lets the statements in `body` copy data to a lower class. The audit log gets `reason` first.
+  ///
+  /// ```swift
+  /// try db.declassify(reason: "monthly totals hold no personal data") {
+  ///   try db.execute("INSERT INTO stats SELECT sum(cents) FROM payments")
+  /// }
+  /// ```
+  public func declassify<T>(reason: String, _ body: () throws -> T) throws -> T {
+    guard !reason.trimmed.isEmpty else {
+      throw CofferError(.refused, "Declassifying needs a reason.")
+    }
+    let outer = try transaction.withConnection(\.isDeclassifying)
+    try transaction.audit.record(.declassify, note: reason)
+    try transaction.withConnection { $0.isDeclassifying = true }
+    defer { try? transaction.withConnection { $0.isDeclassifying = outer } }
+    return try body()
+  }
+
   /// Inserts a row with a column for each property of `record`, and returns its rowid.
   ///
   /// Nil is stored as NULL, except that a `NOT NULL` column with a default takes the default, and

@@ -2,34 +2,37 @@
 struct DatabaseImport: Sendable {
   private let source: SourceDatabase
   private let options: ImportOptions
-  private let homes: [Name: Compartment]
+  private let plan: ImportPlan
 
-  init(_ path: String, options: ImportOptions, placement: Placement) throws {
+  init(_ path: String, options: ImportOptions, placement: Placement, classifier: Classifier) throws
+  {
     source = try SourceDatabase(path)
     self.options = options
-    homes = try Self.place(source, options: options, placement: placement)
+    plan = try ImportPlan(source, options: options, placement: placement, classifier: classifier)
   }
 
-  var compartments: Set<Compartment> { Set(homes.values) }
+  var compartments: Set<Compartment> { Set(plan.tables.map(\.policy.compartment)) }
 
-  func run(in transaction: Transaction) throws -> [ImportedTable] {
+  func run(in transaction: Transaction) throws -> (tables: [ImportedTable], warnings: [Notice]) {
     try requireFreeNames(in: transaction.withConnection { $0.schema })
     let editor = try SchemaEditor(transaction)
-    // Virtual tables come after the tables that they may show; triggers after every row.
-    let tables =
-      source.tables.filter { !$0.isVirtualTable } + source.tables.filter(\.isVirtualTable)
-    var imported: [ImportedTable] = []
-    for table in tables {
-      guard let home = homes[table.name] else { continue }
-      let rows = try locating("Table \(table.name)") {
-        try editor.run(SQLText(table.sql ?? "")) { TablePolicy(name: $0, compartment: home) }
-        return try copy(table, to: home, in: transaction)
+    let imported = try plan.tables.map { table in
+      try locating("Table \(table.source.name)") {
+        try editor.run(table.definition()) { _ in table.policy }
+        return ImportedTable(
+          name: table.source.name.description, compartment: table.policy.compartment,
+          rowCount: try copy(table, in: transaction), verdict: table.verdict)
       }
-      imported.append(
-        ImportedTable(name: table.name.description, compartment: home, rowCount: rows))
     }
+    var warnings: [Notice] = []
+    // Triggers come after every row, so that none fires.
     for type in [ObjectType.index, .view, .trigger] {
       for object in source.objects where object.type == type {
+        guard !plan.tables.contains(where: { $0.breaks(object) }) else {
+          warnings.append(
+            Notice(.leftOut, "The \(type) \(object.name) uses a dropped column, and was left out."))
+          continue
+        }
         try locating("The \(type) \(object.name)") {
           try editor.run(SQLText(object.sql ?? "")) { _ in throw Authorizer.schemaIsFixed }
         }
@@ -37,21 +40,23 @@ struct DatabaseImport: Sendable {
     }
     try carryVersionNumbers(in: transaction)
     do {
-      try editor.finish(toleratingOrphans: options.keepsOrphans)
+      warnings += try editor.finish(toleratingOrphans: options.keepsOrphans)
     } catch var error as CofferError where error.code == .constraint {
       error.hint = "Mend the source, or import these rows as they are with --keep-orphans."
       throw error
     }
     try source.requireUnchanged()
-    return imported
+    return (imported, warnings)
   }
 
-  private func copy(_ table: Catalog.Object, to home: Compartment, in transaction: Transaction)
-    throws -> Int
-  {
+  private func copy(_ planned: ImportPlan.Table, in transaction: Transaction) throws -> Int {
+    let (table, home) = (planned.source, planned.policy.compartment)
     func copy(_ name: Name) throws -> Int {
-      try TableCopier(table: name, compartment: home, source: source, transaction: transaction)
-        .copy { options.progress?(table.name.description, $0) }
+      try TableCopier(
+        table: name, dropped: planned.dropped, compartment: home, source: source,
+        transaction: transaction
+      )
+      .copy { options.progress?(table.name.description, $0) }
     }
     guard table.isVirtualTable else {
       let count = try copy(table.name)
@@ -109,37 +114,5 @@ struct DatabaseImport: Sendable {
         hint: "Import into another vault, or rename that \(object.type) first.",
         table: object.table.description)
     }
-  }
-
-  private static func place(_ source: SourceDatabase, options: ImportOptions, placement: Placement)
-    throws -> [Name: Compartment]
-  {
-    var classes: [Name: Classification] = [:]
-    let names = source.tables.map(\.name)
-    for (table, classification) in options.classifications {
-      guard names.contains(Name(table)) else {
-        throw CofferError(
-          .notFound, "\(source.path) has no table \(table).",
-          hint: table.suggestion(from: names.map(\.description)))
-      }
-      classes[Name(table)] = max(classification, classes[Name(table)] ?? classification)
-    }
-    var homes: [Name: Compartment] = [:]
-    var unclassed: [Name] = []
-    for table in source.tables {
-      // A full-text index goes with the table whose words it holds.
-      classes[table.name] = classes[table.name] ?? table.contentTable.flatMap { classes[$0] }
-      if let classification = classes[table.name] ?? options.defaultClassification {
-        homes[table.name] = try placement.compartment(for: table.name, classification, nil)
-      } else {
-        unclassed.append(table.name)
-      }
-    }
-    guard unclassed.isEmpty else {
-      throw CofferError(
-        .refused, "No class is given for \(unclassed.map(\.description).joined(separator: ", ")).",
-        hint: "Use --class TABLE=CLASS, or --default-class.")
-    }
-    return homes
   }
 }

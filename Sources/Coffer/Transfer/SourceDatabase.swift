@@ -11,11 +11,8 @@ final class SourceDatabase: @unchecked Sendable {
 
   init(_ path: String) throws {
     self.path = path
-    guard let kind = try FileSystem.kind(of: path) else {
-      throw CofferError(.notFound, "There is no file \(path).")
-    }
-    let header = kind == .file ? try File(path, .read).read(20, at: 0) : []
-    guard header.count == 20, header.starts(with: Self.magic) else {
+    let header = try Self.header(of: path)
+    guard header.starts(with: Self.magic) else {
       throw CofferError(.invalidInput, "\(path) is not a plaintext SQLite database.")
     }
     // To read a database in WAL mode SQLite makes a log, which a reader then cannot remove. With
@@ -27,13 +24,23 @@ final class SourceDatabase: @unchecked Sendable {
       let connection =
         try isAtRest
         ? Connection(immutable: resolved) : Connection(path: resolved, access: .readOnly)
-      connection.setBusyTimeout(milliseconds: 5_000)
       try connection.set(.defensive, true)
       try connection.set(.trustedSchema, false)
       try connection.run("PRAGMA temp_store = MEMORY")
       try connection.run("BEGIN")
       return (connection, try Self.objects(in: connection))
     }
+  }
+
+  static func isDatabase(_ path: String) throws -> Bool { try header(of: path).starts(with: magic) }
+
+  /// Empty for what is too short, or is a pipe and could not be read again.
+  private static func header(of path: String) throws -> [UInt8] {
+    guard let kind = try FileSystem.kind(of: path) else {
+      throw CofferError(.notFound, "There is no file \(path).")
+    }
+    let header = kind == .file ? try File(path, .read).read(20, at: 0) : []
+    return header.count == 20 ? header : []
   }
 
   /// The tables that get a class: not those that belong to a virtual table.

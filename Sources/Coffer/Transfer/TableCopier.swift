@@ -4,6 +4,7 @@ struct TableCopier {
   private static let batch: Int = 2_000
 
   let table: Name
+  let dropped: Set<Name>
   let compartment: Compartment
   let source: SourceDatabase
   let transaction: Transaction
@@ -12,7 +13,8 @@ struct TableCopier {
   func copy(progress: (Int) -> Void) throws -> Int {
     let shape = try source.reading { try TableShape(table, on: source.connection) }
     let names =
-      (shape.rowIDName.map { [$0] } ?? []) + shape.columns.filter { !$0.isGenerated }.map(\.name)
+      (shape.rowIDName.map { [$0] } ?? [])
+      + shape.columns.filter { !$0.isGenerated && !dropped.contains($0.name) }.map(\.name)
     let columns = names.map(\.quoted).joined(separator: ", ")
     let order = (shape.rowIDName.map { [$0] } ?? shape.primaryKey).map(\.quoted)
     let ordering = order.isEmpty ? "" : "ORDER BY " + order.joined(separator: ", ")

@@ -1,9 +1,24 @@
 /// How to classify what an import brings in.
 public struct ImportOptions: Sendable {
+  /// A column of the source.
+  public struct Column: Sendable, Hashable {
+    /// The table's name.
+    public let table: String
+    /// The column's name.
+    public let column: String
+
+    /// This column of this table.
+    public init(table: String, column: String) { (self.table, self.column) = (table, column) }
+  }
+
   /// The class of each table, by name.
   public var classifications: [String: Classification]
-  /// The class of the other tables.
+  /// The class of the other tables. With nil, the classifier chooses for each.
   public var defaultClassification: Classification?
+  /// The columns to leave out. Their values are never written.
+  public var droppedColumns: Set<Column> = []
+  /// The detectors to turn off for a column, by name, as an `allow` directive does.
+  public var exceptions: [Column: Set<String>] = [:]
   /// Whether to take rows whose foreign key has no parent row, instead of refusing the import.
   public var keepsOrphans: Bool = false
   /// Called now and then, on another thread, with a table's name and its rows copied so far.
@@ -26,6 +41,8 @@ public struct ImportedTable: Sendable, Equatable {
   public let compartment: Compartment
   /// How many rows came in.
   public let rowCount: Int
+  /// Why the classifier chose its class; nil if the class was given.
+  public let verdict: Verdict?
 }
 
 extension Vault {
@@ -42,13 +59,23 @@ extension Vault {
   public func importDatabase(at path: String, options: ImportOptions = ImportOptions()) async throws
     -> [ImportedTable]
   {
-    let (placement, directory) = (placement, store.layout.directory)
+    let (placement, directory, classifier) = (
+      placement, store.layout.directory, configuration.classifier
+    )
     let job = try await scheduler.workers.run {
       guard try !directory.contains(path) else {
         throw CofferError(.invalidInput, "\(path) is inside the vault.", hint: "Move it out first.")
       }
-      return try DatabaseImport(path, options: options, placement: placement)
+      return try DatabaseImport(
+        path, options: options, placement: placement, classifier: classifier)
     }
-    return try await scheduler.run(.schemaChange(using: job.compartments), job.run)
+    let (tables, warnings) = try await scheduler.run(
+      .schemaChange(using: job.compartments), job.run)
+    for warning in warnings { configuration.onNotice(warning) }
+    let writes = tables.compactMap {
+      Access(.write, of: Name($0.name), $0.compartment.classification)
+    }
+    store.audit.count(Dictionary(uniqueKeysWithValues: writes.map { ($0, 1) }))
+    return tables
   }
 }

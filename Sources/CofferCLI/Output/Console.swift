@@ -15,6 +15,21 @@ enum Console {
     throw CofferError(.io, "Cannot write the output: \(String(cString: strerror(failure))).")
   }
 
+  /// All of standard input.
+  static func readInput(limit: Int, asking request: String) throws -> String {
+    if isatty(STDIN_FILENO) == 1 { note("\(request), then Ctrl-D.") }
+    guard let bytes = try File.standardInput().readToEnd(limit: limit) else {
+      throw CofferError(.invalidInput, "The input is over \(limit >> 20) MiB.")
+    }
+    var text: [UInt8] = []
+    guard TextEncoding.decode(bytes, into: { text.append($0) }) else {
+      throw CofferError(
+        .invalidInput, "Line \(1 + text.count { $0 == 10 }) of the input is not Unicode text.",
+        hint: "Save it as UTF-8.")
+    }
+    return String(decoding: text, as: UTF8.self)
+  }
+
   static func note(_ line: String) {
     progress("")
     send(line + "\n", to: STDERR_FILENO)

@@ -1,29 +1,35 @@
 import Coffer
 
 /// How the rows of a query are printed.
-enum ResultFormat {
-  case table, json, csv
+enum ResultFormat: Equatable {
+  case table(masksCards: Bool)
+  case json, csv
 
-  static let csvOption: Option = Option(name: "csv", help: "Print results as CSV.")
+  private static let csvOption: Option = Option(name: "csv", help: "Print results as CSV.")
+  private static let reveal: Option = Option(
+    name: "reveal", help: "Show card numbers whole in the table view.")
+  static let options: [Option] = [csvOption, reveal]
+
+  var isTable: Bool { self != .json && self != .csv }
 
   init(_ invocation: Invocation) throws {
     switch (invocation.has(.json), invocation.has(Self.csvOption)) {
     case (true, true): throw invocation.mistake("Choose --json or --csv, not both.")
     case (true, false): self = .json
     case (false, true): self = .csv
-    case (false, false): self = .table
+    case (false, false): self = .table(masksCards: !invocation.has(Self.reveal))
     }
   }
 
   func print(_ result: StatementResult) throws {
     switch self {
-    case .table: try Console.print(Self.table(result).text)
+    case .table(let masksCards): try Console.print(Self.table(result, masksCards: masksCards).text)
     case .json: try Console.print(Self.json(result).text)
     case .csv: try Console.write(Self.csv(result))
     }
   }
 
-  private static func table(_ result: StatementResult) -> TextTable {
+  private static func table(_ result: StatementResult, masksCards: Bool) -> TextTable {
     let numeric = result.columnNames.indices.filter { column in
       !result.rows.isEmpty
         && result.rows.allSatisfy {
@@ -33,11 +39,19 @@ enum ResultFormat {
           }
         }
     }
-    let rows = result.rows.map { row in
-      row.values.map { value in
-        if case .blob(let bytes) = value { "x'\(bytes.hex)'" } else { plain(value) ?? "NULL" }
+    func cell(_ value: SQLValue) -> String {
+      switch value {
+      case .blob(let bytes):
+        let text = String(decoding: bytes, as: UTF8.self)
+        return masksCards && Classifier.masking(text) != text
+          ? "(a blob with a card number)" : "x'\(bytes.hex)'"
+      case .real(let number) where masksCards && Int64(exactly: number) != nil:
+        return Classifier.masking(String(Int64(number))) + ".0"
+      default:
+        return plain(value).map { masksCards ? Classifier.masking($0) : $0 } ?? "NULL"
       }
     }
+    let rows = result.rows.map { $0.values.map(cell) }
     return TextTable(header: result.columnNames, rows: rows, numeric: Set(numeric))
   }
 

@@ -1,3 +1,5 @@
+import Coffer
+
 extension Verb {
   static let help: Verb = Verb(
     name: "help", summary: "Show the verbs, or the help for one.",

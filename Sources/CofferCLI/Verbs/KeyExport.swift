@@ -20,9 +20,7 @@ extension Verb {
       if let table = invocation.arguments.first {
         return [try await vault.exportKey(forTable: table)]
       }
-      let needsPassphrase = vault.hasPassphrase && !invocation.has(.locked)
-      return try await vault.exportKeys(
-        with: needsPassphrase ? PassphraseSource(invocation).read() : nil)
+      return try await vault.exportKeys(with: invocation.passphrase(for: vault))
     }
     let objects = keys.map { key in
       JSON.object(

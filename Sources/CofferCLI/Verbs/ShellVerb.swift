@@ -3,7 +3,7 @@ import Coffer
 extension Verb {
   static let shell: Verb = Verb(
     name: "shell", summary: "Run statements at a prompt, or from a pipe.",
-    options: [ResultFormat.csvOption],
+    options: ResultFormat.options,
     details: """
       Each statement commits by itself, unless it stands between BEGIN and COMMIT. The shell goes on
       after an error, and exits with the status of the last statement. It writes no history file.

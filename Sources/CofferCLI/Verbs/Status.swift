@@ -9,8 +9,9 @@ extension Verb {
     details: "It prompts for the passphrase only if the device key is not here.",
     example: "coffer status --check"
   ) { invocation in
-    let isFree = !PassphraseSource(invocation).needsPerson
-    let report = try await invocation.withVault(unlockingIf: { isFree || !$0.isAvailable(.none) }) {
+    let report = try await invocation.withVault(
+      unlockingIf: invocation.unlocksWithoutAsking, purging: false
+    ) {
       vault in
       let status = try await vault.status()
       let hasFolder =

@@ -1,0 +1,82 @@
+import FoundationEssentials
+
+/// One line of the audit log. It holds no stored value.
+public struct AuditEntry: Sendable, Equatable {
+  /// What happened. Later releases may add events.
+  public struct Event: Sendable, Hashable, CustomStringConvertible {
+    /// A stable name.
+    public let description: String
+
+    /// The vault was made.
+    public static let created: Event = Event(description: "created")
+    /// The log was missing or unreadable, and was started again.
+    public static let restarted: Event = Event(description: "restarted")
+    /// The right passphrase was given.
+    public static let unlock: Event = Event(description: "unlock")
+    /// A wrong passphrase was given.
+    public static let failedUnlock: Event = Event(description: "failed-unlock")
+    /// The vault locked.
+    public static let lock: Event = Event(description: "lock")
+    /// Statements read highly sensitive data.
+    public static let read: Event = Event(description: "read")
+    /// Committed statements wrote sensitive or highly sensitive data.
+    public static let write: Event = Event(description: "write")
+    /// The policy refused something.
+    public static let refusal: Event = Event(description: "refusal")
+    /// Statements were allowed to copy data to a lower class.
+    public static let declassify: Event = Event(description: "declassify")
+    /// A compartment's key was exported.
+    public static let keyExport: Event = Event(description: "key-export")
+    /// A person was erased.
+    public static let erase: Event = Event(description: "erase")
+    /// Expired rows were deleted.
+    public static let purge: Event = Event(description: "purge")
+
+    /// These are counted in batches, on a chain of their own, so that however many there are
+    /// they push none of the others out of the log.
+    var isBatched: Bool { [.read, .write, .refusal, .lock].contains(self) }
+  }
+
+  /// When, to the millisecond. For a count, when its batch was written.
+  public let time: Date
+  /// What happened.
+  public let event: Event
+  /// The table or collection concerned, if any.
+  public let table: String?
+  /// How many statements, rows or times.
+  public let count: Int
+  /// The reason given, or the message of a refusal.
+  public let note: String?
+
+  init(_ event: Event, at time: Date, table: String? = nil, count: Int = 1, note: String? = nil) {
+    (self.event, self.time, self.table, self.count, self.note) = (event, time, table, count, note)
+  }
+}
+
+/// Something that the audit log counts.
+struct Access: Hashable {
+  let event: AuditEntry.Event
+  var table: Name?
+  var isHighlySensitive: Bool = false
+  var note: String?
+
+  init(_ event: AuditEntry.Event) { self.event = event }
+
+  /// Nil if the policy of `classification` does not audit it.
+  init?(_ event: AuditEntry.Event, of table: Name, _ classification: Classification?) {
+    guard classification == .highlySensitive || classification == .sensitive && event == .write
+    else { return nil }
+    (self.event, self.table, isHighlySensitive) = (event, table, classification == .highlySensitive)
+  }
+
+  static func audited(in facts: StatementFacts, schema: Schema) -> [Access] {
+    let uses =
+      facts.reads.map { (AuditEntry.Event.read, $0) }
+      + facts.writes.union(facts.deletes).map { (.write, $0) }
+    return Array(
+      Set(
+        uses.compactMap { event, use in
+          schema[use.table].flatMap { Access(event, of: $0.name, $0.compartment?.classification) }
+        }))
+  }
+}

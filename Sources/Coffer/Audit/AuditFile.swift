@@ -1,0 +1,175 @@
+import FoundationEssentials
+
+/// The audit log on disk: an encrypted file that the device key opens, with two chains of entries.
+///
+/// Each entry is authenticated by a key that then ratchets forward. The file has only the next
+/// key, so the device key can add entries and cannot alter one; the seed is under the passphrase.
+struct AuditFile {
+  private static let chains: [Int64] = [0, 1]
+  /// Checking ratchets through every number up to the last, so a forged one must not be endless.
+  private static let highestNumber: Int64 = 1 << 31
+
+  private let connection: Connection
+
+  init(path: String, key: SecretBytes) throws {
+    connection = try EncryptedFile(path: path, key: key).open()
+    try connection.set(.defensive, true)
+    try connection.set(.trustedSchema, false)
+    try connection.set(.storedTriggers, false)
+    try connection.run("PRAGMA synchronous = NORMAL")
+    guard try connection.value(Int.self, "SELECT count(*) FROM chains") == Self.chains.count else {
+      throw Self.altered("has lost a chain")
+    }
+  }
+
+  private init(_ connection: Connection) { self.connection = connection }
+
+  static func create(at path: String, keys: KeySet, first: AuditEntry) throws {
+    guard let key = keys.auditLogKey, let seed = keys.auditSeed else {
+      throw CofferError.schemaNeedsUnlock
+    }
+    try EncryptedFile(path: path, key: key).create { connection in
+      try connection.run("CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID")
+      try connection.run(
+        "CREATE TABLE chains (id INTEGER PRIMARY KEY, salt BLOB, next INTEGER, key BLOB)")
+      try connection.run(
+        """
+        CREATE TABLE entries (chain INTEGER, number INTEGER, time INTEGER, event TEXT, subject TEXT, \
+        count INTEGER, note TEXT, tag BLOB, PRIMARY KEY (chain, number)) WITHOUT ROWID
+        """)
+      for chain in chains {
+        let salt = Sodium.randomBytes(16)
+        let start = Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
+        try connection.run(
+          "INSERT INTO chains VALUES (?, ?, 0, ?)",
+          [.integer(chain), .blob(salt), .blob(start.state)])
+      }
+      try AuditFile(connection).insert(first, limit: .max)
+      try AuditFile(connection).setTrustedTime(first.time)
+    }
+  }
+
+  func close() { connection.close() }
+
+  /// One commit, with no sync.
+  func append(_ entries: [AuditEntry], limit: Int) throws {
+    try inTransaction { for entry in entries { try insert(entry, limit: limit) } }
+  }
+
+  /// Syncs, and leaves no earlier key of the ratchet in the write-ahead log.
+  func sync() throws { try connection.checkpoint("main", truncating: true) }
+
+  /// The newest `limit`, oldest first.
+  func entries(limit: Int) throws -> [AuditEntry] {
+    try inTransaction {
+      try connection.rows(
+        "SELECT * FROM entries ORDER BY time DESC, chain DESC, number DESC LIMIT ?",
+        [limit.sqlValue]
+      ).reversed().map { row in
+        try AuditEntry(
+          AuditEntry.Event(description: row.decode("event")),
+          at: Date(timeIntervalSince1970: row.decode("time", as: Double.self) / 1_000),
+          table: row.decode("subject"), count: row.decode("count"), note: row.decode("note"))
+      }
+    }
+  }
+
+  /// Returns the number of entries.
+  func verify(seed: SecretBytes, limit: Int) throws -> Int {
+    try inTransaction {
+      let total = try Self.chains.reduce(0) {
+        try $0 + verify(chain: $1, seed: seed, limit: Int64(limit))
+      }
+      guard try connection.value(Int.self, "SELECT count(*) FROM entries") == total else {
+        throw Self.altered("has entries that are on no chain")
+      }
+      let restart = "SELECT datetime(time / 1000, 'unixepoch') FROM entries WHERE event = ?"
+      if let time = try connection.value(
+        String.self, restart, [.text(AuditEntry.Event.restarted.description)])
+      {
+        throw Self.altered(
+          "was lost, and was started again at \(time) UTC. The entries since then are whole")
+      }
+      return total
+    }
+  }
+
+  /// The last time at which the clock was believed.
+  func trustedTime() throws -> Date? {
+    try connection.value(Date.self, "SELECT value FROM marks WHERE name = 'clock'")
+  }
+
+  func setTrustedTime(_ time: Date) throws {
+    try connection.run("REPLACE INTO marks VALUES ('clock', ?)", [time.sqlValue])
+  }
+
+  private func insert(_ entry: AuditEntry, limit: Int) throws {
+    let chain: Int64 = entry.event.isBatched ? 1 : 0
+    var (number, ratchet, _) = try state(of: chain)
+    let milliseconds = Int64(exactly: (entry.time.timeIntervalSince1970 * 1_000).rounded()) ?? 0
+    let fields = [
+      chain.sqlValue, number.sqlValue, milliseconds.sqlValue, entry.event.description.sqlValue,
+      entry.table.sqlValue, entry.count.sqlValue, entry.note.sqlValue,
+    ]
+    try connection.cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
+      .run(fields + [.blob(ratchet.tag(Self.message(fields)))])
+    number += 1
+    try connection.cached("UPDATE chains SET next = ?, key = ? WHERE id = ?")
+      .run([number.sqlValue, .blob(ratchet.state), chain.sqlValue])
+    try connection.cached("DELETE FROM entries WHERE chain = ? AND number < ?")
+      .run([chain.sqlValue, .integer(number - Int64(limit))])
+  }
+
+  /// The oldest entries go by a fixed rule, so that nobody can pass off a deletion as that.
+  private func verify(chain: Int64, seed: SecretBytes, limit: Int64) throws -> Int {
+    let (next, last, salt) = try state(of: chain)
+    let first = max(0, next - limit)
+    var ratchet = Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
+    for _ in 0..<first { ratchet.advance() }
+    let rows = try connection.prepare(
+      "SELECT * FROM entries WHERE chain = \(chain) ORDER BY number")
+    for number in first..<next {
+      let values = try rows.step() ? rows.row.values : []
+      guard values.count == 8, values[1] == .integer(number) else {
+        throw Self.altered("lacks entry \(number) of chain \(chain)")
+      }
+      guard values[7] == .blob(ratchet.tag(Self.message(values.dropLast()))) else {
+        throw Self.altered("was altered at entry \(number) of chain \(chain)")
+      }
+    }
+    guard ratchet == last else { throw Self.altered("has lost the end of chain \(chain)") }
+    return Int(next - first)
+  }
+
+  private func state(of chain: Int64) throws -> (next: Int64, ratchet: Ratchet, salt: [UInt8]) {
+    let row = try connection.cached("SELECT next, key, salt FROM chains WHERE id = ?").rows([
+      .integer(chain)
+    ]).first
+    guard case .integer(let next) = row?["next"], (0..<Self.highestNumber).contains(next),
+      case .blob(let key) = row?["key"], key.count == Sodium.keyLength,
+      case .blob(let salt) = row?["salt"]
+    else { throw Self.altered("has a malformed chain") }
+    return (next, Ratchet(state: key), salt)
+  }
+
+  /// Each field with its type and length, so that no two entries give the same bytes.
+  private static func message(_ fields: some Sequence<SQLValue>) -> [UInt8] {
+    fields.flatMap { field in
+      let text = Array("\(field) \(String(sqlValue: field) ?? "")".utf8)
+      return UInt32(clamping: text.count).bigEndianBytes + text
+    }
+  }
+
+  private func inTransaction<T>(_ body: () throws -> T) throws -> T {
+    try connection.run("BEGIN")
+    defer { if connection.isInTransaction { try? connection.run("ROLLBACK") } }
+    let result = try body()
+    try connection.run(CompartmentFile.probe("main"))
+    try connection.run("COMMIT")
+    return result
+  }
+
+  static func altered(_ problem: String) -> CofferError {
+    CofferError(.damaged, "The audit log \(problem).")
+  }
+}

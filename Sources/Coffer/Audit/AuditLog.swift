@@ -1,0 +1,196 @@
+import FoundationEssentials
+
+/// Writes the audit log: events at once and synced, counts in batches and with no sync.
+final class AuditLog: @unchecked Sendable {
+  private struct Batch {
+    var counts: [Access: Int] = [:]
+    var isDue: Bool = false
+    var isClosed: Bool = false
+  }
+
+  private static let batchInterval: Duration = .seconds(1)
+  /// After this many batches the file is synced, to keep its write-ahead log short.
+  private static let batchesPerSync: Int = 300
+
+  private let path: String
+  private let configuration: Vault.Configuration
+  private let batch: Monitor<Batch> = Monitor(Batch())
+  private let flusher: WorkerPool = WorkerPool(limit: 1)
+
+  // The mutex guards the rest.
+  private let mutex: Exclusion = Exclusion()
+  private var key: SecretBytes?
+  private var file: AuditFile?
+  /// Events that could not be written yet, such as a failed unlock with no device key.
+  private var backlog: [AuditEntry] = []
+  private var unsyncedBatches: Int = 0
+  private var hasComplained: Bool = false
+
+  init(path: String, configuration: Vault.Configuration) {
+    self.path = path
+    self.configuration = configuration
+  }
+
+  /// With every key at hand, a log that is lost is started again, and says so in its first entry.
+  func open(with keys: KeySet) {
+    mutex.withLock {
+      key = keys.auditLogKey
+      guard keys.auditSeed != nil else { return }
+      do {
+        try withFile { _ in }
+      } catch let error as CofferError where error.code == .damaged {
+        reporting { try restart(with: keys) }
+      } catch {
+        complain(of: error)
+      }
+    }
+  }
+
+  func close() {
+    batch.update { $0.isClosed = true }
+    mutex.withLock {
+      reporting { try flush(syncing: unsyncedBatches > 0 || batch.read { !$0.counts.isEmpty }) }
+      file.take()?.close()
+      key = nil
+    }
+  }
+
+  // MARK: Writing
+
+  /// Returns once the entry is on disk. What it records must not be done if this throws.
+  func record(_ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil)
+    throws
+  {
+    let entry = AuditEntry(
+      event, at: configuration.now(), table: table, count: count,
+      note: note.map { String(Classifier.masking($0).prefix(500)) })
+    try mutex.withLock { try flush(adding: [entry], syncing: true) }
+  }
+
+  /// For an event that must not wait on the log: a broken log does not keep anyone from their data.
+  func recordOrNotify(
+    _ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil
+  ) {
+    mutex.withLock {
+      backlog =
+        backlog.suffix(1_000) + [
+          AuditEntry(event, at: configuration.now(), table: table, count: count, note: note)
+        ]
+      if key != nil { reporting { try flush(syncing: true) } }
+    }
+  }
+
+  /// Records a wrong passphrase, if that is what `body` throws.
+  func notingFailure<T>(_ body: () throws -> T) throws -> T {
+    do {
+      return try body()
+    } catch let error as CofferError where error.code == .wrongPassphrase {
+      recordOrNotify(.failedUnlock)
+      throw error
+    }
+  }
+
+  func count(_ accesses: [Access: Int]) {
+    let needsFlush = batch.update { batch in
+      batch.counts.merge(accesses, uniquingKeysWith: +)
+      defer { batch.isDue = true }
+      return !batch.isDue
+    }
+    guard needsFlush else { return }
+    flusher.submit { [self] in
+      let deadline = Deadline(after: Self.batchInterval)
+      batch.update(when: \.isClosed, orAt: { _ in deadline }, { $0.isDue = false })
+      mutex.withLock {
+        if key != nil { reporting { try flush(syncing: unsyncedBatches >= Self.batchesPerSync) } }
+      }
+    }
+  }
+
+  func count(refusal: CofferError) {
+    var access = Access(.refusal)
+    (access.table, access.note) = (
+      refusal.table.map { Name($0) }, String(refusal.message.prefix(500))
+    )
+    count([access: 1])
+  }
+
+  // MARK: Reading
+
+  /// Runs `body` on the file, with everything so far in it.
+  func reading<T>(_ body: (AuditFile) throws -> T) throws -> T {
+    try mutex.withLock {
+      try? flush(syncing: false)
+      return try withFile(body)
+    }
+  }
+
+  // MARK: With the mutex held
+
+  private func flush(adding entries: [AuditEntry] = [], syncing: Bool) throws {
+    let counts = batch.update { batch in
+      defer { batch.counts = [:] }
+      return batch.counts
+    }
+    let now = configuration.now()
+    let counted = counts.map {
+      AuditEntry($0.event, at: now, table: $0.table?.description, count: $1, note: $0.note)
+    }
+    .sorted { ($0.event.description, $0.table ?? "") < ($1.event.description, $1.table ?? "") }
+    let all = backlog + counted + entries
+    if !all.isEmpty {
+      do {
+        try withFile { try $0.append(all, limit: configuration.auditLimit) }
+      } catch {
+        batch.update { $0.counts.merge(counts, uniquingKeysWith: +) }
+        throw error
+      }
+      backlog = []
+      unsyncedBatches += 1
+    }
+    guard syncing else { return }
+    try withFile { try $0.sync() }
+    (unsyncedBatches, hasComplained) = (0, false)
+  }
+
+  private func withFile<T>(_ body: (AuditFile) throws -> T) throws -> T {
+    guard let key else {
+      throw batch.read(\.isClosed)
+        ? CofferError.vaultClosed
+        : CofferError(
+          .locked, "The audit log needs the device key or an unlock.",
+          hint: "Unlock the vault first.")
+    }
+    guard try FileSystem.kind(of: path) != nil else { throw AuditFile.altered("is missing") }
+    do {
+      let open = try file ?? AuditFile(path: path, key: key)
+      file = open
+      return try body(open)
+    } catch let error as CofferError {
+      file.take()?.close()
+      if error.code == .io || error.code == .busy { throw error.at("The audit log") }
+      throw error.message.hasPrefix("The audit log") ? error : AuditFile.altered("is damaged")
+    }
+  }
+
+  /// What is left of the old one is kept as evidence.
+  private func restart(with keys: KeySet) throws {
+    let aside = "\(path).damaged-\(Sodium.randomBytes(4).hex)"
+    for suffix in ["-wal", ""] where try FileSystem.kind(of: path + suffix) != nil {
+      try FileSystem.move(path + suffix, to: aside + suffix)
+    }
+    try AuditFile.create(
+      at: path, keys: keys, first: AuditEntry(.restarted, at: configuration.now()))
+    configuration.onNotice(
+      Notice(.auditTrouble, "The audit log was missing or damaged, and was started again."))
+  }
+
+  private func reporting(_ body: () throws -> Void) {
+    do { try body() } catch { complain(of: error) }
+  }
+
+  private func complain(of error: any Error) {
+    guard !hasComplained, key != nil else { return }
+    hasComplained = true
+    configuration.onNotice(Notice(.auditTrouble, "\(error) Entries are being lost."))
+  }
+}

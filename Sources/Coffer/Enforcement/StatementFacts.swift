@@ -1,0 +1,37 @@
+/// What the authorizer learned of a statement while SQLite compiled it.
+final class StatementFacts {
+  /// One table or column that the user's SQL names.
+  struct Use: Hashable {
+    let table: Name
+    let column: Name?
+    /// The innermost trigger, view or subquery that names it.
+    let source: Name?
+    let isTemporary: Bool
+  }
+
+  /// Whether the statement, or anything in the schema, can resolve a conflict by `REPLACE`.
+  let mayReplace: Bool
+  /// The foreign keys between compartments whose queues it can add to.
+  var foreignKeys: Set<Int> = []
+  var editsSequences: Bool = false
+  var changesTemporarySchema: Bool = false
+  /// Set for a change of schema that a migration or an import has already checked.
+  var isApprovedChange: Bool = false
+  /// A table of it that a lock would close.
+  var protectedTable: Name?
+
+  var reads: Set<Use> = []
+  /// Inserts and updates.
+  var writes: Set<Use> = []
+  var deletes: Set<Use> = []
+  /// Once set, the three above are final: what a virtual table runs later is its own business.
+  var isCompiled: Bool = false
+
+  var flow: Flow = Flow()
+  /// The virtual tables that it writes, which cannot have the value guard's triggers.
+  var unguardedTables: [Name] = []
+  /// What the audit log counts for each run.
+  var accesses: [Access] = []
+
+  init(mayReplace: Bool) { self.mayReplace = mayReplace }
+}

@@ -1,0 +1,150 @@
+/// Keeps prohibited and misplaced values out of one connection's writes.
+///
+/// A temporary trigger on each table shows every new value to an SQL function. So it makes no
+/// difference whether a value is bound, literal, computed or copied, and one that a statement only
+/// searches for is not refused.
+final class ValueGuards {
+  private struct Guarded {
+    let table: TablePolicy
+    let column: Name
+    let rule: ValueGuard
+  }
+
+  private static let function: String = Schema.reservedPrefix + "guard"
+
+  private let classifier: Classifier
+  private var columns: [Guarded] = []
+
+  init(classifier: Classifier) { self.classifier = classifier }
+
+  func addFunction(to connection: Connection) throws {
+    try connection.addFunction(Self.function, arity: 2) { [unowned self] arguments in
+      guard case .integer(let number) = arguments[0], let index = Int(exactly: number),
+        columns.indices.contains(index)
+      else { return nil }
+      if let kind = columns[index].rule.offences(in: arguments[1]).first {
+        throw Self.refusal(kind, in: columns[index].column, of: columns[index].table)
+      }
+      return nil
+    }
+  }
+
+  /// Takes on the tables of `objects`, and returns the triggers for them.
+  func triggers(for objects: SpanningObjects) -> [String] {
+    columns = []
+    return objects.schema.catalog.tables.filter { objects.isOpen($0.name) }.flatMap {
+      table -> [String] in
+      let first = columns.count
+      columns += table.columns.filter { !$0.isGenerated }.map { column in
+        let rule = ValueGuard(
+          column: column.name.description, classification: table.compartment.classification,
+          allowed: table.allowedKinds(in: column.name), classifier: classifier)
+        return Guarded(table: table, column: column.name, rule: rule)
+      }
+      guard objects.schema[table.name]?.isVirtualTable == false else { return [] }
+      // A value that an update leaves alone was judged when it came.
+      let values = [
+        ("INSERT", { (column: String) in "NEW.\(column)" }),
+        ("UPDATE", { "nullif(NEW.\($0) COLLATE BINARY, OLD.\($0))" }),
+      ]
+      return values.map { event, value in
+        """
+        CREATE TEMP TRIGGER \(Self.function)_\(first)_\(event) BEFORE \(event) ON \(table.name.quoted)
+        BEGIN SELECT \(calls(columns.indices[first...], value)); END
+        """
+      }
+    }
+  }
+
+  func check(allRowsOf table: Name, on connection: Connection) throws {
+    let indexes = columns.indices.filter { columns[$0].table.name == table }
+    guard !indexes.isEmpty else { return }
+    try connection.run("SELECT \(calls(indexes) { $0 }) FROM \(table.quoted)")
+  }
+
+  /// For virtual tables. Which value goes to which column is not known, so a value is refused if
+  /// no column could take it.
+  func check(_ values: some Sequence<SQLValue>, writtenTo tables: [Name]) throws {
+    for table in tables {
+      let guarded = columns.filter { $0.table.name == table }
+      for value in values {
+        let offences = guarded.map { column in value.withBorrowed(column.rule.offences) }
+        guard offences.allSatisfy({ !$0.isEmpty }), let kind = offences.first?.first else {
+          continue
+        }
+        throw Self.refusal(kind, in: guarded[0].column, of: guarded[0].table)
+      }
+    }
+  }
+
+  /// A default is stored in the schema, which the device key can read.
+  func checkDefaults(in sql: SQLText, of table: Name) throws {
+    let rule = ValueGuard(column: "", classification: .consumerGrade, classifier: classifier)
+    for index in sql.tokens.indices where sql.is(index, "default") {
+      let literal = sql.literal(at: index + (sql.is(index + 1, "(") ? 2 : 1))
+      guard let kind = literal?.withBorrowed(rule.offences).first else { continue }
+      throw CofferError(
+        .refused, "A default in table \(table) is \(kind) data, and the schema is not secret.",
+        table: table.description)
+    }
+  }
+
+  private func calls(_ indexes: some Sequence<Int>, _ value: (String) -> String) -> String {
+    indexes.map { "\(Self.function)(\($0), \(value(columns[$0].column.quoted)))" }.joined(
+      separator: ", ")
+  }
+
+  private static func refusal(_ kind: Finding.Kind, in column: Name, of table: TablePolicy)
+    -> CofferError
+  {
+    let wayOut = "If it is something else, add `-- coffer:allow \(kind) in \(column)` to the table."
+    guard let needed = kind.classification else {
+      return CofferError(
+        .refused, "A value for \(table.name).\(column) is \(kind) data, which is never stored.",
+        hint: (kind == .password ? "Store a password hash, such as Argon2's or bcrypt's. " : "")
+          + wayOut,
+        table: table.name.description, compartment: table.compartment)
+    }
+    return CofferError(
+      .refused,
+      "A value for \(table.name).\(column) is \(kind) data, which is \(needed), and the table is "
+        + "\(table.compartment.classification).", hint: "Store it in a \(needed) table. " + wayOut,
+      table: table.name.description, compartment: table.compartment)
+  }
+}
+
+extension ValueGuard {
+  fileprivate func offences(in value: FunctionArguments.Borrowed) -> [Finding.Kind] {
+    switch value {
+    case .null: []
+    case .integer(let number): offences(in: number)
+    case .real(let number): Int64(exactly: number).map(offences(in:)) ?? []
+    case .bytes(let bytes, _): offences(in: bytes)
+    }
+  }
+}
+
+extension SQLValue {
+  fileprivate func withBorrowed<T>(_ body: (FunctionArguments.Borrowed) -> T) -> T {
+    switch self {
+    case .null: body(.null)
+    case .integer(let number): body(.integer(number))
+    case .real(let number): body(.real(number))
+    case .text(let text): Array(text.utf8).withUnsafeBytes { body(.bytes($0, isText: true)) }
+    case .blob(let bytes): bytes.withUnsafeBytes { body(.bytes($0, isText: false)) }
+    }
+  }
+}
+
+extension SQLText {
+  /// Its strings and integers.
+  var literals: [SQLValue] { tokens.indices.compactMap(literal(at:)) }
+
+  fileprivate func literal(at index: Int) -> SQLValue? {
+    switch tokens.dropFirst(index).first?.kind {
+    case .string: name(at: index).map { .text($0.description) }
+    case .number: Int64(text(index..<index + 1)).map(SQLValue.integer)
+    default: nil
+    }
+  }
+}

@@ -1,0 +1,150 @@
+/// What erasing a person takes away.
+public struct Erasure: Sendable, Equatable {
+  /// How many rows are deleted from each table.
+  public fileprivate(set) var deletedRows: [String: Int] = [:]
+  /// For each `table.column`, how many rows of other people stay, with that reference cleared.
+  public fileprivate(set) var clearedReferences: [String: Int] = [:]
+  /// How many records are deleted from each collection.
+  public fileprivate(set) var deletedRecords: [String: Int] = [:]
+
+  /// Whether the vault has nothing of the person.
+  public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty }
+}
+
+/// Erases one person inside one transaction.
+private final class Eraser {
+  /// A trigger may copy a row that is being deleted to another table of the same person.
+  private static let rounds: Int = 4
+
+  private let db: Writer
+  private let subject: Subject
+  private let planner: ErasurePlanner
+  private var erasure: Erasure = Erasure()
+  private var changedTables: Set<Name> = []
+  private var changedRecordHomes: Set<Compartment> = []
+
+  init(_ subject: Subject, in transaction: Transaction) throws {
+    (db, self.subject) = (Writer(transaction), subject)
+    planner = try ErasurePlanner(subject, in: db)
+  }
+
+  func plan() throws -> Erasure {
+    _ = try round(acting: false)
+    try records(acting: false)
+    return erasure
+  }
+
+  /// Returns the compartments that changed too.
+  func erase() throws -> (Erasure, Set<Compartment>) {
+    try db.execute("PRAGMA defer_foreign_keys = ON")
+    guard try (0..<Self.rounds).contains(where: { _ in try !round(acting: true) }) else {
+      throw CofferError(
+        .refused, "A trigger keeps this person's rows from being deleted.", table: subject.table)
+    }
+    try records(acting: true)
+    guard !erasure.isEmpty else { return (erasure, []) }
+    let compartments = try db.transaction.withConnection { connection in
+      try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
+      try scrub(on: connection)
+      return Set(connection.compartments { $0 == .write })
+    }
+    let total = erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
+    try db.transaction.audit.record(.erase, table: subject.table, count: total)
+    return (erasure, compartments)
+  }
+
+  /// Returns whether it found any row.
+  private func round(acting: Bool) throws -> Bool {
+    let rows = try planner.markRows()
+    for (link, statement, count) in try planner.referencesToClear() {
+      erasure.clearedReferences[link.name, default: 0] += count
+      if acting { try run(statement, on: link.child.name) }
+    }
+    for (table, condition, count) in rows.reversed() {
+      erasure.deletedRows[table.name.description, default: 0] += count
+      if acting { try run("DELETE FROM \(table.name.quoted) WHERE \(condition)", on: table.name) }
+    }
+    return !rows.isEmpty
+  }
+
+  private func run(_ sql: String, on table: Name) throws {
+    try db.transaction.withConnection { connection in
+      let prepared = try connection.compile(SQLText(sql))
+      let triggered =
+        prepared.map { $0.facts.writes.union($0.facts.deletes).filter { $0.source != nil } } ?? []
+      changedTables.formUnion(triggered.map(\.table) + [table])
+      try Execution(prepared, values: [], on: connection).runToEnd()
+    }
+  }
+
+  private func records(acting: Bool) throws {
+    let catalog = try db.transaction.withConnection(\.schema.catalog)
+    let values = [SQLValue.text(subject.table)] + subject.spellings
+    let keys = subject.spellings.map { _ in "?" }.joined(separator: ", ")
+    for home in RecordTable.homes(in: catalog) {
+      try db.transaction.withConnection { try $0.requireAttached(home) }
+      let rows =
+        "\(home.qualify(RecordTable.name)) WHERE subject_table = ? AND subject_key IN (\(keys))"
+      for row in try db.quietly("SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
+      {
+        try erasure.deletedRecords[row.decode("collection"), default: 0] += row.decode("n") as Int
+        changedRecordHomes.insert(home)
+      }
+      if acting, changedRecordHomes.contains(home) {
+        _ = try db.quietly("DELETE FROM \(rows)", values)
+      }
+    }
+  }
+
+  /// A full-text index only notes that words are deleted, until it is merged or rebuilt.
+  private func scrub(on connection: VaultConnection) throws {
+    let schema = connection.schema
+    for index in schema.catalog.objects where index.isFullTextIndex {
+      let isStale = index.contentTable.map(changedTables.contains) ?? false
+      guard isStale || changedTables.contains(index.name) else { continue }
+      changedTables.insert(index.name)
+      for command in isStale ? ["rebuild", "optimize"] : ["optimize"] {
+        try connection.explaining {
+          try connection.sqlite.run(
+            "INSERT INTO \(index.name.quoted) (\(index.name.quoted)) VALUES ('\(command)')")
+        }
+      }
+    }
+    let virtual = changedTables.filter { schema[$0]?.isVirtualTable == true }
+    let stored = schema.catalog.objects.filter { object in
+      object.type == .table && !object.isVirtualTable
+        && (changedTables.contains(object.name)
+          || object.isImplied
+            && virtual.contains { object.name.hasPrefix($0.description.folded + "_") })
+    }
+    try connection.rewrite(
+      stored.compactMap { table in table.compartment.map { (table.name, $0) } }
+        + changedRecordHomes.map { (RecordTable.name, $0) })
+  }
+}
+
+extension Vault {
+  /// What `erase(_:)` would take away. It changes nothing, and throws as that would.
+  public func planErasure(of subject: Subject) async throws -> Erasure {
+    try await scheduler.run(.write, isUse: false) { try Eraser(subject, in: $0).plan() }
+  }
+
+  /// Removes a person from every table and collection, in one commit, and then from the logs and
+  /// full-text indexes, so that even a holder of the keys finds nothing.
+  ///
+  /// It follows foreign keys to the person's rows, and never into another person's row: there it
+  /// clears the reference, or throws `refused`. If it needs a closed compartment, it throws `locked`
+  /// and changes nothing.
+  ///
+  /// ```swift
+  /// try await vault.erase(Subject(table: "patients", key: 17))
+  /// ```
+  @discardableResult
+  public func erase(_ subject: Subject) async throws -> Erasure {
+    let (erasure, compartments) = try await scheduler.run(.write, isUse: false) {
+      try Eraser(subject, in: $0).erase()
+    }
+    try await scheduler.emptyLogs(of: compartments, in: store)
+    return erasure
+  }
+}

@@ -1,0 +1,57 @@
+/// A way in which rows of one table refer to rows of another, and what erasure does about it.
+struct ErasureLink {
+  enum Treatment {
+    /// The row is the erased person's.
+    case delete
+    /// The row is somebody else's, or is declared to outlive its parent.
+    case clear
+    /// The row is somebody else's if its subject is set, and otherwise follows its parent.
+    case clearIfOwned
+    /// Nothing says whose it is. It follows its parent, unless it may be somebody else's.
+    case deleteIfUnambiguous
+  }
+
+  let child: TablePolicy
+  let columns: [Name]
+  let parent: TablePolicy
+  let parentColumns: [Name]
+  let treatment: Treatment
+
+  /// `root` counts as a table of people, whether or not it is declared one.
+  static func all(in schema: Schema, erasingFrom root: Name) -> [ErasureLink] {
+    schema.catalog.tables.flatMap { child in
+      let keys = child.references.compactMap { reference in
+        schema.policy(of: reference.parent).map { parent in
+          ErasureLink(
+            child: child, columns: reference.columns, parent: parent,
+            parentColumns: reference.parentColumns.isEmpty
+              ? parent.primaryKey : reference.parentColumns,
+            treatment: treatment(
+              of: reference, in: child, isPeople: child.personKey != nil || child.name == root))
+        }
+      }
+      let declared = child.subjects.compactMap { subject -> ErasureLink? in
+        guard let parent = subject.table.flatMap(schema.policy), let key = parent.erasureKey else {
+          return nil
+        }
+        return ErasureLink(
+          child: child, columns: [subject.column], parent: parent, parentColumns: [key],
+          treatment: .delete)
+      }
+      return keys + declared
+    }
+  }
+
+  private static func treatment(
+    of reference: TablePolicy.Reference, in child: TablePolicy, isPeople: Bool
+  ) -> Treatment {
+    if child.subjects.contains(where: { reference.columns.contains($0.column) }) { return .delete }
+    if isPeople || reference.onDelete == .setNull || reference.onDelete == .setDefault {
+      return .clear
+    }
+    if !child.subjects.isEmpty { return .clearIfOwned }
+    return reference.onDelete == .cascade ? .delete : .deleteIfUnambiguous
+  }
+
+  var name: String { "\(child.name).\(columns.map(\.description).joined(separator: ", "))" }
+}

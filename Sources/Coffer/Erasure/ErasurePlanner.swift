@@ -1,0 +1,146 @@
+/// Finds a person's rows, and marks them in temporary tables. It changes nothing else.
+final class ErasurePlanner {
+  private let db: Writer
+  private let schema: Schema
+  private let subject: Subject
+  private let root: (table: TablePolicy, key: Name)
+  private let links: [ErasureLink]
+  /// The tables that have been searched, in order.
+  private var tables: [TablePolicy] = []
+  private var counts: [Name: Int] = [:]
+
+  init(_ subject: Subject, in db: Writer) throws {
+    (self.db, self.subject) = (db, subject)
+    schema = try db.transaction.withConnection { connection in
+      connection.isReusable = false
+      return connection.schema
+    }
+    root = try subject.people(in: schema)
+    links = ErasureLink.all(in: schema, erasingFrom: root.table.name)
+  }
+
+  /// The tables with rows to delete, parents first, each with the condition that selects them.
+  func markRows() throws -> [(table: TablePolicy, condition: String, count: Int)] {
+    for table in tables { _ = try db.quietly("DELETE FROM \(marks(table))") }
+    counts = [:]
+    let named = { (column: Name) in
+      "\(column.quoted) IN (\(self.subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
+    }
+    try mark(root.table, where: named(root.key), subject.spellings)
+    // These may remain although the person's own row is gone.
+    for link in links
+    where link.parent.name == root.table.name && link.treatment == .delete
+      && link.parentColumns == [root.key]
+    {
+      try mark(link.child, where: named(link.columns[0]), subject.spellings)
+    }
+    var before = -1
+    while case let total = counts.values.reduce(0, +), total > before {
+      before = total
+      for link in activeLinks {
+        switch link.treatment {
+        case .delete, .deleteIfUnambiguous: try mark(link.child, where: refers(link))
+        case .clearIfOwned:
+          let isUnowned = link.child.subjects.map { "\($0.column.quoted) IS NULL" }.joined(
+            separator: " AND ")
+          try mark(link.child, where: "\(refers(link)) AND \(isUnowned)")
+        case .clear: break
+        }
+      }
+    }
+    for link in activeLinks where link.treatment == .deleteIfUnambiguous {
+      try refuseIfAmbiguous(link)
+    }
+    return tables.compactMap { table in
+      counts[table.name].flatMap { $0 > 0 ? (table, isMarked(table), $0) : nil }
+    }
+  }
+
+  /// The references to marked rows from rows that stay. Call after `markRows`.
+  func referencesToClear() throws -> [(link: ErasureLink, statement: String, count: Int)] {
+    try activeLinks.filter { $0.treatment == .clear || $0.treatment == .clearIfOwned }.compactMap {
+      link in
+      try prepare(link.child)
+      let rows = "WHERE \(refers(link)) AND NOT \(isMarked(link.child))"
+      let count = try count(link.child, rows)
+      guard count > 0 else { return nil }
+      let optional = link.columns.filter { link.child[$0]?.isRequired == false }
+      guard !optional.isEmpty else {
+        throw CofferError(
+          .refused,
+          "\(counted(count, "row")) of other people would lose \(link.name), which cannot be NULL.",
+          hint: "Point them at someone else first.", table: link.child.name.description)
+      }
+      let assignments = optional.map { "\($0.quoted) = NULL" }.joined(separator: ", ")
+      return (link, "UPDATE OR ABORT \(link.child.name.quoted) SET \(assignments) \(rows)", count)
+    }
+  }
+
+  private var activeLinks: [ErasureLink] { links.filter { counts[$0.parent.name] ?? 0 > 0 } }
+
+  /// A row may be somebody else's if it has a person's name, or also refers to another person.
+  private func refuseIfAmbiguous(_ link: ErasureLink) throws {
+    let names = link.child.columns.map(\.name.description)
+    var doubts =
+      FieldName.hints(for: names, in: link.child.name.description).contains(.personName)
+      ? ["1"] : []
+    for other in links where other.child.name == link.child.name && other.columns != link.columns {
+      guard other.parent.personKey != nil || other.parent.name == root.table.name else { continue }
+      try prepare(other.parent)
+      doubts.append(
+        other.columns.map { "\($0.quoted) NOT NULL AND " }.joined() + "NOT \(refers(other))")
+    }
+    guard !doubts.isEmpty,
+      try count(
+        link.child,
+        "WHERE \(refers(link)) AND (\(doubts.map { "(\($0))" }.joined(separator: " OR ")))") > 0
+    else { return }
+    throw CofferError(
+      .refused, "Rows that refer to this person by \(link.name) may be other people's.",
+      hint:
+        "Say whose they are: in a migration, write `-- coffer:table \(link.child.name)`, and under it "
+        + "`-- coffer:subject COLUMN`.", table: link.child.name.description)
+  }
+
+  private func mark(_ table: TablePolicy, where condition: String, _ values: [SQLValue] = []) throws
+  {
+    try prepare(table)
+    _ = try db.quietly(
+      "INSERT OR IGNORE INTO \(marks(table)) SELECT \(list(table.identity)) FROM \(table.name.quoted) WHERE \(condition)",
+      values)
+    counts[table.name] = try db.quietly("SELECT count(*) FROM \(marks(table))")[0].decode(Int.self)
+  }
+
+  private func prepare(_ table: TablePolicy) throws {
+    guard !tables.contains(where: { $0.name == table.name }) else { return }
+    tables.append(table)
+    let columns = table.identity.indices.map { "k\($0)" }.joined(separator: ", ")
+    _ = try db.quietly("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
+  }
+
+  /// As a foreign key compares: by the parent column's collation and affinity.
+  private func refers(_ link: ErasureLink) -> String {
+    let parents =
+      "SELECT \(link.parentColumns.enumerated().map { "\($1.quoted) AS k\($0)" }.joined(separator: ", ")) "
+      + "FROM \(link.parent.name.quoted) WHERE \(isMarked(link.parent))"
+    let matches = link.columns.enumerated().map { "p.k\($0) = +c.\($1.quoted)" }.joined(
+      separator: " AND ")
+    let identity = link.child.identity.map { "c.\($0.quoted)" }.joined(separator: ", ")
+    return
+      "(\(list(link.child.identity))) IN (SELECT \(identity) FROM \(link.child.name.quoted) AS c, (\(parents)) AS p WHERE \(matches))"
+  }
+
+  private func isMarked(_ table: TablePolicy) -> String {
+    "(\(list(table.identity))) IN \(marks(table))"
+  }
+
+  private func marks(_ table: TablePolicy) -> String {
+    "\(Schema.reservedPrefix)erasing_\(tables.firstIndex { $0.name == table.name } ?? 0)"
+  }
+
+  private func count(_ table: TablePolicy, _ clause: String) throws -> Int {
+    try db.quietly("SELECT count(*) FROM \(table.name.quoted) \(clause)")[0].decode(Int.self)
+  }
+
+  private func list(_ names: [Name]) -> String { names.map(\.quoted).joined(separator: ", ") }
+}

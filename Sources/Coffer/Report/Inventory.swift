@@ -1,0 +1,114 @@
+import FoundationEssentials
+
+/// What a vault holds, under which rules. It has names and counts, and no stored value.
+public struct Inventory: Sendable {
+  /// One table, or the records that one collection has in one compartment.
+  public struct Item: Sendable {
+    /// Its name.
+    public let name: String
+    /// Whether it is a collection of records.
+    public let isCollection: Bool
+    /// Where it lives.
+    public let compartment: Compartment
+    /// How long its rows are kept, in words; nil if that is not stated.
+    public let retention: String?
+    /// Nil while it is closed.
+    public let rowCount: Int?
+    /// The columns that say whom a row is about.
+    public let subjects: [String]
+    /// The detectors that are turned off for it, and the triggers on it that may declassify.
+    public let exceptions: [String]
+    /// What deserves a second look.
+    public let warnings: [String]
+  }
+
+  /// When it was taken.
+  public let time: Date
+  /// The most sensitive first.
+  public let items: [Item]
+  /// About the vault as a whole.
+  public let warnings: [String]
+}
+
+extension Vault {
+  /// Lists every table and collection with its rules. It works while locked, without the counts of
+  /// what is closed.
+  public func inventory() async throws -> Inventory {
+    let items = try await scheduler.run(.read, isUse: false) { transaction in
+      let (catalog, open) = try transaction.withConnection { ($0.schema.catalog, $0.attached) }
+      let taker = InventoryTaker(db: Reader(transaction), catalog: catalog, open: open)
+      return try catalog.tables.map(taker.item)
+        + RecordTable.homes(in: catalog).flatMap(taker.collections)
+    }
+    let warnings = [
+      hasPassphrase ? nil : "The vault has no passphrase: its device key opens everything.",
+      keyring.keybag.derivation?.isTestCost == true
+        ? "The passphrase has the test cost, which protects nothing." : nil,
+    ]
+    return Inventory(
+      time: configuration.now(),
+      items: items.sorted {
+        ($1.compartment.classification, $0.name.folded) < (
+          $0.compartment.classification, $1.name.folded
+        )
+      },
+      warnings: warnings.compactMap { $0 })
+  }
+}
+
+private struct InventoryTaker {
+  private static let keptForever: String = "Highly sensitive data is kept forever."
+
+  let db: Reader
+  let catalog: Catalog
+  let open: [Compartment]
+
+  func item(for table: TablePolicy) throws -> Inventory.Item {
+    let classification = table.compartment.classification
+    var warnings = SchemaRules.hints(in: table)
+    if classification == .highlySensitive, table.retention == .forever {
+      warnings.append(Self.keptForever)
+    }
+    var count: Int?
+    do {
+      count = try db.quietly("SELECT count(*) FROM \(table.name.quoted)")[0].decode(Int.self)
+    } catch let error as CofferError where [.locked, .sql, .damaged].contains(error.code) {
+      if error.code != .locked { warnings.append("Its rows cannot be counted. \(error.message)") }
+    }
+    let triggers = catalog.objects.filter { $0.type == .trigger && $0.table == table.name }
+      .compactMap { trigger in
+        catalog.declassifiedTriggers[trigger.name.description.folded].map {
+          "declassify in trigger \(trigger.name): \($0)"
+        }
+      }
+    return Inventory.Item(
+      name: table.name.description, isCollection: false, compartment: table.compartment,
+      retention: table.retention?.description, rowCount: count,
+      subjects: table.subjects.map { subject in
+        "\(subject.column)\(subject.table.map { " of \($0)" } ?? "")"
+      },
+      exceptions: table.exceptions.map { "allow \($0)" } + triggers, warnings: warnings)
+  }
+
+  func collections(in home: Compartment) throws -> [Inventory.Item] {
+    func item(_ name: String, count: Int?, expiring: Int?) -> Inventory.Item {
+      let keepsSome = home.classification == .highlySensitive && count ?? 0 > expiring ?? 0
+      return Inventory.Item(
+        name: name, isCollection: true, compartment: home,
+        retention: expiring.map { $0 == 0 ? "forever" : "per record (\($0) will expire)" }
+          ?? "per record",
+        rowCount: count, subjects: [], exceptions: [], warnings: keepsSome ? [Self.keptForever] : []
+      )
+    }
+    guard open.contains(home) else {
+      return catalog.collections.filter { $1.contains(home) }.map {
+        item($0.key, count: nil, expiring: nil)
+      }
+    }
+    return try db.quietly(
+      "SELECT collection, count(*) AS n, count(expiry) AS expiring FROM \(home.qualify(RecordTable.name)) GROUP BY 1"
+    ).map {
+      try item($0.decode("collection"), count: $0.decode("n"), expiring: $0.decode("expiring"))
+    }
+  }
+}

@@ -1,0 +1,149 @@
+import FoundationEssentials
+
+/// What a purge did to one table, or to one collection.
+public struct PurgeResult: Sendable, Equatable {
+  /// The table, or `records:` and the collection.
+  public let name: String
+  /// How many expired rows were deleted.
+  public fileprivate(set) var deleted: Int = 0
+  /// How many rows were kept because their time is NULL or cannot be read.
+  public fileprivate(set) var unreadable: Int = 0
+  /// How many expired rows were kept because a foreign key or a trigger does not let them go.
+  public fileprivate(set) var held: Int = 0
+  /// Why it was passed over, such as that it is locked.
+  public fileprivate(set) var failure: CofferError?
+}
+
+/// Deletes expired rows and records, a table to a transaction.
+struct Purge: Sendable {
+  let store: Store
+  let scheduler: Scheduler
+  let now: Date
+
+  func run() async throws -> [PurgeResult] {
+    let catalog = try store.layout.schema.get().catalog
+    // Children are mostly made after their parents, and must go first.
+    let tables = catalog.tables.reversed().filter { $0.retention?.days != nil }
+    var results: [PurgeResult] = []
+    for table in tables { results.append(try await purge(table)) }
+    for (index, table) in tables.enumerated()
+    where results[index].held > 0 && results.contains(where: { $0.deleted > 0 }) {
+      let earlier = results[index].deleted
+      results[index] = try await purge(table)
+      results[index].deleted += earlier
+    }
+    for home in RecordTable.homes(in: catalog) { results += try await purgeRecords(in: home) }
+
+    let purged = results.filter { $0.deleted > 0 }
+    await scheduler.workers.perform {
+      for result in purged {
+        store.audit.recordOrNotify(.purge, table: result.name, count: result.deleted)
+      }
+    }
+    // A cascade may have reached any file.
+    if !purged.isEmpty { try await scheduler.emptyLogs(of: Set(catalog.compartments), in: store) }
+    return results.sorted { $0.name < $1.name }
+  }
+
+  private func purge(_ table: TablePolicy) async throws -> PurgeResult {
+    guard let days = table.retention?.days, let column = table.retention?.column else {
+      return PurgeResult(name: table.name.description)
+    }
+    let time = "\(RowTime.function)(\(column.quoted))"
+    let expired = "\(time) < \(now.timeIntervalSince1970 - Double(days) * 86_400)"
+    return try await attempt(table.name.description) { db in
+      var result = PurgeResult(name: table.name.description)
+      // Counting first, so that a table with nothing to purge needs no other table open.
+      let counts = try db.quietly(
+        "SELECT count(*) FILTER (WHERE \(expired)), count(*) - count(\(time)) FROM \(table.name.quoted)"
+      )
+      let (due, unreadable) = (
+        Int(sqlValue: counts[0].values[0]) ?? 0, Int(sqlValue: counts[0].values[1]) ?? 0
+      )
+      result.unreadable = unreadable
+      guard due > 0 else { return [result] }
+      if try !delete(from: table, where: expired, [], in: db) {
+        let key = table.identity.map(\.quoted)
+        let rows = try db.quietly(
+          "SELECT \(key.joined(separator: ", ")) FROM \(table.name.quoted) WHERE \(expired)")
+        for row in rows.reversed() {
+          _ = try delete(
+            from: table, where: key.map { "\($0) = ?" }.joined(separator: " AND "), row.values,
+            in: db)
+        }
+      }
+      result.held = try db.quietly("SELECT count(*) FROM \(table.name.quoted) WHERE \(expired)")[0]
+        .decode(Int.self)
+      result.deleted = due - result.held
+      return [result]
+    }[0]
+  }
+
+  /// Returns false, with nothing changed, if a constraint is in the way.
+  private func delete(
+    from table: TablePolicy, where condition: String, _ values: [SQLValue], in db: Writer
+  ) throws -> Bool {
+    do {
+      try db.savepoint {
+        try db.execute(
+          SQL(raw: "DELETE FROM \(table.name.quoted) WHERE \(condition)", values: values))
+        try db.transaction.withConnection { try ForeignKeyChecks($0).endTransaction() }
+      }
+      return true
+    } catch let error as CofferError where error.code == .constraint {
+      return false
+    }
+  }
+
+  private func purgeRecords(in home: Compartment) async throws -> [PurgeResult] {
+    let rows = "\(home.qualify(RecordTable.name)) WHERE expiry <= \(now.timeIntervalSince1970)"
+    return try await attempt("records:\(home)") { db in
+      try db.transaction.withConnection { try $0.requireAttached(home) }
+      let counts = try db.quietly("SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1")
+      if !counts.isEmpty { _ = try db.quietly("DELETE FROM \(rows)") }
+      return try counts.map {
+        try PurgeResult(
+          name: RecordTable.label($0.decode("collection")).description, deleted: $0.decode("n"))
+      }
+    }
+  }
+
+  /// One table's trouble does not keep the others from being purged.
+  private func attempt(_ name: String, _ body: @escaping @Sendable (Writer) throws -> [PurgeResult])
+    async throws
+    -> [PurgeResult]
+  {
+    do {
+      return try await scheduler.run(.write, isUse: false) { try body(Writer($0)) }
+    } catch let error as CofferError where error.code != .closed {
+      return [PurgeResult(name: name, failure: error)]
+    }
+  }
+}
+
+extension Reader {
+  /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
+  func quietly(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try transaction.withConnection { connection in
+      let rows = try connection.explaining { try connection.sqlite.rows(sql, values) }
+      try connection.checkPages()
+      return rows
+    }
+  }
+}
+
+extension VaultConnection {
+  func requireAttached(_ compartment: Compartment) throws {
+    guard !attached.contains(compartment) else { return }
+    throw faults[compartment] ?? CofferError.locked(compartment)
+  }
+}
+
+extension Vault {
+  /// Deletes the rows and records whose retention has run out, and says what it did.
+  ///
+  /// This also happens at each unlock and on a timer, but those pause after a large jump of the
+  /// clock. Calling this says that the clock is right, and they go on.
+  @discardableResult
+  public func purge() async throws -> [PurgeResult] { try await upkeep.purge() }
+}

@@ -1,0 +1,48 @@
+/// A SQLCipher 4 file with stock settings and a raw key, in WAL mode.
+struct EncryptedFile {
+  let path: String
+  let key: SecretBytes
+
+  /// Builds the file under another name and moves it into place, so that it is whole or absent.
+  func create(filling fill: (Connection) throws -> Void) throws {
+    let draft = path + ".new"
+    for stale in [draft, draft + "-journal", draft + "-wal", path + "-wal"] {
+      try FileSystem.remove(stale)
+    }
+    _ = try File(draft, .create)
+    let connection = try connect(to: draft)
+    defer { connection.close() }
+    try connection.run("PRAGMA journal_mode = MEMORY")
+    try connection.run("PRAGMA synchronous = OFF")
+    try connection.run("BEGIN")
+    try fill(connection)
+    try connection.run("COMMIT")
+    guard try connection.value(String.self, "PRAGMA journal_mode = WAL") == "wal" else {
+      throw CofferError(.io, "\(path) cannot have a write-ahead log on this file system.")
+    }
+    connection.close()
+    try File(draft, .read).sync()
+    try FileSystem.move(draft, to: path)
+  }
+
+  /// A connection that checkpoints only when it is told to.
+  func open() throws -> Connection {
+    let connection = try connect(to: path)
+    try connection.set(.noCheckpointOnClose, true)
+    try connection.run("PRAGMA wal_autocheckpoint = 0")
+    return connection
+  }
+
+  private func connect(to path: String) throws -> Connection {
+    let connection = try Connection(path: path, access: .readWrite, vfs: "unix-excl")
+    try key.withKeySpec(connection.setKey)
+    return connection
+  }
+}
+
+extension SecretBytes {
+  /// Lends the key in the form that SQLCipher takes as raw.
+  func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) rethrows {
+    try wipingStack { try hex(prefix: "x'", suffix: "'").withBytes(body) }
+  }
+}

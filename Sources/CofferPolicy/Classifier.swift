@@ -1,0 +1,165 @@
+import CofferCore
+import FoundationEssentials
+
+/// Recognises a kind of data by its value.
+public struct Detector: Sendable {
+  /// What it finds.
+  public let kind: Finding.Kind
+  /// Whether a match is proof, so that a table of a lower class refuses the value. Otherwise it
+  /// only bears on classifying.
+  public let isProof: Bool
+  let matches: @Sendable (String) -> Bool
+
+  /// `matches` may run inside a statement, so it must be quick and must not use the vault.
+  public init(
+    _ kind: Finding.Kind, isProof: Bool = false, matches: @escaping @Sendable (String) -> Bool
+  ) {
+    (self.kind, self.isProof, self.matches) = (kind, isProof, matches)
+  }
+}
+
+/// Classifies data by its values, the names of its fields, and what its type declares.
+///
+/// ```swift
+/// var classifier = Classifier()
+/// classifier.detectors.append(
+///   Detector(Finding.Kind("member-number", .sensitive)) { $0.hasPrefix("MBR-") })
+/// let verdict = try classifier.classify(order)
+/// ```
+public struct Classifier: Sendable {
+  /// Your own detectors, which run beside the built-in ones.
+  public var detectors: [Detector] = []
+
+  /// A classifier with the built-in rules.
+  public init() {}
+
+  /// Classifies a value as it encodes to JSON.
+  public func classify(_ record: some Encodable, about: About = .others) throws -> Verdict {
+    Verdict(
+      findings(in: try JSON(encoding: record), of: nil) + Self.declaration(of: record), about: about
+    )
+  }
+
+  /// Classifies a piece of text.
+  public func classify(text: String, about: About = .others) -> Verdict {
+    Verdict(kinds(in: text).map { Finding($0, .value, in: nil) }, about: about)
+  }
+
+  /// `text` with all but the last four digits of each card number hidden.
+  public static func masking(_ text: String) -> String {
+    var bytes = Array(text.utf8)
+    for range in bytes.withUnsafeBytes({ CardNumbers.ranges(in: Scanned($0)) }) {
+      for index in range.filter({ bytes[$0] &- 48 < 10 }).dropLast(4) {
+        bytes[index] = UInt8(ascii: "*")
+      }
+    }
+    return String(decoding: bytes, as: UTF8.self)
+  }
+
+  package var knownKinds: [Finding.Kind] { Finding.Kind.builtIn + detectors.map(\.kind) }
+
+  package static func declaration(of record: some Any) -> [Finding] {
+    (type(of: record) as? any Classified.Type).map { [declaration($0.classification)] } ?? []
+  }
+
+  package static func declaration(_ classification: Classification) -> Finding {
+    Finding(Finding.Kind(classification.rawValue, classification), .declaration, in: nil)
+  }
+
+  // MARK: Values
+
+  /// What `bytes` provably holds. This is on the path of every write.
+  package func proofs(in bytes: UnsafeRawBufferPointer) -> [Finding.Kind] {
+    var found = ValueRules.proofs(in: Scanned(bytes))
+    guard !detectors.isEmpty else { return found }
+    let text = String(decoding: bytes, as: UTF8.self)
+    found += detectors.filter { $0.isProof && $0.matches(text) }.map(\.kind)
+    return found
+  }
+
+  /// What `text` appears to hold, proofs included.
+  package func kinds(in text: String) -> [Finding.Kind] {
+    var text = text
+    let builtIn = text.withUTF8 { bytes in
+      let scanned = Scanned(UnsafeRawBufferPointer(bytes))
+      return ValueRules.proofs(in: scanned) + ValueRules.signs(in: scanned)
+    }
+    return builtIn + detectors.filter { $0.matches(text) }.map(\.kind)
+  }
+
+  /// An integer as detectors see it; nil for one that proves nothing. With 19 digits, one random
+  /// 64-bit key in a hundred would pass for a card number.
+  package static func text(of number: Int64) -> String? {
+    (1_000..<10_000_000_000_000_000).contains(number) ? String(number) : nil
+  }
+
+  // MARK: Records
+
+  /// `collection` says what kind of thing the record is.
+  package func findings(in json: JSON, of collection: String?) -> [Finding] {
+    var findings: [Finding] = []
+    walk(json, path: nil, field: nil, container: collection, into: &findings)
+    return findings
+  }
+
+  private func walk(
+    _ json: JSON, path: String?, field: FieldName?, container: String?,
+    into findings: inout [Finding]
+  ) {
+    switch json {
+    case .null, .bool:
+      break
+    case .number(let text), .text(let text):
+      findings += kinds(in: text).map { Finding($0, .value, in: path) }
+      if let kind = field?.secret?.prohibits(text) {
+        findings.append(Finding(kind, .name, in: path))
+      }
+      // JSON is often kept inside JSON as a string.
+      if text.hasPrefix("{"), let inner = try? JSON(parsing: Array(text.utf8)) {
+        walk(inner, path: path, field: nil, container: container, into: &findings)
+      }
+    case .array(let items):
+      for item in items {
+        walk(item, path: path, field: field, container: container, into: &findings)
+      }
+    case .object(let members):
+      let present = members.filter { !$1.isEmpty }
+      let hints = FieldName.hints(for: present.map(\.0), in: container)
+      for (index, (key, value)) in present.enumerated() {
+        // A key can be a value too, as in a map from addresses.
+        let inKey = kinds(in: key)
+        let name =
+          inKey.isEmpty && key.count <= 64 && key.count(where: \.isNumber) < 4 ? key : "(a key)"
+        let inner = path.map { "\($0).\(name)" } ?? name
+        findings += inKey.map { Finding($0, .value, in: inner) }
+        findings += hints[index].map { [Finding($0, .name, in: inner)] } ?? []
+        walk(value, path: inner, field: FieldName(key), container: key, into: &findings)
+      }
+    }
+  }
+}
+
+extension JSON {
+  package init(encoding value: some Encodable) throws {
+    let encoder = JSONEncoder()
+    encoder.outputFormatting = .sortedKeys
+    encoder.dateEncodingStrategy = .custom { date, encoder in
+      // Formatting truncates, and a millisecond is seldom exact in binary.
+      try (date + 0.000_5).formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true))
+        .encode(to: encoder)
+    }
+    // The encoder's error holds the value.
+    guard let data = try? encoder.encode(value) else {
+      throw CofferError(.conversion, "A \(type(of: value)) cannot be written as JSON.")
+    }
+    try self.init(parsing: Array(data))
+  }
+
+  fileprivate var isEmpty: Bool {
+    switch self {
+    case .null: true
+    case .text(let text): text.isEmpty
+    case .bool, .number, .array, .object: false
+    }
+  }
+}
