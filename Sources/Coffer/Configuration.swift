@@ -4,9 +4,18 @@ import Glibc
 extension Vault {
   /// How one process uses a vault. None of it is stored.
   public struct Configuration: Sendable {
-    /// The device key's file, which is made if absent. By default it is where it was when the
-    /// vault was made: under `$STATE_DIRECTORY`, `$XDG_STATE_HOME` or `~/.local/state`.
+    /// The device key's file, which is made if absent. By default it is the systemd credential
+    /// `coffer.device-key`, or where it was when the vault was made:
+    /// under `$STATE_DIRECTORY`, `$XDG_STATE_HOME` or `~/.local/state`.
     public var deviceKeyPath: String?
+
+    /// For a new vault: mix the machine's id into its device keys, so that a copied key file opens
+    /// nothing elsewhere. A rebuilt container has a new id.
+    public var bindsDeviceKeyToMachine: Bool = false
+
+    /// A secret from the application's code to mix into the device key. If a vault is made with
+    /// one, a process without it has no device key, and needs the passphrase.
+    public var applicationSecret: [UInt8]?
 
     /// Asked for the passphrase on an unlock notification, and by `unlock()`.
     public var passphraseProvider: (@Sendable () async throws -> Passphrase)?
@@ -43,6 +52,9 @@ extension Vault {
       let line = "coffer: \(notice)\n"
       _ = Glibc.write(STDERR_FILENO, line, line.utf8.count)
     }
+
+    package var machineIDPath: String = "/etc/machine-id"
+    package var credentialsDirectory: String? = environmentValue("CREDENTIALS_DIRECTORY")
 
     /// The page cache of each file on each connection.
     package var cacheKibibytes: Int = 16 << 10

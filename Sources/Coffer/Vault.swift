@@ -96,7 +96,7 @@ public final class Vault: Sendable {
   /// Throws unless a vault could be made at `path`.
   package static func requireRoom(at path: String) throws { try VaultDirectory(path).requireRoom() }
 
-  var placement: Placement { Placement(policy: configuration.policy, hasPassphrase: hasPassphrase) }
+  var placement: Placement { Placement(policy: configuration.policy, keyring: keyring) }
 
   // MARK: Transactions
 

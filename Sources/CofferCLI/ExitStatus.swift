@@ -7,7 +7,7 @@ enum ExitStatus: Int32, Error, CaseIterable {
   init(_ code: CofferError.Code) {
     self =
       switch code {
-      case .wrongPassphrase: .wrongPassphrase
+      case .wrongPassphrase, .throttled: .wrongPassphrase
       case .locked: .locked
       case .refused, .weakPassphrase: .refused
       case .damaged, .notEncrypted: .damaged
@@ -22,7 +22,7 @@ enum ExitStatus: Int32, Error, CaseIterable {
     case .done: "done"
     case .failed: "failed"
     case .usage: "wrong usage"
-    case .wrongPassphrase: "wrong passphrase"
+    case .wrongPassphrase: "wrong passphrase, or throttled"
     case .locked: "locked"
     case .refused: "refused by policy"
     case .damaged: "damaged or tampered with"

@@ -5,6 +5,8 @@ extension Invocation {
   var vaultPath: String { value(.vault) ?? "vault" }
   var schemasPath: String { value(.schemas) ?? "Schemas" }
 
+  var kdfCost: KDFCost? { KDFCost.all.first { $0.description == value(.kdfCost) } }
+
   func configuration() throws -> Vault.Configuration {
     var configuration = Vault.Configuration()
     configuration.deviceKeyPath = value(.deviceKey)
@@ -35,7 +37,7 @@ extension Invocation {
     let vault = try await Vault.open(
       at: vaultPath, unlockingWith: nil, configuration: configuration)
     do {
-      if !vault.hasPassphrase, !PassphraseSource(self).needsPerson {
+      if !vault.hasPassphrase, vault.deviceKeyPath != nil, !PassphraseSource(self).needsPerson {
         // Someone with the device key could have put this vault in the place of the real one.
         guard !has(.passphraseFile) else { throw CofferError.vaultHasNoPassphrase }
         Console.note("note: \(CofferError.vaultHasNoPassphrase)")
@@ -57,7 +59,8 @@ extension Invocation {
 
   /// For a verb that takes the passphrase itself.
   func passphrase(for vault: Vault) throws -> Passphrase? {
-    vault.hasPassphrase && !has(.locked) ? try PassphraseSource(self).read() : nil
+    (vault.hasPassphrase || vault.deviceKeyPath == nil) && !has(.locked)
+      ? try PassphraseSource(self).read() : nil
   }
 
   func subject(_ text: String) throws -> Subject {
@@ -89,6 +92,9 @@ extension Invocation {
 }
 
 extension Option {
+  static let kdfCost: Option = Option(
+    name: "kdf-cost", value: "COST", choices: KDFCost.all.map(\.description),
+    help: "The work per guess at the passphrase; test is for fixtures.")
   static let dryRun: Option = Option(
     name: "dry-run", help: "Show what would happen, and change nothing.")
   static let force: Option = Option(name: "force", help: "Replace a file that exists.")

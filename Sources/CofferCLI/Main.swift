@@ -7,7 +7,8 @@ enum Main {
 
   static let verbs: [Verb] = [
     .initialize, .migrate, .status, .sql, .shell, .classify, .import, .recordPut, .recordGet,
-    .recordList, .recordDelete, .purge, .erase, .audit, .report, .keyExport, .help,
+    .recordList, .recordDelete, .purge, .erase, .audit, .report, .passwd, .recoveryKey, .keyExport,
+    .help,
   ]
 
   static func main() async {

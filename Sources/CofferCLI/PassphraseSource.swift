@@ -24,8 +24,9 @@ enum PassphraseSource: Sendable {
 
   var needsPerson: Bool { if case .prompt = self { true } else { false } }
 
-  /// Reads it afresh each time. A new one is typed twice.
-  func read(isNew: Bool = false) throws -> Passphrase {
+  /// Reads it afresh each time. A new one is typed twice, or comes by the options `newBy`.
+  func read(newBy options: String? = nil) throws -> Passphrase {
+    let isNew = options != nil
     switch self {
     case .file(let path):
       return try locating("The passphrase file") { try Passphrase(contentsOfFile: path) }
@@ -37,7 +38,7 @@ enum PassphraseSource: Sendable {
       guard let terminal = Terminal() else {
         let (message, hint) = (
           "A passphrase is needed, and there is no terminal to ask on.",
-          "Use --passphrase-file, or \(isNew ? "--no-passphrase" : "--locked")."
+          "Use \(options ?? "--passphrase-file, or --locked")."
         )
         if isNew { throw UsageError(message: message, hint: hint) }
         throw CofferError(.locked, "The vault is locked. " + message, hint: hint)

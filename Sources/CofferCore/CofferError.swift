@@ -19,6 +19,8 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
     public static let locked: Code = Code("locked")
     /// The passphrase does not open the vault.
     public static let wrongPassphrase: Code = Code("wrong-passphrase")
+    /// After several wrong passphrases, none is taken for a while.
+    public static let throttled: Code = Code("throttled")
     /// A new passphrase is too short or too easy to guess.
     public static let weakPassphrase: Code = Code("weak-passphrase")
     /// The storage policy forbids it.

@@ -2,10 +2,25 @@ import CofferCore
 
 /// A random secret, kept outside the vault, that opens the `none` protection class.
 package struct DeviceKey: Sendable {
+  /// What a vault's device keys are tied to, besides their own bytes.
+  package struct Binding: OptionSet, Sendable {
+    package let rawValue: UInt8
+
+    package init(rawValue: UInt8) { self.rawValue = rawValue }
+
+    package static let machineID: Binding = Binding(rawValue: 1)
+    package static let applicationSecret: Binding = Binding(rawValue: 2)
+    /// The key comes only from a systemd credential.
+    package static let credential: Binding = Binding(rawValue: 4)
+
+    package var isToMachine: Bool { !isDisjoint(with: [.machineID, .credential]) }
+  }
+
   private static let lengths: ClosedRange<Int> = 32...4_096
 
   package let path: String
   private let secret: SecretBytes
+  package private(set) var binding: Binding = []
 
   /// Nil only if the file is absent. A file that cannot be read is an error, and is left alone.
   package static func load(from path: String) throws -> DeviceKey? {
@@ -35,6 +50,14 @@ package struct DeviceKey: Sendable {
       throw CofferError(.io, "The device key \(path) is a link to nothing.")
     }
     return key
+  }
+
+  /// This key, made useless without `ingredient` too.
+  package func bound(_ binding: Binding, to ingredient: [UInt8]) throws -> DeviceKey {
+    let context =
+      Array("coffer device binding ".utf8) + [binding.rawValue] + Sodium.digest(ingredient)
+    let mixed = try wipingStack { try Sodium.deriveKey(from: secret, context: context) }
+    return DeviceKey(path: path, secret: mixed, binding: self.binding.union(binding))
   }
 
   /// Differs for each vault, even when vaults share a device key.

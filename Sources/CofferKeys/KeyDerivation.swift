@@ -32,6 +32,11 @@ package struct KeyDerivation: Sendable, Equatable {
     passes < Self.passLimits.lowerBound || kibibytes < Self.memoryLimits.lowerBound
   }
 
+  /// The cost that this was calibrated for.
+  package var cost: KDFCost {
+    isTestCost ? .test : kibibytes >= 256 * Self.mebibyte ? .strong : .default
+  }
+
   /// Times one derivation at the least cost allowed, and scales that up to the target.
   static func calibrated(for cost: KDFCost) throws -> KeyDerivation {
     if cost == .test { return KeyDerivation(passes: 1, kibibytes: 64) }

@@ -20,8 +20,11 @@ package struct KeySet: Sendable {
     /// What the keys that authenticate the audit log's entries ratchet forward from.
     static let auditSeed: Kind = Kind(rawValue: 7)
 
+    /// The recovery key's public key, as secret as a device's.
+    static let recovery: Kind = Kind(rawValue: 8)
+
     var length: Int? {
-      self == .catalogSigning ? 64 : (1...7).contains(rawValue) ? Sodium.keyLength : nil
+      self == .catalogSigning ? 64 : (1...8).contains(rawValue) ? Sodium.keyLength : nil
     }
   }
 
@@ -71,6 +74,21 @@ package struct KeySet: Sendable {
 
   package var catalogVerifyingKey: [UInt8] {
     first(.catalogVerifying)?.withBytes { Array($0) } ?? []
+  }
+
+  /// These keys, with new ones for `compartments` and for authenticating the keybag.
+  package func renewing(_ compartments: [Compartment]) -> KeySet {
+    KeySet(
+      entries: entries.map { entry in
+        let isRenewed =
+          entry.kind == .keybagAuthentication
+          || entry.kind == .compartment && compartments.contains { $0.code == entry.subject }
+        guard isRenewed else { return entry }
+        return Entry(
+          kind: entry.kind, subject: entry.subject, generation: entry.generation &+ 1,
+          isForDevices: entry.isForDevices,
+          bytes: SecretBytes(randomCount: Sodium.keyLength))
+      })
   }
 
   var forDevices: KeySet { KeySet(entries: entries.filter(\.isForDevices)) }

@@ -1,11 +1,13 @@
 import CofferCore
 
-/// A vault's keys, wrapped once for the passphrase and once for each enrolled device.
+/// A vault's keys, wrapped for the passphrase, the recovery key and each enrolled device.
 package struct Keybag: Sendable, Equatable {
   struct Section: Equatable {
     static let passphraseSlot: UInt8 = 1
     static let deviceSlot: UInt8 = 2
     static let deviceKeyPath: UInt8 = 3
+    static let deviceBinding: UInt8 = 4
+    static let recoverySlot: UInt8 = 5
 
     let kind: UInt8
     let body: [UInt8]
@@ -29,20 +31,26 @@ package struct Keybag: Sendable, Equatable {
     try wipingStack {
       var keybag = Keybag(
         vaultID: vaultID, generation: 0,
-        sections: [Section(kind: Section.deviceKeyPath, body: Array(device.path.utf8))],
+        sections: [
+          Section(kind: Section.deviceKeyPath, body: Array(device.path.utf8)),
+          Section(kind: Section.deviceBinding, body: [device.binding.rawValue]),
+        ],
         authenticator: [])
       var keys = try KeySet.random()
       try keybag.add(device, to: &keys)
-      let wrapping = try passphrase.map { passphrase in
-        let derivation = try KeyDerivation.calibrated(for: cost)
-        return Wrapping(derivation: derivation, key: try derivation.deriveKey(from: passphrase))
-      }
-      try keybag.wrap(keys, under: wrapping)
+      try keybag.wrap(keys, under: passphrase.map { try Wrapping($0, cost: cost) })
       return (keybag, keys)
     }
   }
 
   package var hasPassphrase: Bool { !bodies(Section.passphraseSlot).isEmpty }
+
+  package var hasRecoveryKey: Bool { !bodies(Section.recoverySlot).isEmpty }
+
+  /// What every device key of this vault is bound to.
+  package var deviceBinding: DeviceKey.Binding {
+    DeviceKey.Binding(rawValue: bodies(Section.deviceBinding).first?.first ?? 0)
+  }
 
   package var derivation: KeyDerivation? { (try? passphraseSlot())?.derivation }
 
@@ -51,23 +59,61 @@ package struct Keybag: Sendable, Equatable {
     bodies(Section.deviceKeyPath).first.map { String(decoding: $0, as: UTF8.self) }
   }
 
-  /// The outcome of a passphrase unlock. Release it promptly: it can rewrap the keybag.
+  /// Every key of the vault. Release it promptly: it can rewrap the keybag.
   package struct Unlocked {
-    package let keys: KeySet
-    fileprivate let wrapping: Wrapping
+    package var keys: KeySet
+    /// Nil unless the passphrase opened it.
+    fileprivate var wrapping: Wrapping?
+
+    /// What the device key opens in a vault with no passphrase.
+    package init(deviceKeys: KeySet) { keys = deviceKeys }
+
+    fileprivate init(keys: KeySet, wrapping: Wrapping?) {
+      (self.keys, self.wrapping) = (keys, wrapping)
+    }
   }
 
-  package func unlock(with passphrase: Passphrase) throws -> Unlocked {
+  /// `isWrong` is told what a wrong passphrase derived to, in a form that is no quicker to guess at
+  /// than the keybag itself.
+  package func unlock(
+    with passphrase: Passphrase, isWrong: (_ fingerprint: [UInt8]) -> Void = { _ in }
+  ) throws -> Unlocked {
     try wipingStack {
       let (derivation, box) = try passphraseSlot()
       let key = try derivation.deriveKey(from: passphrase)
       guard let contents = Sodium.decrypt(box, key: key, context: context(derivation)) else {
-        throw CofferError(.wrongPassphrase, "Wrong passphrase.")
+        isWrong(
+          Array(Sodium.authenticator(of: Array("coffer wrong passphrase".utf8), key: key).prefix(4))
+        )
+        let hasBlankEdge = passphrase.bytes.withBytes { min($0.first ?? 33, $0.last ?? 33) <= 32 }
+        throw CofferError(
+          .wrongPassphrase, "Wrong passphrase.",
+          hint: hasBlankEdge
+            ? "It begins or ends with a space or an empty line, and those count." : nil)
       }
       let keys = try KeySet(decoding: contents)
       try authenticate(with: keys)
       return Unlocked(keys: keys, wrapping: Wrapping(derivation: derivation, key: key))
     }
+  }
+
+  package func unlock(with recoveryKey: RecoveryKey) throws -> Unlocked {
+    try wipingStack {
+      let pair = try recoveryKey.keyPair(vaultID: vaultID)
+      guard let contents = bodies(Section.recoverySlot).lazy.compactMap(pair.open).first else {
+        throw CofferError(
+          .wrongPassphrase, "That is not this vault's recovery key.",
+          hint: "Only the newest one works.")
+      }
+      let keys = try KeySet(decoding: contents)
+      try authenticate(with: keys)
+      return Unlocked(keys: keys, wrapping: nil)
+    }
+  }
+
+  /// Whether `unlocked` can rewrite every slot. The recovery key cannot write the passphrase's.
+  package func canRewrap(after unlocked: Unlocked) -> Bool {
+    !hasPassphrase || unlocked.wrapping != nil
   }
 
   /// The keys in `device`'s slot; nil if it is not enrolled.
@@ -84,13 +130,43 @@ package struct Keybag: Sendable, Equatable {
   }
 
   /// This keybag with a further slot, for `device`.
-  package func enrolling(_ device: DeviceKey, after unlocked: Unlocked) throws -> Keybag {
-    try wipingStack {
-      var (keybag, keys) = (self, unlocked.keys)
-      try add(device, to: &keys)
-      try keybag.wrap(keys, under: unlocked.wrapping)
-      return keybag
+  package func enrolling(_ device: DeviceKey, after unlocked: inout Unlocked) throws -> Keybag {
+    try add(device, to: &unlocked.keys)
+    return try rewrapped(after: unlocked)
+  }
+
+  /// This keybag with `key` in the place of any earlier recovery key.
+  package func setting(_ key: RecoveryKey, after unlocked: Unlocked) throws -> Keybag {
+    var unlocked = unlocked
+    unlocked.keys.entries.removeAll { $0.kind == .recovery }
+    unlocked.keys.entries.append(
+      KeySet.Entry(kind: .recovery, bytes: try key.keyPair(vaultID: vaultID).publicKey))
+    return try rewrapped(after: unlocked)
+  }
+
+  /// This keybag under a new passphrase, with a new salt and a cost calibrated afresh.
+  package func setting(_ passphrase: Passphrase, cost: KDFCost, keys: KeySet) throws -> Keybag {
+    try rewrapped(
+      after: Unlocked(keys: keys, wrapping: wipingStack { try Wrapping(passphrase, cost: cost) }))
+  }
+
+  /// This keybag with no passphrase. Device slots then hold every key, so only `device` keeps one.
+  package func removingPassphrase(keys: KeySet, leaving device: DeviceKey) throws -> Keybag {
+    var (keybag, keys) = (self, KeySet(entries: keys.entries.filter { $0.kind != .device }))
+    try add(device, to: &keys)
+    try wipingStack { try keybag.wrap(keys, under: nil) }
+    return keybag
+  }
+
+  private func rewrapped(after unlocked: Unlocked) throws -> Keybag {
+    guard canRewrap(after: unlocked) else {
+      throw CofferError(
+        .refused, "This takes the passphrase, not the recovery key.",
+        hint: "Set a new passphrase first, with `coffer passwd`.")
     }
+    var keybag = self
+    try wipingStack { try keybag.wrap(unlocked.keys, under: unlocked.wrapping) }
+    return keybag
   }
 
   fileprivate struct Wrapping {
@@ -108,7 +184,9 @@ package struct Keybag: Sendable, Equatable {
   }
 
   private mutating func wrap(_ keys: KeySet, under wrapping: Wrapping?) throws {
-    sections.removeAll { $0.kind == Section.passphraseSlot || $0.kind == Section.deviceSlot }
+    sections.removeAll {
+      [Section.passphraseSlot, Section.deviceSlot, Section.recoverySlot].contains($0.kind)
+    }
     if let wrapping {
       let box = Sodium.encrypt(
         keys.encoded(), key: wrapping.key, context: context(wrapping.derivation))
@@ -119,6 +197,10 @@ package struct Keybag: Sendable, Equatable {
     for device in keys.entries where device.kind == .device {
       sections.append(
         Section(kind: Section.deviceSlot, body: try Sodium.seal(shared, to: device.bytes)))
+    }
+    if let recovery = keys.first(.recovery) {
+      sections.append(
+        Section(kind: Section.recoverySlot, body: try Sodium.seal(keys.encoded(), to: recovery)))
     }
     generation += 1
     guard let key = keys.first(.keybagAuthentication) else { throw Self.altered }
@@ -150,5 +232,12 @@ package struct Keybag: Sendable, Equatable {
 
   private func bodies(_ kind: UInt8) -> [[UInt8]] {
     sections.filter { $0.kind == kind }.map(\.body)
+  }
+}
+
+extension Keybag.Wrapping {
+  fileprivate init(_ passphrase: Passphrase, cost: KDFCost) throws {
+    derivation = try KeyDerivation.calibrated(for: cost)
+    key = try derivation.deriveKey(from: passphrase)
   }
 }

@@ -16,6 +16,9 @@ extension Passphrase {
     guard bytes.count <= Self.maximumLength else {
       throw CofferError(.invalidInput, "A passphrase has at most \(Self.maximumLength) bytes.")
     }
+    guard RecoveryKey(self) == nil else {
+      throw CofferError(.weakPassphrase, "A recovery key cannot be the passphrase.", hint: hint)
+    }
     guard Self.characters(in: bytes) >= Self.minimumCharacters else {
       throw CofferError(
         .weakPassphrase, "A passphrase needs at least \(Self.minimumCharacters) characters.",

@@ -46,22 +46,45 @@ public struct StoragePolicy: Sendable, Equatable {
       ? max(.untilFirstUnlock, weakestProtection(for: classification)) : .complete
   }
 
-  /// The compartment for a table, if the policy allows it one.
+  /// What the policy needs to know of a vault.
+  package struct Circumstances {
+    let hasPassphrase: Bool
+    let isMachineBound: Bool
+
+    package init(hasPassphrase: Bool, isMachineBound: Bool) {
+      (self.hasPassphrase, self.isMachineBound) = (hasPassphrase, isMachineBound)
+    }
+  }
+
+  /// The compartment for a table, if the policy allows it one. Only for sensitive data can a risk
+  /// be accepted, and not against a policy that was tightened.
   package func compartment(
     for table: String, classification: Classification, protection asked: ProtectionClass?,
-    vaultHasPassphrase: Bool
+    acceptsRisk: Bool, in vault: Circumstances
   ) throws -> Compartment {
+    func refusal(_ problem: String, _ hint: String) -> CofferError {
+      CofferError(
+        .refused, "Table \(table) is \(classification), \(problem).", hint: hint, table: table)
+    }
     let protection = asked ?? defaultProtection(for: classification)
     let weakest = weakestProtection(for: classification)
-    guard protection >= weakest else {
-      throw CofferError(
-        .refused, "Table \(table) is \(classification), so its protection cannot be \(protection).",
-        hint: "The weakest allowed is \(weakest).", table: table)
+    let mayAcceptRisk = classification == .sensitive && required[classification] == nil
+    let wayOut = mayAcceptRisk ? " Or write `-- coffer:accept-risk REASON`." : ""
+    if protection < weakest {
+      guard mayAcceptRisk, acceptsRisk else {
+        throw refusal(
+          "so its protection cannot be \(protection)", "The weakest allowed is \(weakest)." + wayOut
+        )
+      }
+      guard vault.isMachineBound else {
+        throw refusal(
+          "so protection none needs a device key that is bound to the machine",
+          "Make the vault with --bind-machine, or with the systemd credential coffer.device-key.")
+      }
     }
-    guard vaultHasPassphrase || classification == .consumerGrade else {
-      throw CofferError(
-        .refused, "Table \(table) is \(classification), and this vault has no passphrase.",
-        hint: "Keep it in a vault that has one.", table: table)
+    guard vault.hasPassphrase || classification == .consumerGrade || mayAcceptRisk && acceptsRisk
+    else {
+      throw refusal("and this vault has no passphrase", "Set one with `coffer passwd`." + wayOut)
     }
     return Compartment(classification, protection)
   }

@@ -141,6 +141,26 @@ import Testing
       "sql", "SELECT * FROM cards")
   }
 
+  @Test func forgottenPassphraseIsResetWithTheRecoveryKey() async throws {
+    let coffer = try await Workspace.pharmacy()
+    let key = try coffer.directory.write(await coffer.ok("recovery-key").utf8, to: "recovery")
+    #expect(try await coffer.run("recovery-key").status == 2, "replacing it needs --yes")
+    for guess in 1...6 {
+      let outcome = try await coffer.run(
+        "sql", "SELECT 1", "--passphrase-file",
+        coffer.directory.write("guess \(guess) ".utf8, to: "guess"))
+      #expect(
+        outcome.status == 3
+          && outcome.errors.contains(guess < 6 ? "ends with a space" : "Try again in"))
+    }
+    let new = try coffer.directory.write("another walrus 93 meadow anvil".utf8, to: "new")
+    try await coffer.ok("passwd", "--passphrase-file", key, "--new-passphrase-file", new)
+    #expect(try await coffer.run("sql", "SELECT 1").status == 3)
+    #expect(
+      try await coffer.run("passwd", "--remove", "--yes", "--passphrase-file", new).status == 5)
+    #expect(try await coffer.run("passwd", "--passphrase-file", new).status == 2)
+  }
+
   @Test func deviceKeyIsFoundWhereItWasMadeAndIsNotNeeded() async throws {
     let coffer = try await Workspace.pharmacy()
     let moved = coffer.with(["XDG_STATE_HOME": coffer.directory["other"]])

@@ -78,7 +78,8 @@ import Testing
     var last = device
     for number in 0..<Keybag.maximumDevices + 2 {
       last = try .loadOrCreate(at: scratch["device-\(number)"])
-      current = try current.enrolling(last, after: current.unlock(with: passphrase))
+      var unlocked = try current.unlock(with: passphrase)
+      current = try current.enrolling(last, after: &unlocked)
     }
     #expect(try current.keys(for: device) != nil && current.keys(for: last) != nil)
     #expect(

@@ -166,6 +166,26 @@ struct CrashRig {
     }
   }
 
+  @Test(arguments: Fault.allCases)
+  func exactlyOnePassphraseWorksAfterAnInterruptedChange(fault: Fault) async throws {
+    try await CrashRig().failEachOperation(of: "changePassphrase", with: fault) {
+      directory, lines in
+      let vault = try Vault.open(
+        at: directory + "/vault",
+        configuration: .with {
+          ($0.allowsTestKDFCost, $0.deviceKeyPath) = (true, directory + "/device-key")
+        })
+      let oldWorks =
+        await failure { try await vault.unlock(Passphrase(Fixture.passphraseText)) } == nil
+      let newWorks =
+        await failure { try await vault.unlock(Passphrase(Fixture.passphraseText + " anew")) }
+        == nil
+      #expect(oldWorks != newWorks)
+      #expect(newWorks ? !lines.contains("failed io") : !lines.contains("acknowledged"))
+      await vault.close()
+    }
+  }
+
   @Test func commitThatReportsFailureNeverTakesEffect() async throws {
     let rig = try await CrashRig()
     try await rig.prepare("commit")

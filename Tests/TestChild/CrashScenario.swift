@@ -19,6 +19,7 @@ enum CrashScenario: String {
   case erase
   /// An update that moves a record to a higher class.
   case moveRecord
+  case changePassphrase
   case migrate
   case create
   case importDatabase
@@ -50,6 +51,10 @@ enum CrashScenario: String {
       case .migrate: try await vault.migrate(from: child.directory + "/Schemas")
       case .oneFile:
         try await vault.write { try $0.execute("UPDATE middle SET padding = 'changed'") }
+      case .changePassphrase:
+        try await vault.changePassphrase(
+          from: Passphrase(Fixture.passphraseText), to: Passphrase(Fixture.passphraseText + " anew")
+        )
       case .erase: try await vault.erase(Subject(table: "middle", key: 1))
       case .moveRecord: try await vault.records.put(["email": "x"], in: "notes", id: "n")
       case .importDatabase:

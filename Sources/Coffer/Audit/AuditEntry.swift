@@ -27,6 +27,10 @@ public struct AuditEntry: Sendable, Equatable {
     public static let declassify: Event = Event(description: "declassify")
     /// A compartment's key was exported.
     public static let keyExport: Event = Event(description: "key-export")
+    /// The passphrase was set, changed or removed.
+    public static let passphraseChange: Event = Event(description: "passphrase-change")
+    /// A recovery key was made.
+    public static let recoveryKey: Event = Event(description: "recovery-key")
     /// A person was erased.
     public static let erase: Event = Event(description: "erase")
     /// Expired rows were deleted.

@@ -34,6 +34,7 @@ final class AuditLog: @unchecked Sendable {
   /// With every key at hand, a log that is lost is started again, and says so in its first entry.
   func open(with keys: KeySet) {
     mutex.withLock {
+      guard !batch.read(\.isClosed) else { return }
       key = keys.auditLogKey
       guard keys.auditSeed != nil else { return }
       do {

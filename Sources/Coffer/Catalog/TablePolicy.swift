@@ -56,6 +56,8 @@ struct TablePolicy: Codable, Sendable {
   var retention: Retention?
   var subjects: [Subject] = []
   var exceptions: [Exception] = []
+  /// Why it may be sensitive with no passphrase before it.
+  var acceptedRisk: String?
 
   var columns: [Column] = []
   var primaryKey: [Name] = []

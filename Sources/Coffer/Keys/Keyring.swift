@@ -1,5 +1,7 @@
+import FoundationEssentials
+
 /// A vault's keybag and device key. It hands keys out and keeps none.
-final class Keyring: Sendable {
+final class Keyring: @unchecked Sendable {
   private struct State {
     var keybag: Keybag
     /// Of the device key that is enrolled.
@@ -8,8 +10,11 @@ final class Keyring: Sendable {
 
   private let files: KeybagFiles
   private let locator: DeviceKeyLocator
-  private let notify: @Sendable (Notice) -> Void
+  private let configuration: Vault.Configuration
   private let state: Monitor<State>
+  /// Held from opening the keybag to writing it, and for the throttle.
+  private let mutex: Exclusion = Exclusion()
+  private var throttle: Throttle
 
   init(_ directory: VaultDirectory, configuration: Vault.Configuration) throws {
     files = directory.keybag
@@ -19,60 +24,100 @@ final class Keyring: Sendable {
         .refused, "This vault's passphrase has the test cost, which protects nothing.",
         hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
     }
-    locator = DeviceKeyLocator(
-      directory: directory, vaultID: keybag.vaultID, chosen: configuration.deviceKeyPath,
-      recorded: keybag.deviceKeyPath)
-    notify = configuration.onNotice
+    locator = DeviceKeyLocator(directory, keybag: keybag, configuration: configuration)
+    self.configuration = configuration
     state = Monitor(State(keybag: keybag))
+    throttle = Throttle(directory: directory.path)
   }
 
   var keybag: Keybag { state.read(\.keybag) }
   var deviceKeyPath: String? { state.read(\.deviceKeyPath) }
 
-  /// What the device key opens; nil if it is absent or not enrolled.
-  func deviceKeys() throws -> KeySet? {
+  /// The device key and what it opens; nil if it is absent or not enrolled.
+  func device() throws -> (key: DeviceKey, opens: KeySet)? {
     for device in try locator.existing() {
       guard let keys = try keybag.keys(for: device) else { continue }
       state.update { $0.deviceKeyPath = device.path }
-      return keys
+      return (device, keys)
     }
     return nil
   }
 
   /// Lends every key to `use`. If that succeeds, mends the keybag and enrols this device.
-  func withAllKeys<T>(_ passphrase: Passphrase?, _ use: (KeySet) throws -> T) throws -> T {
-    let keybag = keybag
-    guard keybag.hasPassphrase else {
-      // Whoever has the device key could have put such a vault in the place of the real one.
-      guard passphrase == nil else { throw CofferError.vaultHasNoPassphrase }
-      guard let keys = try deviceKeys() else { throw Self.deviceKeyIsLost }
-      let result = try use(keys)
-      save(keybag)
+  func withAllKeys<T>(_ secret: Passphrase?, _ use: (KeySet) throws -> T) throws -> T {
+    try mutex.withLock {
+      var unlocked = try unlock(with: secret)
+      let result = try use(unlocked.keys)
+      mend()
+      if deviceKeyPath == nil, locator.canHaveKey, keybag.canRewrap(after: unlocked) {
+        enrol(after: &unlocked)
+      }
       return result
     }
-    guard let passphrase else {
-      throw CofferError(
-        .locked, "Unlocking needs the passphrase.",
-        hint: "Pass it to `unlock`, or set a `passphraseProvider` in the configuration.")
+  }
+
+  /// Lets `change` make a new keybag, and hands it a function that stores one.
+  func change(
+    with secret: Passphrase?,
+    _ change: (Keybag, Keybag.Unlocked, _ store: (Keybag) throws -> Void) throws -> Void
+  ) throws {
+    try mutex.withLock {
+      try wipingStack {
+        let unlocked = try unlock(with: secret)
+        try change(keybag, unlocked, replace)
+      }
     }
-    let unlocked = try unlock(with: passphrase)
-    let result = try use(unlocked.keys)
-    save(self.keybag)
-    if deviceKeyPath == nil { enrol(after: unlocked) }
-    return result
+  }
+
+  static let deviceKeyIsLost: CofferError = CofferError(
+    .locked, "This vault has no passphrase, and its device key is not here.",
+    hint: "Name the device key that it was made with, or give its recovery key.")
+
+  private func unlock(with secret: Passphrase?) throws -> Keybag.Unlocked {
+    if let recoveryKey = secret.flatMap(RecoveryKey.init) {
+      let unlocked = try tryingBothCopies { try $0.unlock(with: recoveryKey) }
+      throttle.noteSuccess()
+      return unlocked
+    }
+    guard keybag.hasPassphrase else {
+      // Whoever has the device key could have put such a vault in the place of the real one.
+      guard secret == nil else { throw CofferError.vaultHasNoPassphrase }
+      guard let keys = try device()?.opens else { throw Self.deviceKeyIsLost }
+      return Keybag.Unlocked(deviceKeys: keys)
+    }
+    guard let secret else {
+      throw CofferError(
+        .locked, "This needs the passphrase.",
+        hint: "Pass it in, or set a `passphraseProvider` in the configuration.")
+    }
+    let now = Int(exactly: configuration.now().timeIntervalSince1970.rounded(.down)) ?? 0
+    try throttle.admit(at: now)
+    var fingerprint: [UInt8]?
+    do {
+      let unlocked = try tryingBothCopies {
+        try $0.unlock(with: secret) { fingerprint = fingerprint ?? $0 }
+      }
+      throttle.noteSuccess()
+      return unlocked
+    } catch {
+      if let fingerprint { throttle.noteFailure(fingerprint, at: now) }
+      throw error
+    }
   }
 
   /// A copy that was altered, checksum and all, shows only now. Its twin may be good.
-  private func unlock(with passphrase: Passphrase) throws -> Keybag.Unlocked {
+  private func tryingBothCopies(_ unlock: (Keybag) throws -> Keybag.Unlocked) throws
+    -> Keybag.Unlocked
+  {
     let first = keybag
     do {
-      return try first.unlock(with: passphrase)
+      return try unlock(first)
     } catch let error as CofferError {
       // After a wrong passphrase, only a twin of the same age is tried: an older one may be from
       // before the passphrase was changed.
       guard let twin = try files.copies().first(where: { $0 != first }),
         error.code == .damaged || twin.generation == first.generation,
-        let unlocked = try? twin.unlock(with: passphrase)
+        let unlocked = try? unlock(twin)
       else { throw error }
       try files.discard(first)
       state.update { $0.keybag = twin }
@@ -80,41 +125,48 @@ final class Keyring: Sendable {
     }
   }
 
-  static let deviceKeyIsLost: CofferError = CofferError(
-    .locked, "This vault has no passphrase, and its device key is not here.",
-    hint: "Name the device key that it was made with. Nothing else opens it.")
+  /// Either the new keybag is in force when this returns, or it throws and the old one still is.
+  private func replace(with new: Keybag) throws {
+    do {
+      try files.save(new)
+    } catch {
+      guard (try? files.load()) == new else { throw error }
+      notify(
+        .keybagNotMended,
+        "The change is in force, but one copy of the keybag may lack it until the next unlock. \(error)"
+      )
+    }
+    state.update { $0.keybag = new }
+  }
 
   /// Only a keybag that has just proved authentic is written over the other copy.
-  private func save(_ keybag: Keybag) {
+  private func mend() {
     do {
       for name in try files.save(keybag) {
-        notify(
-          Notice(.keybagMended, "\(name) was damaged or missing, and was restored from its twin."))
+        notify(.keybagMended, "\(name) was damaged or missing, and was restored from its twin.")
       }
     } catch {
-      notify(Notice(.keybagNotMended, "The vault has only one usable keybag. \(error)"))
+      notify(.keybagNotMended, "The vault has only one usable keybag. \(error)")
     }
   }
 
   /// The passphrase alone opens the vault, so a failure here does not fail the unlock.
-  private func enrol(after unlocked: Keybag.Unlocked) {
+  private func enrol(after unlocked: inout Keybag.Unlocked) {
     do {
       let device = try locator.obtain()
-      guard try keybag.keys(for: device) == nil else { return }
-      let enrolled = try keybag.enrolling(device, after: unlocked)
-      do {
-        try files.save(enrolled)
-      } catch {
-        // One of the two copies may have been written.
-        if (try? files.load()) != enrolled { throw error }
+      if try keybag.keys(for: device) == nil {
+        try replace(with: keybag.enrolling(device, after: &unlocked))
+        notify(.deviceEnrolled, "Enrolled a new device key, \(device.path).")
       }
-      state.update { $0 = State(keybag: enrolled, deviceKeyPath: device.path) }
-      notify(Notice(.deviceEnrolled, "Enrolled a new device key, \(device.path)."))
+      state.update { $0.deviceKeyPath = device.path }
     } catch {
       notify(
-        Notice(
-          .deviceNotEnrolled,
-          "No device key is enrolled, so nothing here opens without the passphrase. \(error)"))
+        .deviceNotEnrolled,
+        "No device key is enrolled, so nothing here opens without the passphrase. \(error)")
     }
+  }
+
+  private func notify(_ kind: Notice.Kind, _ message: String) {
+    configuration.onNotice(Notice(kind, message))
   }
 }

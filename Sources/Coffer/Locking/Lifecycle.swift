@@ -42,7 +42,8 @@ final class Lifecycle: Sendable {
     guard machine.state != .closed else { throw CofferError.vaultClosed }
     if isWhollyOpen, state.read(\.deadlines.isEmpty) { return }
     let passphrase =
-      keyring.keybag.hasPassphrase ? try await configuration.passphraseProvider?() : nil
+      keyring.keybag.hasPassphrase || keyring.deviceKeyPath == nil
+      ? try await configuration.passphraseProvider?() : nil
     try await unlock(passphrase, unlessLockedSince: requests)
   }
 

@@ -8,13 +8,14 @@ struct Directives: Sendable {
   }
 
   private static let names: [String] = [
-    "class", "protection", "retain", "subject", "allow", "table", "declassify",
+    "class", "protection", "retain", "subject", "allow", "table", "declassify", "accept-risk",
   ]
 
   private(set) var amendments: [Amendment] = []
   private(set) var classification: Classification?
   private(set) var protection: ProtectionClass?
   private(set) var rules: TableRules = TableRules()
+  private(set) var acceptedRisk: String?
   /// Why the statement may copy data to a lower class.
   private(set) var declassifyReason: String?
 
@@ -76,6 +77,8 @@ struct Directives: Sendable {
     switch name {
     case "class": classification = try Self.choice(name, arguments, earlier: classification)
     case "protection": protection = try Self.choice(name, arguments, earlier: protection)
+    case "accept-risk" where arguments.isEmpty: throw Self.malformed("accept-risk REASON")
+    case "accept-risk": acceptedRisk = arguments
     default: try rules.read(name, arguments, kinds: kinds)
     }
   }

@@ -71,8 +71,11 @@ struct Migrator: Sendable {
     }
     var policy = TablePolicy(
       name: table,
-      compartment: try placement.compartment(for: table, classification, directives.protection),
+      compartment: try placement.compartment(
+        for: table, classification, directives.protection,
+        acceptsRisk: directives.acceptedRisk != nil),
       retention: directives.classification == nil ? .forever : nil)
+    policy.acceptedRisk = classification == .sensitive ? directives.acceptedRisk : nil
     directives.rules.apply(to: &policy)
     guard classification != .highlySensitive || policy.retention != nil else {
       throw CofferError(
@@ -82,21 +85,5 @@ struct Migrator: Sendable {
         table: table.description)
     }
     return policy
-  }
-}
-
-/// The storage policy as it applies to one vault.
-struct Placement: Sendable {
-  let policy: StoragePolicy
-  let hasPassphrase: Bool
-
-  func compartment(
-    for table: Name, _ classification: Classification, _ protection: ProtectionClass?
-  )
-    throws -> Compartment
-  {
-    try policy.compartment(
-      for: table.description, classification: classification, protection: protection,
-      vaultHasPassphrase: hasPassphrase)
   }
 }

@@ -16,7 +16,7 @@ public struct Inventory: Sendable {
     public let rowCount: Int?
     /// The columns that say whom a row is about.
     public let subjects: [String]
-    /// The detectors that are turned off for it, and the triggers on it that may declassify.
+    /// The detectors that are turned off for it, its triggers that declassify, and any accepted risk.
     public let exceptions: [String]
     /// What deserves a second look.
     public let warnings: [String]
@@ -87,7 +87,8 @@ private struct InventoryTaker {
       subjects: table.subjects.map { subject in
         "\(subject.column)\(subject.table.map { " of \($0)" } ?? "")"
       },
-      exceptions: table.exceptions.map { "allow \($0)" } + triggers, warnings: warnings)
+      exceptions: table.exceptions.map { "allow \($0)" } + triggers
+        + [table.acceptedRisk].compactMap { $0.map { "accept-risk: \($0)" } }, warnings: warnings)
   }
 
   func collections(in home: Compartment) throws -> [Inventory.Item] {

@@ -23,9 +23,8 @@ struct OpenedFiles {
     let directory = try VaultDirectory(path)
     let lease = try directory.beginCreation(leaseWait: configuration.leaseTimeout)
     let vaultID = Keybag.newVaultID()
-    let device = try DeviceKeyLocator(
-      directory: directory, vaultID: vaultID, chosen: configuration.deviceKeyPath, recorded: nil
-    ).obtain()
+    let device = try DeviceKeyLocator(directory, vaultID: vaultID, configuration: configuration)
+      .obtain()
     let (keybag, keys) = try Keybag.create(
       vaultID: vaultID, passphrase: passphrase, cost: cost, device: device)
     try Self.createCompartments(in: directory, vaultID: vaultID, keys: keys)
@@ -41,7 +40,8 @@ struct OpenedFiles {
       Notice(
         .noPassphrase,
         "This vault has no passphrase. Whoever has the device key, \(device.path), can read it, "
-          + "and losing that file loses everything: keep a copy."))
+          + "and losing that file loses everything, unless you make a recovery key: `coffer recovery-key`."
+      ))
   }
 
   private init(
@@ -52,8 +52,10 @@ struct OpenedFiles {
     keyring = try Keyring(directory, configuration: configuration)
     try directory.endCreation()
     let keybag = keyring.keybag
-    let deviceKeys = try keyring.deviceKeys()
-    guard keybag.hasPassphrase || deviceKeys != nil else { throw Keyring.deviceKeyIsLost }
+    let deviceKeys = try keyring.device()?.opens
+    guard keybag.hasPassphrase || keybag.hasRecoveryKey || deviceKeys != nil else {
+      throw Keyring.deviceKeyIsLost
+    }
     let withoutKeys = CofferError(
       .locked, "The vault is locked, and no device key of it is here, so nothing is open.",
       hint: "Unlock it with the passphrase.")

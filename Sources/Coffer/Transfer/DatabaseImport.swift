@@ -2,12 +2,13 @@
 struct DatabaseImport: Sendable {
   private let source: SourceDatabase
   private let options: ImportOptions
+  private let placement: Placement
   private let plan: ImportPlan
 
   init(_ path: String, options: ImportOptions, placement: Placement, classifier: Classifier) throws
   {
     source = try SourceDatabase(path)
-    self.options = options
+    (self.options, self.placement) = (options, placement)
     plan = try ImportPlan(source, options: options, placement: placement, classifier: classifier)
   }
 
@@ -15,6 +16,11 @@ struct DatabaseImport: Sendable {
 
   func run(in transaction: Transaction) throws -> (tables: [ImportedTable], warnings: [Notice]) {
     try requireFreeNames(in: transaction.withConnection { $0.schema })
+    // The passphrase may have been removed since the plan was made.
+    for table in plan.tables {
+      _ = try placement.compartment(
+        for: table.source.name, table.policy.compartment.classification, nil)
+    }
     let editor = try SchemaEditor(transaction)
     let imported = try plan.tables.map { table in
       try locating("Table \(table.source.name)") {

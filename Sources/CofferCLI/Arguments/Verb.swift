@@ -37,7 +37,7 @@ extension Option {
     help: "The migrations. Default: ./Schemas.")
   static let passphraseFile: Option = Option(
     name: "passphrase-file", value: "FILE", environment: "COFFER_PASSPHRASE_FILE",
-    help: "Read the passphrase from a file.")
+    help: "Read the passphrase, or the recovery key, from a file.")
   static let deviceKey: Option = Option(
     name: "device-key", value: "FILE", environment: "COFFER_DEVICE_KEY",
     help: "The device key. Default: the one made at init.")

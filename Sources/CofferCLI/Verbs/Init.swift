@@ -3,15 +3,15 @@ import Coffer
 extension Verb {
   private static let noPassphrase: Option = Option(
     name: "no-passphrase", help: "Use the device key alone. For consumer-grade data only.")
-  private static let kdfCost: Option = Option(
-    name: "kdf-cost", value: "COST", choices: KDFCost.all.map(\.description),
-    help: "The work per guess at the passphrase; test is for fixtures.")
+  private static let bindMachine: Option = Option(
+    name: "bind-machine",
+    help: "Mix the machine's id into the device key, so that it opens nothing elsewhere.")
 
   static let initialize: Verb = Verb(
-    name: "init", summary: "Make a vault.", options: [noPassphrase, kdfCost],
+    name: "init", summary: "Make a vault.", options: [noPassphrase, .kdfCost, bindMachine],
     details: """
       A passphrase has at least 12 characters and is hard to guess. It opens any copy of the vault,
-      and cannot be reset. The device key is made too, outside the vault.
+      and only a recovery key can reset it. The device key is made too, outside the vault.
       """, example: "coffer init --vault /var/lib/kiosk/vault"
   ) { invocation in
     guard !invocation.has(noPassphrase) || !invocation.has(.passphraseFile) else {
@@ -19,12 +19,13 @@ extension Verb {
     }
     // Before anyone types a passphrase twice for nothing.
     try Vault.requireRoom(at: invocation.vaultPath)
-    let configuration = try invocation.configuration()
-    let cost = KDFCost.all.first { $0.description == invocation.value(kdfCost) } ?? .default
+    var configuration = try invocation.configuration()
+    configuration.bindsDeviceKeyToMachine = invocation.has(bindMachine)
+    let cost = invocation.kdfCost ?? .default
     let vault = try await Vault.create(
       at: invocation.vaultPath,
       passphrase: invocation.has(noPassphrase)
-        ? nil : PassphraseSource(invocation).read(isNew: true),
+        ? nil : PassphraseSource(invocation).read(newBy: "--passphrase-file, or --no-passphrase"),
       cost: cost, configuration: configuration)
     await vault.close()
     if cost == .test {

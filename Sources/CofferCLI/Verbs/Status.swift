@@ -51,7 +51,8 @@ private struct StatusReport {
     }
     return JSON([
       "vault": .text(vault.path), "state": JSON(describing: status.lockState),
-      "has_passphrase": .bool(vault.hasPassphrase), "compartments": .array(files),
+      "has_passphrase": .bool(vault.hasPassphrase), "has_recovery_key": .bool(vault.hasRecoveryKey),
+      "compartments": .array(files),
       "tables": .array(tables), "migrations": .array(migrations.map(\.json)),
     ])
   }

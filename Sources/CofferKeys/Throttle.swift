@@ -1,0 +1,68 @@
+import CofferCore
+
+/// Slows wrong guesses at the passphrase, across restarts. It never wipes anything.
+package struct Throttle: Sendable {
+  /// In seconds, after the fifth wrong passphrase in a row, the sixth, and so on.
+  private static let delays: [Int] = [60, 300, 900, 3_600]
+  private static let freeGuesses: Int = 4
+  private static let fingerprintLength: Int = 4
+  private static let remembered: Int = 16
+
+  private let path: String
+  private var failures: Int = 0
+  /// In Unix seconds.
+  private var lastFailure: Int = 0
+  /// A service that retries one stale passphrase is not guessing.
+  private var fingerprints: [[UInt8]] = []
+
+  /// A file that is absent or malformed counts as no failures: whoever can damage it can delete it.
+  package init(directory: String) {
+    path = directory + "/throttle"
+    var reader = ByteReader((try? File(path, .read).read(256, at: 0)) ?? [])
+    guard let failures = try? reader.integer(UInt16.self),
+      let time = try? reader.integer(UInt64.self)
+    else { return }
+    (self.failures, lastFailure) = (Int(failures), Int(min(time, 1 << 60)))
+    while let fingerprint = try? reader.bytes(Self.fingerprintLength) {
+      fingerprints.append(Array(fingerprint))
+    }
+  }
+
+  /// Throws `throttled` until the delay has passed.
+  package mutating func admit(at now: Int) throws {
+    guard failures > Self.freeGuesses else { return }
+    // A clock that was set back must not lock the owner out for years.
+    if lastFailure > now {
+      lastFailure = now
+      save()
+    }
+    let delay = Self.delays[min(failures - Self.freeGuesses, Self.delays.count) - 1]
+    guard case let wait = lastFailure + delay - now, wait > 0 else { return }
+    throw CofferError(
+      .throttled, "After \(failures) wrong passphrases in a row, the vault takes none for now.",
+      hint:
+        "Try again in \(wait > 90 ? counted((wait + 59) / 60, "minute") : counted(wait, "second")), or use the recovery key."
+    )
+  }
+
+  package mutating func noteFailure(_ fingerprint: [UInt8], at now: Int) {
+    guard !fingerprints.contains(fingerprint) else { return }
+    (failures, lastFailure) = (min(failures + 1, Int(UInt16.max)), now)
+    fingerprints = (fingerprints + [fingerprint]).suffix(Self.remembered)
+    save()
+  }
+
+  package mutating func noteSuccess() {
+    guard failures > 0 else { return }
+    (failures, fingerprints) = (0, [])
+    try? FileSystem.remove(path)
+  }
+
+  /// On a full disk the count still holds in this process.
+  private func save() {
+    let bytes =
+      UInt16(failures).bigEndianBytes + UInt64(clamping: lastFailure).bigEndianBytes
+      + fingerprints.joined()
+    try? FileSystem.replace(path, with: bytes)
+  }
+}
