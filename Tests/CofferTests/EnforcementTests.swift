@@ -209,6 +209,11 @@ import Testing
     ("@low -- coffer:retain 9 weeks\nCREATE TABLE t (a)", .invalidInput),
     ("@low -- coffer:allow card-numbr in a\nCREATE TABLE t (a)", .invalidInput),
     ("@low -- coffer:subject a of nobody\nCREATE TABLE t (a)", .invalidInput),
+    (
+      "@low CREATE TABLE t (a, b, c AS (a || b) STORED); INSERT INTO t VALUES ('41111111', '11111111')",
+      .refused
+    ),
+    ("CREATE VIEW v AS SELECT 1 AS a; @low CREATE VIRTUAL TABLE t USING fts5(a, content=v)", .sql),
     ("-- coffer:table absent\n-- coffer:retain forever", .notFound),
     ("-- coffer:table notes", .invalidInput),
   ])

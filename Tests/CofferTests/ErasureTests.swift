@@ -118,6 +118,11 @@ import Testing
       "1, 1"
     ),
     ("CREATE TABLE t (last_name, carer REFERENCES staff)", "'x', 1"),
+    ("CREATE TABLE t (bill REFERENCES bills, carer REFERENCES staff)", "2, 1"),
+    (
+      "-- coffer:subject client\nCREATE TABLE t (client REFERENCES clients, carer NOT NULL REFERENCES staff)",
+      "NULL, 1"
+    ),
     ("CREATE TABLE t (client REFERENCES clients, carer REFERENCES staff)", "2, 1"),
   ])
   func refusedWhereItWouldTakeOrBreakAnotherPersonsRow(table: String, row: String) async throws {
@@ -125,6 +130,54 @@ import Testing
     let error = await failure { try await vault.erase(Subject(table: "staff", key: 1)) }
     #expect(error?.code == .refused && error?.message.contains("t.carer") == true)
     #expect(try await vault.lines("SELECT * FROM staff") == ["1|boss|NULL", "2|rep|1"])
+  }
+
+  @Test func rowsDeletedEarlierLeaveNoTraceEither() async throws {
+    try await vault.execute(
+      "DELETE FROM visits WHERE who = 1; DELETE FROM lines WHERE bill = 1; DELETE FROM bills WHERE id = 1"
+    )
+    try await fixture.migrate("DROP TRIGGER c; DELETE FROM name_words WHERE docid = 1")
+    try await vault.erase(client)
+    #expect(try await fixture.filesHolding("qzx") == [])
+  }
+
+  @Test func recordsAreFoundByTheRowNotByHowItsKeyWasTyped() async throws {
+    for subject in [client, Subject(table: "bills", key: 1), Subject(table: "bills", key: 2)] {
+      try await vault.records.put(["a": 1], in: "letters", options: RecordOptions(subject: subject))
+    }
+    #expect(
+      try await vault.erase(Subject(table: "clients", key: "001")).deletedRecords == ["letters": 2])
+  }
+
+  @Test func historyTriggerAndSharedKeyAreRefused() async throws {
+    try await fixture.migrate(
+      classed(
+        """
+        @middle CREATE TABLE history (who, name); CREATE TRIGGER h AFTER DELETE ON clients BEGIN INSERT INTO history VALUES (OLD.id, OLD.name); END;
+        @middle -- coffer:subject id
+        CREATE TABLE tenants (tenant, id, PRIMARY KEY (tenant, id)); INSERT INTO tenants VALUES (1, 7), (2, 7)
+        """))
+    #expect(await failure { try await vault.planErasure(of: client) }?.table == "history")
+    #expect(
+      await failure { try await vault.erase(Subject(table: "tenants", key: 7)) }?.code == .refused)
+    #expect(
+      try await vault.inventory().items.filter {
+        $0.warnings.contains { $0.contains("neither unique") }
+      }.map(\.name) == ["tenants"])
+    try await fixture.migrate("-- coffer:table history\n-- coffer:subject who of clients")
+    try await vault.erase(client)
+    #expect(try await vault.lines("SELECT * FROM history") == [])
+  }
+
+  @Test func rebuiltTableKeepsItsSubject() async throws {
+    let rebuild =
+      "DROP TABLE note_words; DROP TRIGGER c; @middle CREATE TABLE n (COLUMN, note); INSERT INTO n SELECT * FROM visits; DROP TABLE visits; ALTER TABLE n RENAME TO visits"
+    #expect(
+      await failure {
+        try await fixture.migrate(classed(rebuild.replacing("COLUMN", with: "other")))
+      }?.code == .invalidInput)
+    try await fixture.migrate(classed(rebuild.replacing("COLUMN", with: "who TEXT")))
+    #expect(try await vault.erase(client).deletedRows["visits"] == 1)
   }
 
   @Test func closedCompartmentChangesNothing() async throws {
@@ -171,12 +224,14 @@ import Testing
     let fixture = try await fixture(
       Self.log + """
         INSERT INTO log VALUES (1, '2020-01-01 10:00:00'), (2, '2020-01-01T10:00:00+02:00'), (3, 1577865600), (4, 1577872800),
-          (5, 1577865600000), (6, 1577872800000), (7, '1577865600'), (8, NULL), (9, 'qzx'), (10, 20191231), (11, 2458849.5), (12, '2019-12-31')
+          (5, 1577865600000), (6, 1577872800000), (7, '1577865600'), (8, NULL), (9, 'qzx'), (10, 20191231), (11, 2458849.5), (12, '2019-12-31'),
+          (13, 600000000), (14, 637143264000000000)
         """)
     let result = try #require(try await fixture.vault.purge().first)
-    #expect(result.deleted == 5 && result.unreadable == 4)
+    #expect(result.deleted == 5 && result.unreadable == 6)
     #expect(
-      try await fixture.vault.lines("SELECT group_concat(id) FROM log") == ["1,4,6,8,9,10,11"])
+      try await fixture.vault.lines("SELECT group_concat(id) FROM log") == ["1,4,6,8,9,10,11,13,14"]
+    )
   }
 
   @Test(arguments: ["@middle", "@high"], ["", "DEFERRABLE INITIALLY DEFERRED"])

@@ -59,6 +59,16 @@ import Testing
     }
   }
 
+  @Test func indexThatCannotBeReadTakesTheHighestClass() async throws {
+    try Connection.plain(
+      "CREATE TABLE people (email); CREATE VIRTUAL TABLE blind USING fts5(a, content='')",
+      at: source)
+    #expect(
+      try await fixture.vault.importDatabase(at: source).map(\.compartment.classification) == [
+        .sensitive, .sensitive,
+      ])
+  }
+
   @Test func unmergedLogIsRead() async throws {
     let live = try Connection(path: source, access: .create)
     try live.runScript(

@@ -131,6 +131,26 @@ import Testing
     #expect(try await fixture.vault.verifyAuditLog(with: fixture.passphrase) >= 8)
   }
 
+  @Test func hiddenReadsAndCascadesCountAndNamesStayOut() async throws {
+    let fixture = try await Fixture.pharmacy()
+    let before = try await summary(fixture.vault)
+    _ = try await fixture.vault.lines("SELECT 1 FROM (SELECT 'x' AS number) NATURAL JOIN cards")
+    try await fixture.vault.execute("DELETE FROM patients")
+    _ = await failure {
+      try await fixture.vault.records.put(json: #"{"Ann Smith": {"diagnosis": "flu"}}"#, in: "c")
+    }
+    #expect(
+      await failure {
+        try await fixture.vault.write { try $0.declassify(reason: sampleIBANs[0]) {} }
+      }?.code == .refused)
+    let after = try await summary(fixture.vault)
+    #expect(
+      ["read cards", "write prescriptions", "refusal c"].allSatisfy {
+        after[$0] ?? 0 > before[$0] ?? 0
+      })
+    #expect(try await !"\(fixture.vault.auditLog())".contains("Smith"))
+  }
+
   /// Runs SQL on the log as a holder of the device key could.
   func tamper(with fixture: Fixture, _ sql: String) async throws {
     await fixture.vault.close()

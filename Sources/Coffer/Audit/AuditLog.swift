@@ -62,9 +62,13 @@ final class AuditLog: @unchecked Sendable {
   func record(_ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil)
     throws
   {
+    if let kind = Array((note ?? "").utf8).withUnsafeBytes(configuration.classifier.proofs).first {
+      throw CofferError(
+        .refused, "The reason holds \(kind) data, and the audit log holds no values.")
+    }
     let entry = AuditEntry(
       event, at: configuration.now(), table: table, count: count,
-      note: note.map { String(Classifier.masking($0).prefix(500)) })
+      note: note.map { String($0.prefix(500)) })
     try mutex.withLock { try flush(adding: [entry], syncing: true) }
   }
 

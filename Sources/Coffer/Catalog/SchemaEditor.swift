@@ -72,6 +72,7 @@ final class SchemaEditor {
     var catalog = try transaction.withConnection { connection in
       try connection.explaining {
         try installer.uninstall(from: connection)
+        inheritRules()
         var catalog = try currentCatalog()
         try SchemaRules.check(catalog, after: original)
         catalog.foreignKeys = try foreignKeysBetweenCompartments(in: catalog)
@@ -99,7 +100,9 @@ final class SchemaEditor {
     amend(&catalog)
     try transaction.commit(with: catalog)
     return catalog.tables.filter { changed.contains($0.name) }.flatMap { table in
-      SchemaRules.hints(in: table).map { Notice(.suspiciousColumn, "Table \(table.name): \($0)") }
+      SchemaRules.warnings(about: table).map {
+        Notice(.suspiciousColumn, "Table \(table.name): \($0)")
+      }
     }
   }
 
@@ -220,6 +223,17 @@ final class SchemaEditor {
 
   private func install(on connection: VaultConnection) throws {
     if !installer.isCurrent { try installer.install(currentCatalog(), on: connection) }
+  }
+
+  /// A rebuilt table that states no retention or subject keeps those of the table that it
+  /// succeeds. If their column is gone, the migration fails until it says what holds now.
+  private func inheritRules() {
+    for old in original.tables {
+      guard var new = policies[old.name] else { continue }
+      new.retention = new.retention ?? old.retention
+      if new.subjects.isEmpty { new.subjects = old.subjects }
+      policies[old.name] = new
+    }
   }
 
   private func currentCatalog() throws -> Catalog {

@@ -76,7 +76,11 @@ extension Catalog.Object {
   }
 
   /// The table whose text or terms a full-text table shows: SQLite looks for it in the same file.
-  var contentTable: Name? {
+  var contentTable: Name? { content == "" ? nil : content }
+
+  var isContentless: Bool { content == "" }
+
+  private var content: Name? {
     guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text)
     else { return nil }
     let module = head.nameSpan.upperBound + 1
@@ -85,6 +89,6 @@ extension Catalog.Object {
       return arguments.first.flatMap { text.name(at: $0.lowerBound) }
     }
     return arguments.first { text.has(at: $0.lowerBound, "content", "=") }
-      .flatMap { text.name(at: $0.lowerBound + 2) }.flatMap { $0 == "" ? nil : $0 }
+      .flatMap { text.name(at: $0.lowerBound + 2) }
   }
 }

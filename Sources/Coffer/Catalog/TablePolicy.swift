@@ -38,6 +38,8 @@ struct TablePolicy: Codable, Sendable {
     let name: Name
     let isRequired: Bool
     let isGenerated: Bool
+    /// Whether it is a key by itself.
+    let isUnique: Bool
     let key: Key
   }
 
@@ -102,11 +104,20 @@ struct TablePolicy: Codable, Sendable {
       }
     primaryKey = shape.primaryKey
     identity = shape.rowIDName.map { [$0] } ?? primaryKey
+    let indexed = try database.rows(
+      """
+      SELECT i.name FROM pragma_index_list(?) AS l, pragma_index_info(l.name) AS i
+      WHERE l."unique" GROUP BY l.name HAVING count(*) = 1 AND i.name NOT NULL
+      """, [.text(name.description)])
+    let unique =
+      try indexed.map { Name(try $0.decode(String.self)) }
+      + (primaryKey.count == 1 ? primaryKey : [])
     let keys = Set(primaryKey + references.flatMap(\.columns) + subjects.map(\.column))
     columns = shape.columns.map { column in
       Column(
         name: column.name, isRequired: column.isRequired || column.keyPosition > 0,
-        isGenerated: column.isGenerated, key: Self.key(column, isKey: keys.contains(column.name)))
+        isGenerated: column.isGenerated, isUnique: unique.contains(column.name),
+        key: Self.key(column, isKey: keys.contains(column.name)))
     }
   }
 

@@ -86,9 +86,16 @@ final class Authorizer {
 
   private func note(_ action: Action, on table: Name, in facts: StatementFacts) {
     let source = action.source.map { Name($0) }
-    guard !facts.isCompiled, source?.hasPrefix(Schema.reservedPrefix) != true,
-      !table.hasPrefix(Schema.reservedPrefix), !table.hasPrefix("sqlite_")
+    guard !facts.isCompiled, !table.hasPrefix(Schema.reservedPrefix), !table.hasPrefix("sqlite_")
     else { return }
+    guard source?.hasPrefix(Schema.reservedPrefix) != true else {
+      if action.kind == .update || action.kind == .delete { facts.cascades.insert(table) }
+      return
+    }
+    if action.kind == .insert {
+      facts.inserts.insert(
+        StatementFacts.Use(table: table, column: nil, source: source, isTemporary: false))
+    }
     let column = action.kind == .read ? action.detail.flatMap { $0.isEmpty ? nil : Name($0) } : nil
     let use = StatementFacts.Use(
       table: table, column: column, source: source,

@@ -14,6 +14,11 @@ enum SchemaRules {
         table: old.name.description)
     }
     for index in catalog.objects {
+      if let view = index.contentTable, schema[view]?.type == .view {
+        throw CofferError(
+          .sql, "Table \(index.name) takes its content from the view \(view), which is in no file.",
+          hint: "Name a table as its content.", table: index.name.description)
+      }
       guard let content = index.contentTable, let home = schema.compartment(of: content),
         home != index.compartment
       else { continue }
@@ -23,8 +28,15 @@ enum SchemaRules {
     }
   }
 
+  static func warnings(about table: TablePolicy) -> [String] {
+    guard let key = table.personKey, table[key]?.isUnique == false else { return hints(in: table) }
+    return hints(in: table) + [
+      "Its subject \(key) is neither unique nor a foreign key, so no erasure reaches its rows. Write `subject \(key) of TABLE`."
+    ]
+  }
+
   /// What the names of a table's columns suggest, where that is above its class.
-  static func hints(in table: TablePolicy) -> [String] {
+  private static func hints(in table: TablePolicy) -> [String] {
     let columns = table.columns.map(\.name)
     return zip(
       columns, FieldName.hints(for: columns.map(\.description), in: table.name.description)

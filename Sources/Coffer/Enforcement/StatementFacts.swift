@@ -23,8 +23,11 @@ final class StatementFacts {
   var reads: Set<Use> = []
   /// Inserts and updates.
   var writes: Set<Use> = []
+  var inserts: Set<Use> = []
   var deletes: Set<Use> = []
-  /// Once set, the three above are final: what a virtual table runs later is its own business.
+  /// The tables that foreign key actions between compartments may change.
+  var cascades: Set<Name> = []
+  /// Once set, these are final: what a virtual table runs later is its own business.
   var isCompiled: Bool = false
 
   var flow: Flow = Flow()

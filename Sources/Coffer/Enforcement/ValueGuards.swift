@@ -35,7 +35,7 @@ final class ValueGuards {
     return objects.schema.catalog.tables.filter { objects.isOpen($0.name) }.flatMap {
       table -> [String] in
       let first = columns.count
-      columns += table.columns.filter { !$0.isGenerated }.map { column in
+      columns += table.columns.map { column in
         let rule = ValueGuard(
           column: column.name.description, classification: table.compartment.classification,
           allowed: table.allowedKinds(in: column.name), classifier: classifier)

@@ -21,7 +21,6 @@ private final class Eraser {
   private let planner: ErasurePlanner
   private var erasure: Erasure = Erasure()
   private var changedTables: Set<Name> = []
-  private var changedRecordHomes: Set<Compartment> = []
 
   init(_ subject: Subject, in transaction: Transaction) throws {
     (db, self.subject) = (Writer(transaction), subject)
@@ -30,7 +29,6 @@ private final class Eraser {
 
   func plan() throws -> Erasure {
     _ = try round(acting: false)
-    try records(acting: false)
     return erasure
   }
 
@@ -41,8 +39,6 @@ private final class Eraser {
       throw CofferError(
         .refused, "A trigger keeps this person's rows from being deleted.", table: subject.table)
     }
-    try records(acting: true)
-    guard !erasure.isEmpty else { return (erasure, []) }
     let compartments = try db.transaction.withConnection { connection in
       try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
       try scrub(on: connection)
@@ -56,49 +52,76 @@ private final class Eraser {
   /// Returns whether it found any row.
   private func round(acting: Bool) throws -> Bool {
     let rows = try planner.markRows()
+    try records(acting: acting)
     for (link, statement, count) in try planner.referencesToClear() {
       erasure.clearedReferences[link.name, default: 0] += count
-      if acting { try run(statement, on: link.child.name) }
+      try run(statement, on: link.child.name, acting: acting)
     }
     for (table, condition, count) in rows.reversed() {
       erasure.deletedRows[table.name.description, default: 0] += count
-      if acting { try run("DELETE FROM \(table.name.quoted) WHERE \(condition)", on: table.name) }
+      try run("DELETE FROM \(table.name.quoted) WHERE \(condition)", on: table.name, acting: acting)
     }
     return !rows.isEmpty
   }
 
-  private func run(_ sql: String, on table: Name) throws {
+  private func run(_ sql: String, on table: Name, acting: Bool) throws {
     try db.transaction.withConnection { connection in
-      let prepared = try connection.compile(SQLText(sql))
-      let triggered =
-        prepared.map { $0.facts.writes.union($0.facts.deletes).filter { $0.source != nil } } ?? []
-      changedTables.formUnion(triggered.map(\.table) + [table])
-      try Execution(prepared, values: [], on: connection).runToEnd()
+      guard let prepared = try connection.compile(SQLText(sql)) else { return }
+      try refuseCopies(in: prepared.facts, schema: connection.schema)
+      changedTables.formUnion(
+        prepared.facts.writes.union(prepared.facts.deletes).filter { $0.source != nil }.map(\.table)
+          + [table])
+      if acting { try Execution(prepared, values: [], on: connection).runToEnd() }
+    }
+  }
+
+  /// A history trigger would save what is being erased where the erasure cannot find it.
+  private func refuseCopies(in facts: StatementFacts, schema: Schema) throws {
+    let reachable = planner.reachableTables
+    for insert in facts.inserts
+    where !reachable.contains(insert.table) && schema[insert.table]?.isVirtualTable == false {
+      guard let trigger = insert.source,
+        schema.catalog.declassifiedTriggers[trigger.description.folded] == nil,
+        facts.reads.contains(where: { read in
+          read.source == trigger && reachable.contains(read.table)
+            && read.column.flatMap { schema.policy(of: read.table)?[$0] }?.key == .no
+        })
+      else { continue }
+      throw CofferError(
+        .refused, "The trigger \(trigger) would copy this person's data into \(insert.table).",
+        hint:
+          "Give that table `-- coffer:subject COLUMN of \(subject.table)`, so that it is erased too.",
+        table: insert.table.description)
     }
   }
 
   private func records(acting: Bool) throws {
-    let catalog = try db.transaction.withConnection(\.schema.catalog)
-    let values = [SQLValue.text(subject.table)] + subject.spellings
-    let keys = subject.spellings.map { _ in "?" }.joined(separator: ", ")
-    for home in RecordTable.homes(in: catalog) {
+    let (condition, values) = planner.recordsOfMarkedRows()
+    for home in RecordTable.homes(in: try db.transaction.withConnection(\.schema.catalog)) {
       try db.transaction.withConnection { try $0.requireAttached(home) }
-      let rows =
-        "\(home.qualify(RecordTable.name)) WHERE subject_table = ? AND subject_key IN (\(keys))"
-      for row in try db.quietly("SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
-      {
+      let rows = "\(home.qualify(RecordTable.name)) WHERE \(condition)"
+      let counts = try db.quietly(
+        "SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
+      for row in counts {
         try erasure.deletedRecords[row.decode("collection"), default: 0] += row.decode("n") as Int
-        changedRecordHomes.insert(home)
       }
-      if acting, changedRecordHomes.contains(home) {
-        _ = try db.quietly("DELETE FROM \(rows)", values)
-      }
+      if acting, !counts.isEmpty { _ = try db.quietly("DELETE FROM \(rows)", values) }
     }
   }
 
-  /// A full-text index only notes that words are deleted, until it is merged or rebuilt.
+  /// Covers the tables that lost no row now too: rows that were deleted earlier left traces. A
+  /// full-text index only notes that words are deleted, until it is merged or rebuilt.
   private func scrub(on connection: VaultConnection) throws {
     let schema = connection.schema
+    changedTables.formUnion(planner.reachableTables)
+    let triggers = schema.catalog.objects.filter {
+      $0.type == .trigger && changedTables.contains($0.table)
+    }
+    changedTables.formUnion(
+      triggers.flatMap { SQLText($0.sql ?? "").names }.filter {
+        schema[$0]?.isFullTextIndex == true
+      })
+    for error in changedTables.compactMap(connection.absence) { throw error }
     for index in schema.catalog.objects where index.isFullTextIndex {
       let isStale = index.contentTable.map(changedTables.contains) ?? false
       guard isStale || changedTables.contains(index.name) else { continue }
@@ -119,7 +142,7 @@ private final class Eraser {
     }
     try connection.rewrite(
       stored.compactMap { table in table.compartment.map { (table.name, $0) } }
-        + changedRecordHomes.map { (RecordTable.name, $0) })
+        + RecordTable.homes(in: schema.catalog).map { (RecordTable.name, $0) })
   }
 }
 

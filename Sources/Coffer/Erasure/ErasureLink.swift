@@ -3,10 +3,8 @@ struct ErasureLink {
   enum Treatment {
     /// The row is the erased person's.
     case delete
-    /// The row is somebody else's, or is declared to outlive its parent.
+    /// The row is not theirs by its subject, or is declared to outlive its parent.
     case clear
-    /// The row is somebody else's if its subject is set, and otherwise follows its parent.
-    case clearIfOwned
     /// Nothing says whose it is. It follows its parent, unless it may be somebody else's.
     case deleteIfUnambiguous
   }
@@ -46,12 +44,22 @@ struct ErasureLink {
     of reference: TablePolicy.Reference, in child: TablePolicy, isPeople: Bool
   ) -> Treatment {
     if child.subjects.contains(where: { reference.columns.contains($0.column) }) { return .delete }
-    if isPeople || reference.onDelete == .setNull || reference.onDelete == .setDefault {
+    if isPeople || !child.subjects.isEmpty || reference.onDelete == .setNull
+      || reference.onDelete == .setDefault
+    {
       return .clear
     }
-    if !child.subjects.isEmpty { return .clearIfOwned }
     return reference.onDelete == .cascade ? .delete : .deleteIfUnambiguous
   }
 
   var name: String { "\(child.name).\(columns.map(\.description).joined(separator: ", "))" }
+}
+
+extension [ErasureLink] {
+  /// `tables`, and those whose rows would be deleted along with theirs.
+  func dependents(of tables: Set<Name>) -> Set<Name> {
+    let grown = tables.union(
+      filter { $0.treatment != .clear && tables.contains($0.parent.name) }.map(\.child.name))
+    return grown == tables ? tables : dependents(of: grown)
+  }
 }

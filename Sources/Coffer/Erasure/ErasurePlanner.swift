@@ -27,6 +27,12 @@ final class ErasurePlanner {
       "\(column.quoted) IN (\(self.subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
     }
     try mark(root.table, where: named(root.key), subject.spellings)
+    guard counts[root.table.name] ?? 0 <= 1 else {
+      throw CofferError(
+        .refused,
+        "More than one row of \(root.table.name) has that \(root.key), so it names no one person.",
+        hint: "Make the table's `subject` a unique column.", table: root.table.name.description)
+    }
     // These may remain although the person's own row is gone.
     for link in links
     where link.parent.name == root.table.name && link.treatment == .delete
@@ -37,15 +43,8 @@ final class ErasurePlanner {
     var before = -1
     while case let total = counts.values.reduce(0, +), total > before {
       before = total
-      for link in activeLinks {
-        switch link.treatment {
-        case .delete, .deleteIfUnambiguous: try mark(link.child, where: refers(link))
-        case .clearIfOwned:
-          let isUnowned = link.child.subjects.map { "\($0.column.quoted) IS NULL" }.joined(
-            separator: " AND ")
-          try mark(link.child, where: "\(refers(link)) AND \(isUnowned)")
-        case .clear: break
-        }
+      for link in activeLinks where link.treatment != .clear {
+        try mark(link.child, where: refers(link))
       }
     }
     for link in activeLinks where link.treatment == .deleteIfUnambiguous {
@@ -58,7 +57,7 @@ final class ErasurePlanner {
 
   /// The references to marked rows from rows that stay. Call after `markRows`.
   func referencesToClear() throws -> [(link: ErasureLink, statement: String, count: Int)] {
-    try activeLinks.filter { $0.treatment == .clear || $0.treatment == .clearIfOwned }.compactMap {
+    try activeLinks.filter { $0.treatment == .clear }.compactMap {
       link in
       try prepare(link.child)
       let rows = "WHERE \(refers(link)) AND NOT \(isMarked(link.child))"
@@ -76,16 +75,39 @@ final class ErasurePlanner {
     }
   }
 
+  /// The tables that can have rows of this person, or once could.
+  var reachableTables: Set<Name> { links.dependents(of: [root.table.name]) }
+
+  /// A condition on records: that their subject is this person, or one of the marked rows.
+  func recordsOfMarkedRows() -> (condition: String, values: [SQLValue]) {
+    var conditions = [
+      "subject_table = ? AND subject_key IN (\(subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
+    ]
+    for table in tables where counts[table.name] ?? 0 > 0 {
+      guard let key = table.erasureKey?.quoted else { continue }
+      conditions.append(
+        """
+        subject_table = \(table.name.description.quotedLiteral) AND EXISTS (SELECT 1 FROM \(table.name.quoted) \
+        WHERE \(isMarked(table)) AND (\(key) = +\(RecordTable.name).subject_key OR CAST(\(key) AS TEXT) = \(RecordTable.name).subject_key))
+        """)
+    }
+    return (conditions.joined(separator: " OR "), [.text(subject.table)] + subject.spellings)
+  }
+
   private var activeLinks: [ErasureLink] { links.filter { counts[$0.parent.name] ?? 0 > 0 } }
 
-  /// A row may be somebody else's if it has a person's name, or also refers to another person.
+  /// A row may be somebody else's if it has a person's name, or also refers to a row of
+  /// another person's.
   private func refuseIfAmbiguous(_ link: ErasureLink) throws {
+    let owned = links.dependents(
+      of: Set(schema.catalog.tables.filter { !$0.subjects.isEmpty }.map(\.name) + [root.table.name])
+    )
     let names = link.child.columns.map(\.name.description)
     var doubts =
       FieldName.hints(for: names, in: link.child.name.description).contains(.personName)
       ? ["1"] : []
     for other in links where other.child.name == link.child.name && other.columns != link.columns {
-      guard other.parent.personKey != nil || other.parent.name == root.table.name else { continue }
+      guard owned.contains(other.parent.name) else { continue }
       try prepare(other.parent)
       doubts.append(
         other.columns.map { "\($0.quoted) NOT NULL AND " }.joined() + "NOT \(refers(other))")

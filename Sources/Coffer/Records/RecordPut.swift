@@ -51,27 +51,29 @@ struct RecordPut: Sendable {
     return .stored(verdict, left: left)
   }
 
+  // The audit log gets a refusal's message. A record's keys may be people's names, so they are
+  // only in the hint.
   private func refuseProhibited() throws {
     guard let finding = findings.first(where: { $0.kind.classification == nil }) else { return }
     throw CofferError(
-      .refused,
-      "The record has \(finding.kind) data\(finding.field.map { " in \($0)" } ?? ""), which is never stored.",
-      hint: finding.kind == .password ? "Store a token or a password hash." : "Leave it out.",
+      .refused, "The record has \(finding.kind) data, which is never stored.",
+      hint: "Leave out \(finding.field ?? "that")"
+        + (finding.kind == .password ? ", or store a token or a password hash." : "."),
       table: collection)
   }
 
   private func check(_ verdict: Verdict, retention: RecordOptions.Retention?) throws {
-    let reason = verdict.findings.first.map { " (\($0))" } ?? ""
+    let reason = verdict.findings.first.map { " Found: \($0)." } ?? ""
     if let asked = options.classification, asked < verdict.classification {
       throw CofferError(
-        .refused,
-        "The record is \(verdict.classification)\(reason), and cannot be kept as \(asked).",
-        hint: "Leave the class out, or ask for a higher one.", table: collection)
+        .refused, "The record is \(verdict.classification), and cannot be kept as \(asked).",
+        hint: "Leave the class out, or ask for a higher one." + reason, table: collection)
     }
     guard verdict.classification != .highlySensitive || retention != nil else {
       throw CofferError(
-        .refused, "The record is highly sensitive\(reason), so it must say how long it is kept.",
-        hint: "Give it a retention, such as --retain 90d or --retain forever.", table: collection)
+        .refused, "The record is highly sensitive, so it must say how long it is kept.",
+        hint: "Give it a retention, such as --retain 90d or --retain forever." + reason,
+        table: collection)
     }
   }
 

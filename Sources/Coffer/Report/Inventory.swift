@@ -65,7 +65,7 @@ private struct InventoryTaker {
 
   func item(for table: TablePolicy) throws -> Inventory.Item {
     let classification = table.compartment.classification
-    var warnings = SchemaRules.hints(in: table)
+    var warnings = SchemaRules.warnings(about: table)
     if classification == .highlySensitive, table.retention == .forever {
       warnings.append(Self.keptForever)
     }

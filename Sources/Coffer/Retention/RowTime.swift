@@ -5,9 +5,10 @@ enum RowTime {
   /// An SQL function that gives Unix seconds, or NULL for a value that is not surely a time.
   static let function: String = Schema.reservedPrefix + "time"
 
-  /// Seconds, milliseconds, microseconds and nanoseconds, for the years 1980 to 2286. What falls
-  /// outside, such as 20200101 or a Julian day, would pass for 1970 and be purged at once.
-  private static let plausibleSeconds: Range<Double> = 315_532_800..<1e10
+  /// Seconds, milliseconds, microseconds and nanoseconds, for the years 2000 to 2286. Today as
+  /// 20261231, a Julian day, .NET ticks or Core Data's seconds would pass for an earlier year, and
+  /// be purged at once.
+  private static let plausibleSeconds: Range<Double> = 946_684_800..<1e10
 
   static func addFunction(to connection: Connection) throws {
     try connection.addFunction(function, arity: 1) { arguments in

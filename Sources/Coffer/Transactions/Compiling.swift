@@ -38,7 +38,7 @@ extension VaultConnection {
   private func applyPolicy(to facts: StatementFacts, of sql: SQLText, compiledAs text: String)
     throws
   {
-    facts.accesses = Access.audited(in: facts, schema: schema)
+    facts.accesses = Access.audited(in: facts, of: sql, schema: schema)
     facts.unguardedTables = facts.writes.map(\.table).filter { schema[$0]?.isVirtualTable == true }
     if !facts.unguardedTables.isEmpty {
       try guards.check(sql.literals, writtenTo: facts.unguardedTables)

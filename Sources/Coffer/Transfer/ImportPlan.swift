@@ -49,7 +49,9 @@ struct ImportPlan: Sendable {
       let profile = try source.profile(
         of: table.name, dropping: dropped, classifier: classifier, classifies: given == nil)
       let verdict = profile.verdict(excusing: isExcused)
-      let classification = given ?? verdict.classification
+      // An index that keeps no text cannot be read, and may hold the words of any table.
+      let unseen = table.isContentless ? tables.map(\.policy.compartment.classification).max() : nil
+      let classification = given ?? max(verdict.classification, unseen ?? .consumerGrade)
       problems += profile.proofs.filter { !isExcused($0) }.compactMap {
         Self.problem($0, in: table.name, classification)
       }
