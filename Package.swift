@@ -5,6 +5,7 @@ let package = Package(
   name: "Coffer",
   products: [
     .library(name: "Coffer", targets: ["Coffer"]),
+    .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
     .executable(name: "coffer", targets: ["CofferCLI"]),
   ],
@@ -14,6 +15,7 @@ let package = Package(
     .systemLibrary(name: "CUTF8Proc", providers: [.apt(["libutf8proc-dev"])]),
     .systemLibrary(name: "CZxcvbn", providers: [.apt(["libzxcvbn-dev"])]),
     .systemLibrary(name: "CEditLine", providers: [.apt(["libedit-dev"])]),
+    .systemLibrary(name: "CSystemd", providers: [.apt(["libsystemd-dev"])]),
     .target(name: "CCofferShims", linkerSettings: [.linkedLibrary("sqlcipher")]),
     .target(name: "CofferCore", dependencies: ["CCofferShims"]),
     .target(name: "CofferPolicy", dependencies: ["CofferCore"]),
@@ -22,6 +24,7 @@ let package = Package(
     .target(
       name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
     .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine"]),
+    .target(name: "CofferSystemd", dependencies: ["Coffer", "CSystemd"]),
     .target(name: "CofferTesting", dependencies: ["Coffer"]),
     .executableTarget(name: "PharmacyDemo", dependencies: ["Coffer"]),
 
@@ -33,6 +36,7 @@ let package = Package(
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferSystemdTests", dependencies: ["CofferSystemd", "TestSupport"]),
     .testTarget(name: "CofferCLITests", dependencies: ["TestSupport"]),
   ],
   swiftLanguageModes: [.v6]

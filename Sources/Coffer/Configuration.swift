@@ -41,6 +41,9 @@ extension Vault {
     /// The time, for retention and the audit log.
     public var now: @Sendable () -> Date = { Date() }
 
+    /// The checks of `Vault.posture()` on whose failure an unlock throws `refused`.
+    public var refusesUnlockOn: Set<Posture.Check> = []
+
     /// Whether to accept a vault whose passphrase has the `test` cost.
     public var allowsTestKDFCost: Bool = false
 

@@ -27,6 +27,8 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let auditTrouble: Kind = Kind(description: "audit-trouble")
     /// The automatic purge is paused, or left rows that it could not judge or delete.
     public static let purgeTrouble: Kind = Kind(description: "purge-trouble")
+    /// A lock source has stopped working.
+    public static let lockSourceLost: Kind = Kind(description: "lock-source-lost")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
   }

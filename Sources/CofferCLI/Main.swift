@@ -7,7 +7,8 @@ enum Main {
 
   static let verbs: [Verb] = [
     .initialize, .migrate, .status, .sql, .shell, .classify, .import, .recordPut, .recordGet,
-    .recordList, .recordDelete, .purge, .erase, .audit, .report, .passwd, .recoveryKey, .keyExport,
+    .recordList, .recordDelete, .purge, .erase, .audit, .report, .doctor, .passwd, .recoveryKey,
+    .keyExport,
     .help,
   ]
 
@@ -16,6 +17,7 @@ enum Main {
     signal(SIGPIPE, SIG_IGN)
     var status = ExitStatus.done
     do {
+      try Posture.makeUndumpable()
       try await run(Array(CommandLine.arguments.dropFirst()))
     } catch {
       status = report(error)

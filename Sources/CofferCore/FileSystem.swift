@@ -27,6 +27,10 @@ package enum FileSystem {
     try status(of: path).map { Stamp(size: Int($0.st_size), modified: $0.st_mtim.duration) }
   }
 
+  package static func isOpenToOthers(_ path: String) -> Bool {
+    ((try? status(of: path))?.st_mode ?? 0) & 0o077 != 0
+  }
+
   /// The names in a directory, sorted.
   package static func list(_ path: String) throws -> [String] {
     guard let directory = opendir(path) else { throw error("list", path) }

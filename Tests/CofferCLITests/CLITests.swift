@@ -161,6 +161,19 @@ import Testing
     #expect(try await coffer.run("passwd", "--passphrase-file", new).status == 2)
   }
 
+  @Test func doctorNamesEachConcernWithItsRemedy() async throws {
+    let coffer = try await Workspace.pharmacy()
+    chmod(coffer.directory["vault"], 0o755)
+    let findings = try #require(
+      try parsed(await coffer.ok("doctor", "--json"))["findings"] as? [[String: String]])
+    let checks = Set(findings.compactMap { $0["check"] })
+    #expect(
+      checks.isSuperset(of: ["test-cost", "stored-passphrase", "loose-permissions"])
+        && !checks.contains("core-dumps"))
+    #expect(findings.allSatisfy { $0["remedy"]?.isEmpty == false })
+    #expect(try await coffer.run("doctor", "--check").status == 5)
+  }
+
   @Test func deviceKeyIsFoundWhereItWasMadeAndIsNotNeeded() async throws {
     let coffer = try await Workspace.pharmacy()
     let moved = coffer.with(["XDG_STATE_HOME": coffer.directory["other"]])

@@ -261,7 +261,7 @@ import Testing
       }
     }
     await started.wait()
-    while try await vault.status().files.last?.isOpen == true { await Task.yield() }
+    try await eventually { try await vault.status().files.last?.isOpen == false }
     closed.fire()
     #expect(try await read.value == 0 && vault.lockState == .unlocked)
     #expect(await failure { try await vault.lines("SELECT * FROM cards") }?.code == .locked)

@@ -262,7 +262,7 @@ import Testing
     let fixture = try await fixture(
       Self.log + "INSERT INTO log VALUES (1, 1580000000)", interval: .milliseconds(20))
     advance(days: 11)
-    while try await !fixture.vault.lines("SELECT * FROM log").isEmpty { await Task.yield() }
+    try await eventually { try await fixture.vault.lines("SELECT * FROM log").isEmpty }
     #expect(fixture.vault.lockState == .unlocked)
   }
 

@@ -16,6 +16,7 @@ struct Child {
     let child = Child(directory: words[2], faultNumber: words.count > 4 ? Int(words[4])! : 0)
     if words.count > 4 { faults_watch(words[2], fault_kind(rawValue: UInt32(words[3])!)) }
     if words.count > 6 { faults_sabotage(words[5], words[6]) }
+    if words[1] == "signals" { return try await child.followSignals() }
     if let scenario = MemoryScenario(rawValue: words[1]) { return try await scenario.run(child) }
     try await CrashScenario(rawValue: words[1])!.run(child)
     if !faults_have_happened() { say("no fault") }
@@ -35,6 +36,16 @@ struct Child {
     try await Vault.open(
       at: directory + "/vault", unlockingWith: Passphrase(Fixture.passphraseText),
       configuration: configuration)
+  }
+
+  func followSignals() async throws {
+    var configuration = configuration
+    configuration.passphraseProvider = { Passphrase(Fixture.passphraseText) }
+    let vault = try Vault.open(at: directory + "/vault", configuration: configuration)
+    try await vault.unlock()
+    try vault.follow(SignalLockSource(lock: SIGUSR1, unlock: SIGUSR2))
+    for await availability in vault.availability(of: .complete) { say("\(availability)") }
+    await vault.close()
   }
 
   func arm() { faults_arm(faultNumber) }

@@ -38,6 +38,20 @@ public func copyItem(_ source: String, to target: String) throws {
   try FileManager.default.copyItem(atPath: source, toPath: target)
 }
 
+/// Polls until `isReached`. The limit only keeps a failing test from hanging.
+public func eventually(
+  isolation: isolated (any Actor)? = #isolation, line: Int = #line,
+  _ isReached: () async throws -> Bool
+) async throws {
+  let deadline = Deadline(after: .seconds(600))
+  while try await !isReached() {
+    guard !deadline.hasPassed else {
+      throw CofferError(.misuse, "The wait on line \(line) never ended.")
+    }
+    try await Task.sleep(nanoseconds: 10_000_000)
+  }
+}
+
 /// Something that happens once. Races are stepped with these, never with sleeps.
 public final class Signal: Sendable {
   private static let workers = WorkerPool()

@@ -14,6 +14,10 @@ int coffer_db_config(void *connection, int option, bool on);
 /// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
 
+/// Whether the process may dump core, and be traced by its user's other processes.
+bool coffer_is_dumpable(void);
+bool coffer_make_undumpable(void);
+
 /// A pointer-sized slot that belongs to the calling thread.
 void *coffer_thread_slot(void);
 void coffer_set_thread_slot(void *value);

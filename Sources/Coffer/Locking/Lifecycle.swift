@@ -33,12 +33,16 @@ final class Lifecycle: Sendable {
   }
 
   var machine: LockMachine { state.read(\.machine) }
+  var lockRequests: Int { state.read(\.lockRequests) }
+
+  /// Told of each unlock before it returns, on the lifecycle's thread.
+  let unlockListeners: Registry<@Sendable () -> Void> = Registry()
 
   // MARK: Unlocking
 
   /// Asks the provider outside the queue: it may wait on a person, and a lock must not wait on it.
-  func unlockByProvider() async throws {
-    let (machine, requests) = state.read { ($0.machine, $0.lockRequests) }
+  func unlockByProvider(unlessLockedSince earlier: Int? = nil) async throws {
+    let (machine, requests) = state.read { ($0.machine, earlier ?? $0.lockRequests) }
     guard machine.state != .closed else { throw CofferError.vaultClosed }
     if isWhollyOpen, state.read(\.deadlines.isEmpty) { return }
     let passphrase =
@@ -52,6 +56,7 @@ final class Lifecycle: Sendable {
       guard requests ?? state.read(\.lockRequests) == state.read(\.lockRequests) else {
         throw CofferError(.locked, "The vault was locked again while it waited for its passphrase.")
       }
+      try checkPosture()
       return try store.audit.notingFailure { try keyring.withAllKeys(passphrase, open) }
     }
     guard let opened else { return }
@@ -69,7 +74,19 @@ final class Lifecycle: Sendable {
     }
     let opening = machine.changes(on: .unlock)
     finish(.unlock, announcing: .open, of: opening)
+    for listener in unlockListeners.values { listener() }
     return opening
+  }
+
+  private func checkPosture() throws {
+    guard !configuration.refusesUnlockOn.isEmpty else { return }
+    let concerns = Posture.concerns() + keyring.concerns(in: store.layout.directory)
+    guard let concern = concerns.first(where: { configuration.refusesUnlockOn.contains($0.check) })
+    else { return }
+    let refusal = CofferError(
+      .refused, "The vault does not unlock here. \(concern)", hint: concern.remedy)
+    store.audit.count(refusal: refusal)
+    throw refusal
   }
 
   private var isWhollyOpen: Bool {
@@ -121,22 +138,39 @@ final class Lifecycle: Sendable {
     observers.finish()
   }
 
+  /// Asks for a lock without waiting for it, and with no need of the cooperative pool. `didLock`
+  /// runs once the keys are wiped.
+  func requestLock(within limit: Duration?, then didLock: @escaping @Sendable () -> Void) {
+    request(.lock, within: limit) { [self] closed in
+      didLock()
+      Task.detached { await self.runHooks(at: .closed, of: closed, within: limit) }
+    }
+  }
+
   private func shut(_ event: LockMachine.Event, within limit: Duration?) async {
+    let closed = await withCheckedContinuation { continuation in
+      request(event, within: limit) { continuation.resume(returning: $0) }
+    }
+    await runHooks(at: .closed, of: closed, within: limit)
+  }
+
+  private func request(
+    _ event: LockMachine.Event, within limit: Duration?,
+    then finished: @escaping @Sendable (_ closed: [ProtectionClass]) -> Void
+  ) {
     let grace = configuration.gracePeriod
     let deadline = Deadline(after: min(limit ?? grace, grace))
     state.update {
       $0.lockRequests += 1
       $0.deadlines.append(deadline)
     }
-    let closed = await queue.perform { [self] in
-      defer {
-        state.update { state in
-          _ = state.deadlines.firstIndex(of: deadline).map { state.deadlines.remove(at: $0) }
-        }
+    queue.submit { [self] in
+      let closed = shutNow(event) { state.read { $0.deadlines.min() ?? deadline } }
+      state.update { state in
+        _ = state.deadlines.firstIndex(of: deadline).map { state.deadlines.remove(at: $0) }
       }
-      return shutNow(event) { state.read { $0.deadlines.min() ?? deadline } }
+      finished(closed)
     }
-    await runHooks(at: .closed, of: closed, within: limit)
   }
 
   private func shutNow(_ event: LockMachine.Event, by deadline: () -> Deadline) -> [ProtectionClass]

@@ -31,12 +31,34 @@ public struct LockReceiver: Sendable {
   public func unlock() async throws { try await lifecycle?.unlockByProvider() }
 
   /// For a source that has nobody to throw to.
-  package func unlockOrNotify() async {
+  func unlockOrNotify(unlessLockedSince requests: Int? = nil) async {
     do {
-      try await unlock()
+      try await lifecycle?.unlockByProvider(unlessLockedSince: requests)
     } catch {
       notify(Notice(.unlockFailed, "The vault stays locked. \(error)"))
     }
+  }
+
+  /// For a source on a thread of its own. `didLock` runs once the keys are wiped.
+  package func requestLock(
+    within limit: Duration? = nil, then didLock: @escaping @Sendable () -> Void = {}
+  ) {
+    guard let lifecycle else { return didLock() }
+    lifecycle.requestLock(within: limit, then: didLock)
+  }
+
+  /// A lock that is requested after this wins, however late the task starts.
+  package func requestUnlock() {
+    let requests = lifecycle?.lockRequests
+    Task.detached { await unlockOrNotify(unlessLockedSince: requests) }
+  }
+
+  package func report(lostSource source: String, _ error: any Error) {
+    notify(Notice(.lockSourceLost, "The vault no longer follows \(source). \(error)"))
+  }
+
+  func onUnlock(_ listener: @escaping @Sendable () -> Void) -> Subscription? {
+    lifecycle?.unlockListeners.add(listener)
   }
 }
 

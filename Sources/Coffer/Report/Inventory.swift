@@ -40,11 +40,9 @@ extension Vault {
       return try catalog.tables.map(taker.item)
         + RecordTable.homes(in: catalog).flatMap(taker.collections)
     }
-    let warnings = [
-      hasPassphrase ? nil : "The vault has no passphrase: its device key opens everything.",
-      keyring.keybag.derivation?.isTestCost == true
-        ? "The passphrase has the test cost, which protects nothing." : nil,
-    ]
+    let warnings = keyring.concerns(in: store.layout.directory).filter {
+      $0.check != .loosePermissions
+    }
     return Inventory(
       time: configuration.now(),
       items: items.sorted {
@@ -52,7 +50,7 @@ extension Vault {
           $0.compartment.classification, $1.name.folded
         )
       },
-      warnings: warnings.compactMap { $0 })
+      warnings: warnings.map(\.description))
   }
 }
 

@@ -1,0 +1,7 @@
+#include <sys/prctl.h>
+
+#include "CCofferShims.h"
+
+bool coffer_is_dumpable(void) { return prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != 0; }
+
+bool coffer_make_undumpable(void) { return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0; }
