@@ -73,14 +73,10 @@ struct Access: Hashable {
     (self.event, self.table, isHighlySensitive) = (event, table, classification == .highlySensitive)
   }
 
-  static func audited(in facts: StatementFacts, of sql: SQLText, schema: Schema) -> [Access] {
-    // The authorizer reports no read for these joins, nor for a plain copy into a temporary table.
-    let hidesReads =
-      facts.writes.contains(where: \.isTemporary)
-      || sql.tokens.indices.contains { sql.is($0, anyOf: "natural", "using") }
-    let read = facts.reads.map(\.table) + (hidesReads ? sql.names : [])
-    let written = facts.writes.union(facts.deletes).map(\.table) + facts.cascades
-    let uses = read.map { (AuditEntry.Event.read, $0) } + written.map { (.write, $0) }
+  static func audited(in facts: StatementFacts, schema: Schema) -> [Access] {
+    let uses =
+      facts.readTables.map { (AuditEntry.Event.read, $0) }
+      + facts.writtenTables.map { (.write, $0) }
     return Array(
       Set(
         uses.compactMap { event, name in

@@ -36,5 +36,12 @@ final class StatementFacts {
   /// What the audit log counts for each run.
   var accesses: [Access] = []
 
+  /// Every table that it may read, those that the authorizer does not report too.
+  var readTables: Set<Name> = []
+  /// The last transaction of its connection in which it ran.
+  var lastRun: Int = 0
+
+  var writtenTables: Set<Name> { cascades.union(writes.union(deletes).map(\.table)) }
+
   init(mayReplace: Bool) { self.mayReplace = mayReplace }
 }

@@ -126,6 +126,7 @@ extension Store {
   func replaceLayout(with next: Layout) {
     state.update { $0.layout = next }
     closeIdle()
+    changes.didChangeLayout()
   }
 }
 

@@ -18,6 +18,7 @@ extension Store {
       connection.rollBack()
       throw error
     }
+    changes.didCommit(connection.statementsRun)
     connection.logs?.tend(connection)
   }
 

@@ -31,6 +31,7 @@ final class Store: @unchecked Sendable {
   let state: Monitor<State>
   let intent: IntentRecord
   let audit: AuditLog
+  let changes: ChangeFeed = ChangeFeed()
   let recovery: Exclusion = Exclusion()
 
   init(_ layout: Layout, intent: IntentRecord, audit: AuditLog, settings: Vault.Configuration) {

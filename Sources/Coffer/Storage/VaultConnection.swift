@@ -36,6 +36,9 @@ final class VaultConnection {
   var deferredForeignKeys: Set<Int> = []
   /// The columns of the tables that records have been written to.
   var tableShapes: [Name: TableShape] = [:]
+  /// The distinct statements that the transaction has run.
+  private(set) var statementsRun: [StatementFacts] = []
+  private var transactionCount: Int = 0
   private var checkedPageReads: Int32 = 0
 
   var schema: Schema { authorizer.schema }
@@ -142,11 +145,24 @@ final class VaultConnection {
   /// Begins a transaction. A reader's snapshot of every file is taken now.
   func begin() throws {
     logs?.tend(self)
+    transactionCount += 1
+    statementsRun.removeAll(keepingCapacity: true)
     (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
     (protectedTable, isDeclassifying) = (nil, false)
     try sqlite.cached("BEGIN").run()
     guard !role.writes else { return }
     for compartment in attached { try probe(compartment) }
+  }
+
+  func noteRun(of facts: StatementFacts) {
+    guard facts.lastRun != transactionCount else { return }
+    facts.lastRun = transactionCount
+    // A script of literals has a new statement for each row, and they all use the same tables.
+    guard let last = statementsRun.last, last.readTables == facts.readTables,
+      last.writtenTables == facts.writtenTables
+    else {
+      return statementsRun.append(facts)
+    }
   }
 
   func rollBack() {

@@ -38,7 +38,13 @@ extension VaultConnection {
   private func applyPolicy(to facts: StatementFacts, of sql: SQLText, compiledAs text: String)
     throws
   {
-    facts.accesses = Access.audited(in: facts, of: sql, schema: schema)
+    // The authorizer reports no read for these joins, nor for a plain copy into a temporary table.
+    let hidesReads =
+      facts.writes.contains(where: \.isTemporary)
+      || sql.tokens.indices.contains { sql.is($0, anyOf: "natural", "using") }
+    facts.readTables = Set(
+      facts.reads.map(\.table) + (hidesReads ? sql.names.filter { schema[$0] != nil } : []))
+    facts.accesses = Access.audited(in: facts, schema: schema)
     facts.unguardedTables = facts.writes.map(\.table).filter { schema[$0]?.isVirtualTable == true }
     if !facts.unguardedTables.isEmpty {
       try guards.check(sql.literals, writtenTo: facts.unguardedTables)

@@ -23,6 +23,7 @@ final class Execution {
       try prepared.facts.flow.enforce(on: connection)
       try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
       for access in prepared.facts.accesses { connection.accesses[access, default: 0] += 1 }
+      connection.noteRun(of: prepared.facts)
       try prepared.statement.bind(values)
       if !prepared.statement.isReadOnly { try write(prepared) }
     } catch {

@@ -110,6 +110,9 @@ final class Transaction: @unchecked Sendable {
     }
   }
 
+  var tablesRead: Set<Name> {
+    mutex.withLock { Set(connections.flatMap(\.statementsRun).flatMap(\.readTables)) }
+  }
   var audit: AuditLog { store.audit }
   var usedHighlySensitiveData: Bool { mutex.withLock { touchedHighlySensitive } }
 

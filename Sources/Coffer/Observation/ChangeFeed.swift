@@ -1,0 +1,42 @@
+/// Tells observers which tables commits have changed, and when the layout has.
+final class ChangeFeed: Sendable {
+  /// What has happened since an observer last looked.
+  struct Changes {
+    var tables: Set<Name> = []
+    var hasNewLayout: Bool = false
+  }
+
+  /// One observer's end of the feed. Changes pile up in it, so a slow observer costs nothing.
+  final class Inbox: Sendable {
+    /// Has an element whenever there may be changes.
+    let bell: AsyncStream<Void>
+    fileprivate let ringer: AsyncStream<Void>.Continuation
+    fileprivate let changes: Monitor<Changes> = Monitor(Changes())
+
+    init() { (bell, ringer) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1)) }
+
+    func take() -> Changes {
+      changes.update { changes in
+        defer { changes = Changes() }
+        return changes
+      }
+    }
+  }
+
+  private let inboxes: Registry<Inbox> = Registry()
+
+  func add(_ inbox: Inbox) -> Subscription { inboxes.add(inbox) }
+
+  func didCommit(_ statements: [StatementFacts]) {
+    post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
+  }
+
+  func didChangeLayout() { post { $0.hasNewLayout = true } }
+
+  private func post(_ change: (inout Changes) -> Void) {
+    for inbox in inboxes.values {
+      inbox.changes.update(change)
+      inbox.ringer.yield()
+    }
+  }
+}
