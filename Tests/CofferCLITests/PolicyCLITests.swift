@@ -31,6 +31,7 @@ func parsed(_ json: String) throws -> [String: Any] {
     ] {
       #expect(refused.errors.contains(wayOut))
     }
+    #expect(try await coffer.ok("audit").contains("refusal"))
     let report = try await coffer.ok(
       "import", source, "--drop-column", "users.password", "--allow", "parts.sku=card-number")
     #expect(
@@ -85,6 +86,21 @@ func parsed(_ json: String) throws -> [String: Any] {
     try await coffer.ok("erase", "patients:1", "--dry-run")
     try await coffer.ok("erase", "patients:1", "--yes")
     #expect(try await coffer.run("erase", "patients:1", "--yes").status == 1)
+  }
+
+  @Test func vaultWithNoPassphraseIsPurgedToo() async throws {
+    let coffer = try Workspace()
+    let schema =
+      "-- coffer:class consumer-grade\n-- coffer:retain 1 day after at\nCREATE TABLE t (at); INSERT INTO t VALUES ('2001-01-01')"
+    try coffer.directory.write(schema.utf8, to: "S/1_t.sql")
+    try await coffer.ok("init", "--no-passphrase")
+    try await coffer.ok("migrate", "--schemas", coffer.directory["S"])
+    let outcome = try await coffer.run("sql", "--json", "SELECT * FROM t")
+    #expect(
+      outcome.output == "[]\n" && outcome.errors.contains("has no passphrase"), "it was given one")
+    #expect(
+      try await coffer.run("status", "--passphrase-file", coffer.directory["passphrase"]).status
+        == 3)
   }
 
   @Test func reportKeepsNamesAsText() async throws {

@@ -75,7 +75,9 @@ import Testing
       try await vault.lines(
         "SELECT note FROM note_words('kept') UNION ALL SELECT * FROM name_words WHERE name MATCH 'other'"
       ) == ["kept", "other"])
-    #expect(try await vault.lines("PRAGMA integrity_check") == ["ok"])
+    // SQLite 3.44 checks a full-text index only on a connection that may write.
+    #expect(
+      try await vault.write { try $0.fetchAll(String.self, "PRAGMA integrity_check") } == ["ok"])
     #expect(try await vault.auditLog().last { $0.event == .erase }?.count == 8)
     #expect(
       await failure { try await vault.execute("INSERT INTO lines VALUES (9, 9, '')") }?.code

@@ -44,7 +44,11 @@ final class Lifecycle: Sendable {
   func unlockByProvider(unlessLockedSince earlier: Int? = nil) async throws {
     let (machine, requests) = state.read { ($0.machine, earlier ?? $0.lockRequests) }
     guard machine.state != .closed else { throw CofferError.vaultClosed }
-    if isWhollyOpen, state.read(\.deadlines.isEmpty) { return }
+    if isWhollyOpen, state.read(\.deadlines.isEmpty) {
+      // A vault with no passphrase opens unlocked, so this is as near as it comes to an unlock.
+      if !keyring.keybag.hasPassphrase { await state.read(\.didUnlock)?() }
+      return
+    }
     let passphrase =
       keyring.keybag.hasPassphrase || keyring.deviceKeyPath == nil
       ? try await configuration.passphraseProvider?() : nil

@@ -62,12 +62,17 @@ extension Vault {
     let (placement, directory, classifier) = (
       placement, store.layout.directory, configuration.classifier
     )
-    let job = try await scheduler.workers.run {
+    let job = try await scheduler.workers.run { [audit = store.audit] in
       guard try !directory.contains(path) else {
         throw CofferError(.invalidInput, "\(path) is inside the vault.", hint: "Move it out first.")
       }
-      return try DatabaseImport(
-        path, options: options, placement: placement, classifier: classifier)
+      do {
+        return try DatabaseImport(
+          path, options: options, placement: placement, classifier: classifier)
+      } catch let error as CofferError where error.code == .refused {
+        audit.count(refusal: error)
+        throw error
+      }
     }
     let (tables, warnings) = try await scheduler.run(
       .schemaChange(using: job.compartments), job.run)
