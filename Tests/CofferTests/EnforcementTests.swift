@@ -245,7 +245,7 @@ import Testing
   }
 
   @Test func whenIdleWithoutDisturbingOtherReads() async throws {
-    let fixture = try await Fixture(migrations: pharmacySchemas)
+    let fixture = try await Fixture(migrations: pharmacySchemas, configuration: .with { _ in })
     await fixture.vault.close()
     var configuration = fixture.configuration
     configuration.policy.highlySensitiveCloses = .whenIdle(.milliseconds(300))

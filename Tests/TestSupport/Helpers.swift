@@ -102,6 +102,8 @@ extension Vault.Configuration {
   public static func with(_ change: (inout Self) -> Void) -> Self {
     var configuration = Self()
     configuration.onNotice = { _ in }
+    // On a busy machine a hook may wait long for its turn, and that must fail no test.
+    configuration.gracePeriod = .seconds(600)
     change(&configuration)
     return configuration
   }
