@@ -51,6 +51,7 @@ extension Vault {
     public var notificationCenter: NotificationCenter = .default
 
     /// Receives what an operator should know. By default it goes to standard error.
+    /// It is called while the vault is in the middle of its work, so it must not use the vault.
     public var onNotice: @Sendable (Notice) -> Void = { notice in
       let line = "coffer: \(notice)\n"
       _ = Glibc.write(STDERR_FILENO, line, line.utf8.count)

@@ -36,10 +36,10 @@ package struct KeybagFiles: Sendable {
   /// The copies that are whole.
   package func copies() throws -> [Keybag] { paths.compactMap { try? read($0) } }
 
-  /// Sets aside the copy that has proved not to be authentic.
+  /// Removes the copy that has proved not to be authentic. Kept, it would outlive its passphrase.
   package func discard(_ forged: Keybag) throws {
     for path in paths where (try? read(path)) == forged {
-      try FileSystem.move(path, to: path + ".altered")
+      try FileSystem.remove(path)
     }
   }
 
@@ -60,7 +60,14 @@ package struct KeybagFiles: Sendable {
     where copy.vaultID != keybag.vaultID || copy.generation > keybag.generation {
       throw CofferError(.io, "The keybag changed on disk while the vault was open.")
     }
-    for (path, copy) in zip(paths, copies) where copy != keybag {
+    let order = zip(paths, copies).sorted { $0.1?.generation ?? 0 > $1.1?.generation ?? 0 }
+    // A stale copy must never lie beside a new one. If the new one were then damaged, an old
+    // passphrase would come back, and keys that have since been replaced would be used again.
+    if order[0].1 != keybag, order[1].1 != nil {
+      try FileSystem.remove(order[1].0)
+      try FileSystem.syncDirectory(FileSystem.parent(of: order[1].0))
+    }
+    for (path, copy) in order where copy != keybag {
       try FileSystem.replace(path, with: keybag.encoded)
     }
     return zip(Self.names, copies).filter { $0.1 == nil }.map(\.0)

@@ -170,6 +170,8 @@ struct CrashRig {
   func exactlyOnePassphraseWorksAfterAnInterruptedChange(fault: Fault) async throws {
     try await CrashRig().failEachOperation(of: "changePassphrase", with: fault) {
       directory, lines in
+      let copies = try KeybagFiles(directory: directory + "/vault").copies()
+      #expect(copies.first == copies.last, "no stale copy lies beside a new one")
       let vault = try Vault.open(
         at: directory + "/vault",
         configuration: .with {

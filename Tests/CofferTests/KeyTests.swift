@@ -87,8 +87,12 @@ import Testing
       try contents(fixture.file(name)) == original && notices.values.map(\.kind) == [.keybagMended])
   }
 
-  @Test func forgedCopyDoesNotShutOutItsTwin() async throws {
-    let fixture = try await Fixture.pharmacy()
+  @Test(arguments: [true, false])
+  func forgedCopyDoesNotShutOutItsTwin(hasPassphrase: Bool) async throws {
+    let fixture = try await Fixture(configuration: .with { _ in })
+    if !hasPassphrase {
+      try await fixture.vault.changePassphrase(from: fixture.passphrase, to: nil)
+    }
     var body = Array(try contents(fixture.file("keybag")).dropLast(32))
     body[33] += 1
     try overwrite(fixture.file("keybag.copy"), with: body + Sodium.digest(body))

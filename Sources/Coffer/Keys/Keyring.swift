@@ -36,7 +36,16 @@ final class Keyring: @unchecked Sendable {
   /// The device key and what it opens; nil if it is absent or not enrolled.
   func device() throws -> (key: DeviceKey, opens: KeySet)? {
     for device in try locator.existing() {
-      guard let keys = try keybag.keys(for: device) else { continue }
+      let keys: KeySet?
+      do {
+        keys = try keybag.keys(for: device)
+      } catch let error as CofferError where error.code == .damaged && !keybag.hasPassphrase {
+        keys = try tryingBothCopies { copy in
+          guard !copy.hasPassphrase, let keys = try copy.keys(for: device) else { throw error }
+          return Keybag.Unlocked(deviceKeys: keys)
+        }.keys
+      }
+      guard let keys else { continue }
       state.update { $0.deviceKeyPath = device.path }
       return (device, keys)
     }
@@ -133,7 +142,7 @@ final class Keyring: @unchecked Sendable {
       guard (try? files.load()) == new else { throw error }
       notify(
         .keybagNotMended,
-        "The change is in force, but one copy of the keybag may lack it until the next unlock. \(error)"
+        "The change is in force, but the keybag may have only one copy until the next unlock. \(error)"
       )
     }
     state.update { $0.keybag = new }
@@ -156,7 +165,8 @@ final class Keyring: @unchecked Sendable {
       let device = try locator.obtain()
       if try keybag.keys(for: device) == nil {
         try replace(with: keybag.enrolling(device, after: &unlocked))
-        notify(.deviceEnrolled, "Enrolled a new device key, \(device.path).")
+        let reach = keybag.hasPassphrase ? "" : " It opens everything: the vault has no passphrase."
+        notify(.deviceEnrolled, "Enrolled a new device key, \(device.path).\(reach)")
       }
       state.update { $0.deviceKeyPath = device.path }
     } catch {
