@@ -27,6 +27,9 @@ let package = Package(
     .target(name: "CofferSystemd", dependencies: ["Coffer", "CSystemd"]),
     .target(name: "CofferTesting", dependencies: ["Coffer"]),
     .executableTarget(name: "PharmacyDemo", dependencies: ["Coffer"]),
+    .executableTarget(
+      name: "PharmacyKiosk", dependencies: ["Coffer", "CofferSystemd"],
+      exclude: ["pharmacy-kiosk.service"]),
 
     .target(name: "CFaults", path: "Tests/CFaults"),
     .executableTarget(

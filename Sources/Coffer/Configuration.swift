@@ -23,8 +23,22 @@ extension Vault {
     /// How long a lock waits for will-close hooks and running transactions, together.
     public var gracePeriod: Duration = .seconds(10)
 
-    /// How long opening waits for another process to close the vault, before it throws `busy`.
+    /// How long opening waits for another process to hand the vault over, before it throws `busy`.
     public var leaseTimeout: Duration = .seconds(10)
+
+    /// How long a call waits for the vault to come back from another process, before it throws
+    /// `busy`. With nil it waits for as long as that takes, as a service should for a long migration.
+    public var handOverTimeout: Duration?
+
+    /// The most bytes of sealed appends that may wait for an unlock. Beyond it an append throws `tooLarge`.
+    public var pendingAppendLimit: Int = 256 << 20
+
+    /// A file that an uninstall removes. If the vault has seen another one there, or the file is gone,
+    /// the keychain is cleared. It is made if absent.
+    public var installMarkerPath: String?
+
+    /// Checks the user's presence for the keychain items that ask for that.
+    public var authenticator: (any Authenticator)?
 
     /// How many reads may run at once.
     public var maximumReaders: Int = 8
@@ -57,6 +71,8 @@ extension Vault {
       _ = Glibc.write(STDERR_FILENO, line, line.utf8.count)
     }
 
+    /// For a process that a person may suspend: it could then not hand the lease over.
+    package var leavesLeaseWhenIdle: Bool = false
     package var machineIDPath: String = "/etc/machine-id"
     package var credentialsDirectory: String? = environmentValue("CREDENTIALS_DIRECTORY")
 

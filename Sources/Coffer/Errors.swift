@@ -3,6 +3,12 @@ extension CofferError {
   static let vaultClosed: CofferError = CofferError(
     .closed, "The vault is closed.", hint: "Open it again.")
 
+  static let vaultWiped: CofferError = CofferError(
+    .locked, "The vault has been wiped, and no key opens it.")
+
+  static let vaultIsGone: CofferError = CofferError(
+    .locked, "The vault was wiped, removed or moved while it was open.", hint: "Open it again.")
+
   package static let vaultHasNoPassphrase: CofferError = CofferError(
     .wrongPassphrase, "This vault has no passphrase.",
     hint: "If it should have one, it has been replaced.")
@@ -15,7 +21,10 @@ extension CofferError {
     CofferError(
       .locked,
       "Table \(table) is locked: it is \(compartment.classification), with "
-        + "\(compartment.protection) protection.", hint: "Unlock the vault first.",
+        + "\(compartment.protection) protection.",
+      hint: compartment.protection == .completeUnlessOpen
+        ? "Unlock the vault first, or add rows with `append` or `coffer import --locked`."
+        : "Unlock the vault first.",
       table: table.description, compartment: compartment)
   }
 

@@ -23,12 +23,20 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let suspiciousColumn: Kind = Kind(description: "suspicious-column")
     /// An import left something out.
     public static let leftOut: Kind = Kind(description: "left-out")
+    /// An import had to guess how a file is written.
+    public static let importGuess: Kind = Kind(description: "import-guess")
     /// The audit log could not be written, or had to be started again.
     public static let auditTrouble: Kind = Kind(description: "audit-trouble")
     /// The automatic purge is paused, or left rows that it could not judge or delete.
     public static let purgeTrouble: Kind = Kind(description: "purge-trouble")
     /// A lock source has stopped working.
     public static let lockSourceLost: Kind = Kind(description: "lock-source-lost")
+    /// The control socket could not be made, so no other process can reach this one.
+    public static let noControlSocket: Kind = Kind(description: "no-control-socket")
+    /// Sealed appends could not join their table, and were set aside or still wait.
+    public static let appendTrouble: Kind = Kind(description: "append-trouble")
+    /// The vault turned up under a fresh install, and its keychain was cleared.
+    public static let keychainCleared: Kind = Kind(description: "keychain-cleared")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
   }

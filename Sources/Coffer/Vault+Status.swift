@@ -21,6 +21,10 @@ extension Vault {
     public let files: [File]
     /// The migrations that have been applied, in order.
     public let appliedMigrations: [Migration]
+    /// How many sealed rows wait for an unlock, by table.
+    public let pendingAppends: [String: Int]
+    /// How many appended rows were set aside, by table, in the compartments that are open.
+    public let setAsideRows: [String: Int]
   }
 
   /// The compartments, their tables and the migration history. Works while locked.
@@ -40,7 +44,13 @@ extension Vault {
         let applied = catalog.migrations.map {
           Migration(version: $0.version, name: $0.name, state: .applied)
         }
-        return Status(lockState: lockState, files: files, appliedMigrations: applied)
+        func byName(_ counts: [Name: Int]) -> [String: Int] {
+          Dictionary(counts.map { ($0.description, $1) }, uniquingKeysWith: +)
+        }
+        return try Status(
+          lockState: lockState, files: files, appliedMigrations: applied,
+          pendingAppends: byName(AppendQueue(connection).counts()),
+          setAsideRows: byName(SetAsideTable(connection).counts()))
       }
     }
   }

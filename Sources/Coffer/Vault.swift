@@ -8,12 +8,13 @@
 /// ```
 ///
 /// Writes are serial, and durable when they return. Each read sees every compartment at one
-/// moment. One process has a vault open at a time.
+/// moment. Processes that have the same vault open take turns, between transactions.
 public final class Vault: Sendable {
   let store: Store
   let keyring: Keyring
   let scheduler: Scheduler
   let lifecycle: Lifecycle
+  let tenant: Tenant
   let upkeep: Upkeep
   let configuration: Configuration
 
@@ -21,10 +22,12 @@ public final class Vault: Sendable {
     (store, keyring, self.configuration) = (parts.store, parts.keyring, configuration)
     scheduler = Scheduler(store, readers: configuration.maximumReaders)
     lifecycle = Lifecycle(
-      parts.machine, store: store, keyring: keyring, lease: parts.lease, workers: scheduler.workers,
+      parts.machine, store: store, keyring: keyring, workers: scheduler.workers,
       configuration: configuration)
+    tenant = Tenant(store: store, keyring: keyring, lifecycle: lifecycle, server: parts.server)
     upkeep = Upkeep(
-      store: store, scheduler: scheduler, lifecycle: lifecycle, configuration: configuration)
+      store: store, scheduler: scheduler, lifecycle: lifecycle, tenant: tenant,
+      configuration: configuration)
     lifecycle.observers.setSubject(self)
   }
 
@@ -54,7 +57,7 @@ public final class Vault: Sendable {
 
   /// Opens a vault, locked: only the `none` class is open. One with no passphrase opens unlocked.
   ///
-  /// This blocks while another process has the vault, for at most the lease timeout.
+  /// This blocks until another process that has the vault hands it over, for at most the lease timeout.
   public static func open(at path: String, configuration: Configuration = Configuration()) throws
     -> Vault
   {
@@ -89,6 +92,13 @@ public final class Vault: Sendable {
 
   /// Whether the vault has a passphrase.
   public var hasPassphrase: Bool { keyring.keybag.hasPassphrase }
+
+  /// Whether the vault at `path` has a passphrase. This does not open it.
+  public static func hasPassphrase(at path: String) throws -> Bool {
+    let directory = try VaultDirectory(path)
+    try directory.requireVault()
+    return try directory.keybag.load().hasPassphrase
+  }
 
   /// The file of the device key that this process uses; nil while none is enrolled.
   public var deviceKeyPath: String? { keyring.deviceKeyPath }

@@ -9,7 +9,7 @@ enum ExitStatus: Int32, Error, CaseIterable {
       switch code {
       case .wrongPassphrase, .throttled: .wrongPassphrase
       case .locked: .locked
-      case .refused, .weakPassphrase: .refused
+      case .refused, .weakPassphrase, .presenceDenied: .refused
       case .damaged, .notEncrypted: .damaged
       case .busy: .busy
       case .historyMismatch: .outOfDate

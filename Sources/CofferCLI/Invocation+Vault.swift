@@ -11,6 +11,7 @@ extension Invocation {
     var configuration = Vault.Configuration()
     configuration.deviceKeyPath = value(.deviceKey)
     configuration.allowsTestKDFCost = true
+    configuration.leavesLeaseWhenIdle = true
     configuration.onNotice = { [verb] in
       if $0.kind != .noPassphrase || verb.name == "init" {
         Console.note("note: \($0)".escapingControls)
@@ -24,6 +25,7 @@ extension Invocation {
       }
       configuration.leaseTimeout = .seconds(seconds)
     }
+    configuration.handOverTimeout = configuration.leaseTimeout
     return configuration
   }
 
@@ -71,6 +73,39 @@ extension Invocation {
     return Subject(table: String(parts[0]), key: String(parts[1]))
   }
 
+  func retention() throws -> RecordOptions.Retention? {
+    guard let text = value(.retain) else { return nil }
+    if text == "forever" { return .forever }
+    let digits = text.prefix(while: \.isNumber)
+    guard let days = Int(digits), days > 0,
+      ["d", "day", "days"].contains(text.dropFirst(digits.count).trimmed)
+    else {
+      throw mistake("--retain takes a number of days, such as 90d, or forever.")
+    }
+    return .days(days)
+  }
+
+  func recordOptions() throws -> RecordOptions {
+    RecordOptions(
+      about: value(.about).flatMap(About.init), retention: try retention(),
+      subject: try value(.subject).map(subject))
+  }
+
+  /// The values of an option that takes `NAME=VALUE`.
+  func pairs(_ option: Option) throws -> [(name: String, value: String)] {
+    try values(option).map { pair in
+      guard let split = pair.firstIndex(of: "="), split != pair.startIndex else {
+        throw mistake("--\(option.name) takes \(option.value ?? "").")
+      }
+      return (String(pair[..<split]), String(pair[split...].dropFirst()))
+    }
+  }
+
+  func required(_ option: Option) throws -> String {
+    guard let value = value(option) else { throw mistake("\(verb.name) needs --\(option.name).") }
+    return value
+  }
+
   /// Throws unless `--yes` was given, or someone at the terminal agrees.
   func confirm(_ question: String) throws {
     if has(.yes) { return }
@@ -95,6 +130,15 @@ extension Option {
   static let kdfCost: Option = Option(
     name: "kdf-cost", value: "COST", choices: KDFCost.all.map(\.description),
     help: "The work per guess at the passphrase; test is for fixtures.")
+  static let retain: Option = Option(
+    name: "retain", value: "TIME", help: "How long to keep it, such as 90d or forever.")
+
+  static let subject: Option = Option(
+    name: "subject", value: "TABLE:KEY", help: "The person with whom it is erased.")
+
+  static let table: Option = Option(
+    name: "table", value: "TABLE", help: "The table, for a CSV or JSON file.")
+
   static let dryRun: Option = Option(
     name: "dry-run", help: "Show what would happen, and change nothing.")
   static let force: Option = Option(name: "force", help: "Replace a file that exists.")

@@ -7,8 +7,11 @@ enum Main {
 
   static let verbs: [Verb] = [
     .initialize, .migrate, .status, .sql, .shell, .classify, .import, .recordPut, .recordGet,
-    .recordList, .recordDelete, .purge, .erase, .audit, .report, .doctor, .passwd, .recoveryKey,
-    .keyExport,
+    .recordList, .recordDelete, .keychainAdd, .keychainUpdate, .keychainGet, .keychainList,
+    .keychainDelete, .filePut, .fileGet, .fileList, .fileDelete,
+    .appendsList, .appendsRetry, .appendsDiscard, .lock, .unlock, .purge, .erase, .audit, .report,
+    .doctor, .passwd, .recoveryKey, .keyExport, .wipe,
+
     .help,
   ]
 

@@ -26,6 +26,13 @@ final class Terminal {
   }
 
   func readSecret(prompt: String) throws -> Passphrase {
+    let line = readLine(prompt: prompt)
+    guard line.count > 0 else { throw CofferError(.locked, "No passphrase was given.") }
+    return try Passphrase(encoded: line, droppingLineEnd: true)
+  }
+
+  /// Without echo, and with its line end.
+  func readLine(prompt: String) -> SecretBytes {
     var settings = termios()
     tcgetattr(descriptor, &settings)
     Self.saved = (descriptor, settings)
@@ -45,10 +52,8 @@ final class Terminal {
       Console.send("\n", to: descriptor)
       for (number, handler) in zip(Self.endingSignals, earlier) { signal(number, handler) }
     }
-    let line = SecretBytes(capacity: Passphrase.maximumLength) { buffer in
+    return SecretBytes(capacity: Passphrase.maximumLength) { buffer in
       max(0, read(descriptor, buffer.baseAddress, buffer.count))
     }
-    guard line.count > 0 else { throw CofferError(.locked, "No passphrase was given.") }
-    return try Passphrase(encoded: line, droppingLineEnd: true)
   }
 }

@@ -13,7 +13,7 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
     /// A stable name, such as `wrong-passphrase`.
     public let description: String
 
-    private init(_ name: String) { description = name }
+    package init(_ name: String) { description = name }
 
     /// The data is in a compartment that is closed.
     public static let locked: Code = Code("locked")
@@ -47,6 +47,10 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
     public static let constraint: Code = Code("constraint")
     /// A value does not fit the Swift type or the column.
     public static let conversion: Code = Code("conversion")
+    /// Something is over a stated limit.
+    public static let tooLarge: Code = Code("too-large")
+    /// The user's presence was needed, and the check was cancelled or failed.
+    public static let presenceDenied: Code = Code("presence-denied")
     /// The operating system reported a failure, such as a full disk.
     public static let io: Code = Code("io")
     /// The vault has been closed.

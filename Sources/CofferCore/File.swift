@@ -56,6 +56,16 @@ package final class File: Sendable {
     throw FileSystem.error("open", path)
   }
 
+  /// A short path that leads to this file, in this process alone.
+  var pathByDescriptor: String { "/proc/self/fd/\(descriptor)" }
+
+  /// Whether `path` still leads to this file, and not to nothing or to a successor.
+  package var isAtItsPath: Bool {
+    var (own, named) = (stat(), stat())
+    return fstat(descriptor, &own) == 0 && stat(path, &named) == 0
+      && (own.st_dev, own.st_ino) == (named.st_dev, named.st_ino)
+  }
+
   package func size() throws -> Int {
     var status = stat()
     guard fstat(descriptor, &status) == 0 else { throw FileSystem.error("examine", path) }
@@ -139,7 +149,7 @@ package final class File: Sendable {
   }
 }
 
-private func retrying<T: BinaryInteger>(_ call: () -> T) -> T {
+func retrying<T: BinaryInteger>(_ call: () -> T) -> T {
   while true {
     let result = call()
     if result >= 0 || errno != EINTR { return result }

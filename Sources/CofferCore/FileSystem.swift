@@ -31,6 +31,15 @@ package enum FileSystem {
     ((try? status(of: path))?.st_mode ?? 0) & 0o077 != 0
   }
 
+  package static func owner(of path: String) throws -> UInt32? { try status(of: path)?.st_uid }
+
+  /// What root makes in a service's vault must stay usable by the service.
+  package static func giveToOwnerOfDirectory(_ path: String) {
+    guard geteuid() == 0, let directory = try? status(of: parent(of: path)), directory.st_uid != 0
+    else { return }
+    lchown(path, directory.st_uid, directory.st_gid)
+  }
+
   /// The names in a directory, sorted.
   package static func list(_ path: String) throws -> [String] {
     guard let directory = opendir(path) else { throw error("list", path) }
@@ -71,17 +80,32 @@ package enum FileSystem {
     guard unlink(path) == 0 || errno == ENOENT else { throw error("remove", path) }
   }
 
+  /// Overwrites a file, then removes it. One that has other names, as in a backup made of links,
+  /// only loses this one.
+  package static func destroy(_ path: String) throws {
+    var status = stat()
+    if lstat(path, &status) == 0, status.st_mode & S_IFMT == S_IFREG, status.st_nlink == 1,
+      let file = try? File(path, .update)
+    {
+      // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
+      try? file.write([UInt8](repeating: 0, count: min(Int(status.st_size), 1 << 20)))
+      try? file.sync()
+    }
+    try remove(path)
+  }
+
   package static func move(_ source: String, to target: String) throws {
     guard rename(source, target) == 0 else { throw error("replace", target) }
     try syncDirectory(parent(of: target))
   }
 
   /// After a crash, `path` has its old contents or the new ones. One writer at a time.
-  package static func replace(_ path: String, with bytes: [UInt8]) throws {
+  package static func replace(_ path: String, with bytes: [UInt8], inVault: Bool = false) throws {
     let draft = path + ".new"
     try remove(draft)
     defer { try? remove(draft) }
     let file = try File(draft, .create)
+    if inVault { giveToOwnerOfDirectory(draft) }
     try file.write(bytes)
     try file.sync()
     try move(draft, to: path)

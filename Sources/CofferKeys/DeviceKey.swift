@@ -19,7 +19,7 @@ package struct DeviceKey: Sendable {
   private static let lengths: ClosedRange<Int> = 32...4_096
 
   package let path: String
-  private let secret: SecretBytes
+  fileprivate let secret: SecretBytes
   package private(set) var binding: Binding = []
 
   /// Nil only if the file is absent. A file that cannot be read is an error, and is left alone.
@@ -64,5 +64,28 @@ package struct DeviceKey: Sendable {
   func keyPair(vaultID: [UInt8]) throws -> Sodium.BoxKeyPair {
     let context = Array("coffer device slot ".utf8) + vaultID
     return try Sodium.BoxKeyPair(seed: Sodium.deriveKey(from: secret, context: context))
+  }
+}
+
+/// Encrypts the keychain items that are for one device only.
+package struct DeviceItemKey: Sendable {
+  private let key: SecretBytes
+
+  package init(_ device: DeviceKey, vaultID: [UInt8]) throws {
+    key = try wipingStack {
+      try Sodium.deriveKey(
+        from: device.secret, context: Array("coffer device items ".utf8) + vaultID)
+    }
+  }
+
+  /// Marks this device's items.
+  package var tag: [UInt8] { key.fingerprint }
+
+  package func encrypt(_ value: SecretBytes, context: [UInt8]) -> [UInt8] {
+    wipingStack { Sodium.encrypt(value, key: key, context: context) }
+  }
+
+  package func decrypt(_ box: [UInt8], context: [UInt8]) -> SecretBytes? {
+    wipingStack { Sodium.decrypt(box, key: key, context: context) }
   }
 }

@@ -91,6 +91,11 @@ package struct KeySet: Sendable {
       })
   }
 
+  /// The keys that a process keeps while the vault is open.
+  var inUse: [SecretBytes] {
+    entries.filter { [.compartment, .catalogSigning, .auditLog].contains($0.kind) }.map(\.bytes)
+  }
+
   var forDevices: KeySet { KeySet(entries: entries.filter(\.isForDevices)) }
 
   func first(_ kind: Kind) -> SecretBytes? { entries.first { $0.kind == kind }?.bytes }

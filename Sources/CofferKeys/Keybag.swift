@@ -8,6 +8,7 @@ package struct Keybag: Sendable, Equatable {
     static let deviceKeyPath: UInt8 = 3
     static let deviceBinding: UInt8 = 4
     static let recoverySlot: UInt8 = 5
+    static let fingerprints: UInt8 = 6
 
     let kind: UInt8
     let body: [UInt8]
@@ -57,6 +58,16 @@ package struct Keybag: Sendable, Equatable {
   /// Where the device key was when the vault was made.
   package var deviceKeyPath: String? {
     bodies(Section.deviceKeyPath).first.map { String(decoding: $0, as: UTF8.self) }
+  }
+
+  /// Whether this keybag has the key with `fingerprint`. So a process that kept some keys while
+  /// another had the vault can tell, with no passphrase, that they have not been replaced.
+  package func hasKey(withFingerprint fingerprint: [UInt8]) -> Bool {
+    bodies(Section.fingerprints).contains { body in
+      stride(from: 0, to: body.count, by: SecretBytes.fingerprintLength).contains {
+        body[$0...].starts(with: fingerprint)
+      }
+    }
   }
 
   /// Every key of the vault. Release it promptly: it can rewrap the keybag.
@@ -185,8 +196,10 @@ package struct Keybag: Sendable, Equatable {
 
   private mutating func wrap(_ keys: KeySet, under wrapping: Wrapping?) throws {
     sections.removeAll {
-      [Section.passphraseSlot, Section.deviceSlot, Section.recoverySlot].contains($0.kind)
+      [Section.passphraseSlot, Section.deviceSlot, Section.recoverySlot, Section.fingerprints]
+        .contains($0.kind)
     }
+    sections.append(Section(kind: Section.fingerprints, body: keys.inUse.flatMap(\.fingerprint)))
     if let wrapping {
       let box = Sodium.encrypt(
         keys.encoded(), key: wrapping.key, context: context(wrapping.derivation))

@@ -68,7 +68,7 @@ package struct KeybagFiles: Sendable {
       try FileSystem.syncDirectory(FileSystem.parent(of: order[1].0))
     }
     for (path, copy) in order where copy != keybag {
-      try FileSystem.replace(path, with: keybag.encoded)
+      try FileSystem.replace(path, with: keybag.encoded, inVault: true)
     }
     return zip(Self.names, copies).filter { $0.1 == nil }.map(\.0)
   }

@@ -9,7 +9,7 @@ import CofferCore
 public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
   package static let maximumLength: Int = 4_096
 
-  let bytes: SecretBytes
+  package let bytes: SecretBytes
 
   /// Copies `text`. Coffer cannot wipe the string itself.
   public init(_ text: String) {

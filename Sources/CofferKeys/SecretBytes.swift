@@ -57,6 +57,16 @@ package final class SecretBytes: @unchecked Sendable, Equatable, CustomStringCon
   /// Zeroes the bytes now, whoever still refers to them. Nothing may be using them.
   package func wipe() { sodium_memzero(storage, count) }
 
+  static let fingerprintLength: Int = 16
+
+  /// Tells one random key from another, and nothing about either.
+  package var fingerprint: [UInt8] {
+    let tag = wipingStack {
+      Sodium.authenticator(of: Array("coffer key fingerprint".utf8), key: self)
+    }
+    return Array(tag.prefix(Self.fingerprintLength))
+  }
+
   /// The bytes in hexadecimal, between `prefix` and `suffix`.
   package func hex(prefix: String = "", suffix: String = "") -> SecretBytes {
     let start = prefix.utf8.count

@@ -14,6 +14,7 @@ package struct Throttle: Sendable {
   private var lastFailure: Int = 0
   /// A service that retries one stale passphrase is not guessing.
   private var fingerprints: [[UInt8]] = []
+  private var isUnsaved: Bool = false
 
   /// A file that is absent or malformed counts as no failures: whoever can damage it can delete it.
   package init(directory: String) {
@@ -26,6 +27,12 @@ package struct Throttle: Sendable {
     while let fingerprint = try? reader.bytes(Self.fingerprintLength) {
       fingerprints.append(Array(fingerprint))
     }
+  }
+
+  /// Takes in what other processes have counted.
+  package mutating func reload() {
+    let stored = Throttle(directory: FileSystem.parent(of: path))
+    if !isUnsaved || stored.failures > failures { self = stored }
   }
 
   /// Throws `throttled` until the delay has passed.
@@ -59,10 +66,10 @@ package struct Throttle: Sendable {
   }
 
   /// On a full disk the count still holds in this process.
-  private func save() {
+  private mutating func save() {
     let bytes =
       UInt16(failures).bigEndianBytes + UInt64(clamping: lastFailure).bigEndianBytes
       + fingerprints.joined()
-    try? FileSystem.replace(path, with: bytes)
+    isUnsaved = (try? FileSystem.replace(path, with: bytes, inVault: true)) == nil
   }
 }

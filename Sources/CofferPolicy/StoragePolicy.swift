@@ -56,20 +56,32 @@ public struct StoragePolicy: Sendable, Equatable {
     }
   }
 
+  /// How a refusal speaks of something that is no table.
+  package struct Wording {
+    let subject: String
+    let wayToAcceptRisk: String
+
+    package init(subject: String, wayToAcceptRisk: String = "") {
+      (self.subject, self.wayToAcceptRisk) = (subject, wayToAcceptRisk)
+    }
+  }
+
   /// The compartment for a table, if the policy allows it one. Only for sensitive data can a risk
   /// be accepted, and not against a policy that was tightened.
   package func compartment(
     for table: String, classification: Classification, protection asked: ProtectionClass?,
-    acceptsRisk: Bool, in vault: Circumstances
+    acceptsRisk: Bool, in vault: Circumstances, wording: Wording? = nil
   ) throws -> Compartment {
     func refusal(_ problem: String, _ hint: String) -> CofferError {
       CofferError(
-        .refused, "Table \(table) is \(classification), \(problem).", hint: hint, table: table)
+        .refused, "\(wording?.subject ?? "Table \(table)") is \(classification), \(problem).",
+        hint: hint, table: table)
     }
     let protection = asked ?? defaultProtection(for: classification)
     let weakest = weakestProtection(for: classification)
     let mayAcceptRisk = classification == .sensitive && required[classification] == nil
-    let wayOut = mayAcceptRisk ? " Or write `-- coffer:accept-risk REASON`." : ""
+    let wayOut =
+      mayAcceptRisk ? wording?.wayToAcceptRisk ?? " Or write `-- coffer:accept-risk REASON`." : ""
     if protection < weakest {
       guard mayAcceptRisk, acceptsRisk else {
         throw refusal(

@@ -4,8 +4,9 @@ import CofferCore
 package struct TableProfile {
   private let classifier: Classifier
   private let classifies: Bool
-  private let columns: [String]
-  private let guards: [ValueGuard]
+  private let table: String?
+  private var columns: [String] = []
+  private var guards: [ValueGuard] = []
   private var findings: [Finding] = []
   private var seen: Set<Finding> = []
   /// The findings for which a table of a lower class would refuse a row.
@@ -14,7 +15,12 @@ package struct TableProfile {
   /// `table` is nil for a file, whose name says nothing reliable.
   /// Unless it `classifies`, values are only searched for proofs, which is much quicker.
   package init(table: String?, columns: [String], classifier: Classifier, classifies: Bool = true) {
-    (self.classifier, self.classifies) = (classifier, classifies)
+    (self.table, self.classifier, self.classifies) = (table, classifier, classifies)
+    extend(to: columns)
+  }
+
+  /// For a file that shows more columns as it goes on.
+  package mutating func extend(to columns: [String]) {
     // In a file with no header, these are values.
     self.columns = columns.enumerated().map {
       classifier.kinds(in: $1).isEmpty ? $1 : "column \($0 + 1)"

@@ -3,17 +3,10 @@ import CofferCore
 
 /// The arguments of one call of an SQL function, read in place.
 package struct FunctionArguments {
-  /// A value that is valid only during the call.
-  package enum Borrowed {
-    case null
-    case integer(Int64)
-    case real(Double)
-    case bytes(UnsafeRawBufferPointer, isText: Bool)
-  }
 
   fileprivate let values: UnsafeBufferPointer<OpaquePointer?>
 
-  package subscript(index: Int) -> Borrowed {
+  package subscript(index: Int) -> BorrowedValue {
     let value = values[index]
     let type = sqlite3_value_type(value)
     if type == SQLITE_NULL { return .null }

@@ -30,6 +30,10 @@ public struct Row: Sendable, Equatable, CustomStringConvertible, CustomReflectab
   /// The values, in the order of the columns.
   public let values: [SQLValue]
 
+  package init(columns: Columns, values: [SQLValue]) {
+    (self.columns, self.values) = (columns, values)
+  }
+
   /// The names of the columns.
   public var columnNames: [String] { columns.names }
 

@@ -54,6 +54,11 @@ package final class Statement {
   }
 
   func bind(_ value: SQLValue, at index: Int32) throws {
+    try value.withBorrowed { try bind($0, at: index) }
+  }
+
+  /// SQLite takes a copy, which it wipes as it frees it.
+  package func bind(_ value: BorrowedValue, at index: Int32) throws {
     let copying = unsafeBitCast(-1, to: sqlite3_destructor_type.self)
     switch value {
     case .null:
@@ -65,13 +70,18 @@ package final class Statement {
         throw CofferError(.conversion, "NaN cannot be stored: SQLite would make it NULL.")
       }
       try check(sqlite3_bind_double(handle, index, number))
-    case .text(let text):
-      let length = UInt64(text.utf8.count)
-      try check(sqlite3_bind_text64(handle, index, text, length, copying, UInt8(SQLITE_UTF8)))
-    case .blob(let bytes) where bytes.isEmpty:
-      try check(sqlite3_bind_zeroblob(handle, index, 0))
-    case .blob(let bytes):
-      try check(sqlite3_bind_blob64(handle, index, bytes, UInt64(bytes.count), copying))
+    // With no pointer, SQLite would bind NULL.
+    case .bytes(let bytes, let isText) where bytes.isEmpty:
+      try check(
+        isText
+          ? sqlite3_bind_text(handle, index, "", 0, copying)
+          : sqlite3_bind_zeroblob(handle, index, 0))
+    case .bytes(let bytes, true):
+      let text = bytes.baseAddress?.assumingMemoryBound(to: CChar.self)
+      try check(
+        sqlite3_bind_text64(handle, index, text, UInt64(bytes.count), copying, UInt8(SQLITE_UTF8)))
+    case .bytes(let bytes, false):
+      try check(sqlite3_bind_blob64(handle, index, bytes.baseAddress, UInt64(bytes.count), copying))
     }
   }
 
@@ -109,6 +119,25 @@ package final class Statement {
     defer { reset() }
     try bind(values)
     while try step() {}
+  }
+
+  /// Runs with `values`, and after them `blob`, of which no copy stays behind.
+  package func run(_ values: [SQLValue], blob: UnsafeRawBufferPointer) throws {
+    defer { reset() }
+    for (index, value) in zip(Int32(1)..., values) { try bind(value, at: index) }
+    try bind(.bytes(blob, isText: false), at: Int32(values.count + 1))
+    while try step() {}
+  }
+
+  /// Lends the first column of each row to `take`.
+  package func blobs<T>(_ values: [SQLValue] = [], _ take: (UnsafeRawBufferPointer) throws -> T)
+    throws -> [T]
+  {
+    defer { reset() }
+    try bind(values)
+    var taken: [T] = []
+    while try step() { taken.append(try take(bytes(at: 0, SQLITE_BLOB))) }
+    return taken
   }
 
   package func rows(_ values: [SQLValue] = []) throws -> [Row] {

@@ -101,7 +101,9 @@ import Testing
   @Test func secondProcessWaitsThenNamesTheHolder() async throws {
     let coffer = try await Workspace.pharmacy()
     let holder = try coffer.start(["shell"])
-    holder.send(".lock")
+    holder.send(
+      "BEGIN; SELECT 1; WITH RECURSIVE r AS (SELECT 1 UNION ALL SELECT 1 FROM r) SELECT count(*) FROM r;"
+    )
     _ = await holder.readLine()
     let refused = try await coffer.run("sql", "SELECT 1", "--wait", "0.1")
     #expect(refused.status == 7 && refused.errors.contains("process \(holder.pid) (coffer)"))
@@ -115,7 +117,7 @@ import Testing
     try await coffer.ok("init", "--kdf-cost", "test")
     let first = Task { try await coffer.ok("migrate", "--wait", "600") }
     let second = Task { try await coffer.ok("migrate", "--wait", "600") }
-    #expect(try await (first.value + second.value).ranges(of: "Applied").count == 3)
+    #expect(try await (first.value + second.value).ranges(of: "Applied").count == 4)
   }
 
   @Test func sqlcipherShellOpensACompartmentWithTheExportedKey() async throws {

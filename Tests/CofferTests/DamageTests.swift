@@ -102,7 +102,7 @@ import Testing
     #expect(
       await failure { try await fixture.vault.lines("SELECT * FROM cards") }?.code == .damaged)
     #expect(
-      try await fixture.vault.exportKeys(with: fixture.passphrase).count == 5,
+      try await fixture.vault.exportKeys(with: fixture.passphrase).count == 6,
       "the data can be rescued")
   }
 

@@ -225,13 +225,4 @@ import Testing
     #expect(try Set(FileSystem.list(fixture.vault.path).map { mode(fixture.file($0)) }) == [0o600])
   }
 
-  @Test func secondOpenerIsBusyUntilTheFirstIsGone() async throws {
-    let fixture = try await Fixture(configuration: .with { $0.leaseTimeout = .zero })
-    let open = { try Vault.open(at: fixture.vault.path, configuration: fixture.configuration) }
-    let error = failureNow(open)
-    #expect(error?.code == .busy && error?.message.contains("process \(getpid())") == true)
-    await fixture.vault.close()
-    _ = try open()
-    #expect(failureNow(open) == nil, "a vault that is dropped lets go too")
-  }
 }

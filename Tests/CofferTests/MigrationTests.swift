@@ -24,7 +24,8 @@ import Testing
       } == [
         "consumer-grade/none: settings",
         "consumer-grade/until-first-unlock: medicines location_log",
-        "sensitive/until-first-unlock: orders", "sensitive/complete: patients",
+        "sensitive/until-first-unlock: orders", "sensitive/complete-unless-open: counter_log",
+        "sensitive/complete: patients",
         "highly-sensitive/complete: prescriptions cards",
       ])
     await vault.lock()

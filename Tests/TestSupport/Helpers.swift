@@ -35,7 +35,16 @@ public func flipByte(at offset: Int, in path: String) throws {
 
 public func copyItem(_ source: String, to target: String) throws {
   try? FileManager.default.removeItem(atPath: target)
-  try FileManager.default.copyItem(atPath: source, toPath: target)
+  switch try FileSystem.kind(of: source) {
+  case .directory:
+    try FileSystem.makeDirectory(target)
+    for name in try FileSystem.list(source) {
+      try copyItem("\(source)/\(name)", to: "\(target)/\(name)")
+    }
+  // The socket of a process that was killed.
+  case .other: break
+  case .file, nil: try FileManager.default.copyItem(atPath: source, toPath: target)
+  }
 }
 
 /// Polls until `isReached`. The limit only keeps a failing test from hanging.
@@ -172,6 +181,28 @@ extension Fixture {
     }
   }
 
+  /// The same vault as another process would have it.
+  public func second(
+    unlocked: Bool = true, _ change: (inout Vault.Configuration) -> Void = { _ in }
+  ) async throws -> Vault {
+    var configuration = configuration
+    configuration.leaseTimeout = .seconds(600)
+    change(&configuration)
+    return try await Vault.open(
+      at: directory["vault"], unlockingWith: unlocked ? passphrase : nil,
+      configuration: configuration)
+  }
+
+  /// From unlocked.
+  public func enter(_ state: LockState) async throws {
+    switch state {
+    case .unlocked: break
+    case .locked: await vault.lock()
+    case .beforeFirstUnlock: try await restart()
+    case .closed: await vault.close()
+    }
+  }
+
   public func file(_ name: String) -> String { directory["vault/" + name] }
 
   /// Closes the vault, runs `script` on the file of `table` as a holder of its key could, and
@@ -183,4 +214,10 @@ extension Fixture {
       "PRAGMA key = \"x'\(key.hex)'\"; \(script)", at: file(key.compartment.fileName))
     try await restart()
   }
+}
+
+extension Data {
+  public init(_ text: String) { self.init(text.utf8) }
+
+  public var text: String { String(decoding: self, as: UTF8.self) }
 }

@@ -18,6 +18,9 @@ void coffer_wipe_stack(void);
 bool coffer_is_dumpable(void);
 bool coffer_make_undumpable(void);
 
+/// Accepts a connection whose descriptor no child process inherits.
+int coffer_accept(int listener);
+
 /// A pointer-sized slot that belongs to the calling thread.
 void *coffer_thread_slot(void);
 void coffer_set_thread_slot(void *value);

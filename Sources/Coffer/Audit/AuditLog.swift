@@ -13,6 +13,7 @@ final class AuditLog: @unchecked Sendable {
   private static let batchesPerSync: Int = 300
 
   private let path: String
+  private let lease: Lease
   private let configuration: Vault.Configuration
   private let batch: Monitor<Batch> = Monitor(Batch())
   private let flusher: WorkerPool = WorkerPool(limit: 1)
@@ -25,9 +26,11 @@ final class AuditLog: @unchecked Sendable {
   private var backlog: [AuditEntry] = []
   private var unsyncedBatches: Int = 0
   private var hasComplained: Bool = false
+  /// While another process has the lease.
+  private var isSuspended: Bool = false
 
-  init(path: String, configuration: Vault.Configuration) {
-    self.path = path
+  init(path: String, lease: Lease, configuration: Vault.Configuration) {
+    (self.path, self.lease) = (path, lease)
     self.configuration = configuration
   }
 
@@ -47,10 +50,29 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
+  /// Writes what is waiting, and closes the file for another process to have.
+  func suspend() {
+    mutex.withLock {
+      if key != nil { reporting { try flush(syncing: false) } }
+      file.take()?.close()
+      isSuspended = true
+    }
+  }
+
+  func resume() { mutex.withLock { isSuspended = false } }
+
+  /// Fetches the lease, if that is quick, for entries that are not synced yet.
+  func flushBeforeClosing() {
+    guard mutex.withLock({ key != nil && (hasUnsynced || !backlog.isEmpty) }) else { return }
+    try? lease.using(within: Self.batchInterval) {}
+  }
+
+  private var hasUnsynced: Bool { unsyncedBatches > 0 || batch.read { !$0.counts.isEmpty } }
+
   func close() {
     batch.update { $0.isClosed = true }
     mutex.withLock {
-      reporting { try flush(syncing: unsyncedBatches > 0 || batch.read { !$0.counts.isEmpty }) }
+      if !isSuspended { reporting { try flush(syncing: hasUnsynced) } }
       file.take()?.close()
       key = nil
     }
@@ -81,7 +103,7 @@ final class AuditLog: @unchecked Sendable {
         backlog.suffix(1_000) + [
           AuditEntry(event, at: configuration.now(), table: table, count: count, note: note)
         ]
-      if key != nil { reporting { try flush(syncing: true) } }
+      if key != nil && !isSuspended { reporting { try flush(syncing: true) } }
     }
   }
 
@@ -105,9 +127,21 @@ final class AuditLog: @unchecked Sendable {
     flusher.submit { [self] in
       let deadline = Deadline(after: Self.batchInterval)
       batch.update(when: \.isClosed, orAt: { _ in deadline }, { $0.isDue = false })
+      guard batch.read({ !$0.counts.isEmpty }), let use = try? lease.enter() else { return }
+      defer { lease.leave(use) }
       mutex.withLock {
         if key != nil { reporting { try flush(syncing: unsyncedBatches >= Self.batchesPerSync) } }
       }
+    }
+  }
+
+  /// For a check that is made outside a transaction.
+  func countingRefusal<T>(_ body: () throws -> T) throws -> T {
+    do {
+      return try body()
+    } catch let error as CofferError where error.code == .refused {
+      count(refusal: error)
+      throw error
     }
   }
 
@@ -123,7 +157,9 @@ final class AuditLog: @unchecked Sendable {
 
   /// Runs `body` on the file, with everything so far in it.
   func reading<T>(_ body: (AuditFile) throws -> T) throws -> T {
-    try mutex.withLock {
+    let use = try lease.enter()
+    defer { lease.leave(use) }
+    return try mutex.withLock {
       try? flush(syncing: false)
       return try withFile(body)
     }
@@ -165,6 +201,7 @@ final class AuditLog: @unchecked Sendable {
           .locked, "The audit log needs the device key or an unlock.",
           hint: "Unlock the vault first.")
     }
+    guard !isSuspended else { throw CofferError(.busy, "Another process has the audit log.") }
     guard try FileSystem.kind(of: path) != nil else { throw AuditFile.altered("is missing") }
     do {
       let open = try file ?? AuditFile(path: path, key: key)

@@ -1,3 +1,5 @@
+import FoundationEssentials
+
 /// What a vault holds and where: its schema as one database would have it, each table's policy,
 /// and the migration history. It is stored as signed JSON; docs/format.md is the specification.
 struct Catalog: Codable, Sendable {
@@ -24,11 +26,17 @@ struct Catalog: Codable, Sendable {
     let appliedAt: String
   }
 
+  /// Adding a file takes the passphrase, so those that can be written while locked are made with
+  /// the vault. Without a passphrase the sensitive one waits, so that its key can still be renewed.
+  static func firstCompartments(hasPassphrase: Bool) -> [Compartment] {
+    [.main, .ordinary] + (hasPassphrase ? [Compartment(.sensitive, .untilFirstUnlock)] : [])
+  }
+
   var format: Int = Catalog.currentFormat
   /// Counts changes. Every compartment records it, so an older catalog cannot be put back.
   var generation: Int = 1
   /// The compartments that have a file.
-  var compartments: [Compartment] = [.main, .ordinary]
+  var compartments: [Compartment]
   var objects: [Object] = []
   var tables: [TablePolicy] = []
   /// The foreign keys between compartments. SQLite enforces the others.
@@ -42,6 +50,8 @@ struct Catalog: Codable, Sendable {
   var schemaDigests: [String: String] = [:]
   /// How many rows an import was told to keep although their parent rows are missing.
   var keptOrphans: Int = 0
+  /// By file name, the public key that seals appends for each `complete-unless-open` compartment.
+  var appendKeys: [String: Data] = [:]
 }
 
 enum ObjectType: String, Codable, Sendable, CaseIterable {
@@ -84,8 +94,7 @@ struct Schema: Sendable {
 }
 
 extension Compartment {
-  /// Made with the vault, since adding a file takes the passphrase, and consumer-grade records
-  /// can be stored while locked.
+  /// Where consumer-grade data goes by default.
   static let ordinary: Compartment = Compartment(.consumerGrade, .untilFirstUnlock)
 
   /// What connections call this compartment's file.

@@ -43,6 +43,9 @@ final class SchemaEditor {
     }
   }
 
+  /// Readies the schema as it is now for statements that do not go through `run`.
+  func prepareForWrites() throws { try transaction.withConnection { try install(on: $0) } }
+
   /// Changes the rules of a table that exists.
   func amend(_ table: Name, _ change: (inout TablePolicy) throws -> Void) throws {
     guard var policy = policies[table] else {
@@ -81,7 +84,7 @@ final class SchemaEditor {
         try restoreSequences(in: catalog, on: connection)
         // A table that was only moved aside for a rebuild is succeeded under its old name.
         for (old, new) in renames where policies[old] == nil {
-          try RecordTable.renameSubjects(in: old, to: new, catalog: catalog, on: connection.sqlite)
+          try OwnTables.rename(table: old, to: new, on: connection)
         }
         try StoredTables.stripForeignKeys(Schema(catalog), on: connection)
         try installer.install(catalog, on: connection)
@@ -90,10 +93,7 @@ final class SchemaEditor {
         }
         catalog.keptOrphans = try StoredTables.countOrphans(
           catalog, on: connection, allowed: toleratingOrphans ? .max : original.keptOrphans)
-        for compartment in catalog.compartments where compartment.protection == .none {
-          catalog.schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(
-            on: connection.sqlite, of: compartment)
-        }
+        try catalog.noteSchemaDigests(on: connection)
         return catalog
       }
     }
@@ -140,6 +140,9 @@ final class SchemaEditor {
       if head.verb == .drop, existing.countsRows { try noteSequence(of: existing, on: connection) }
       try runInFile(head, sql, of: existing.table, on: connection)
       if existing.type == .table { follow(head) }
+      if case .renameColumn(let old, let new) = head.verb {
+        try SetAsideTable(connection).rename(column: old, of: existing.name, to: new)
+      }
       if case .renameTable(let name) = head.verb { renames.append((existing.name, name)) }
     }
   }

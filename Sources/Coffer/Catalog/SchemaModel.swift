@@ -6,11 +6,17 @@ final class SchemaModel {
   let database: Connection
 
   init(_ catalog: Catalog) throws {
-    database = try .inMemory()
-    try database.run("PRAGMA foreign_keys = OFF")
+    database = try Self.emptyDatabase()
     for object in catalog.objects where !object.isImplied {
       try object.sql.map { try database.run($0) }
     }
+  }
+
+  static func emptyDatabase() throws -> Connection {
+    let database = try Connection.inMemory()
+    try database.run("PRAGMA foreign_keys = OFF")
+    try database.run("PRAGMA temp_store = MEMORY")
+    return database
   }
 
   func object(named name: Name, like type: ObjectType) throws -> Catalog.Object? {

@@ -41,6 +41,12 @@ struct TableShape {
     columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }.map(\.name)
   }
 
+  /// The column that is the rowid under another name.
+  var rowIDAlias: Name? {
+    hasRowID && primaryKey.count == 1 && self[primaryKey[0]]?.declaredType.folded == "integer"
+      ? primaryKey[0] : nil
+  }
+
   /// A name for the rowid that no column has taken.
   var rowIDName: Name? {
     hasRowID ? (["rowid", "_rowid_", "oid"] as [Name]).first { self[$0] == nil } : nil

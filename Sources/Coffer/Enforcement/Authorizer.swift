@@ -54,9 +54,10 @@ final class Authorizer {
     }
     note(action, on: name, in: facts)
     switch action.kind {
-    case .read where name == RecordTable.name:
+    case .read where OwnTables.secret.contains(name):
       throw Self.refusal(
-        "SQL cannot read records.", hint: "Use `vault.records` or `coffer record`.")
+        "SQL cannot read records, files, the keychain or sealed appends.",
+        hint: "Each has its own verbs and API.")
     case .insert where facts.isApprovedChange, .update where facts.isApprovedChange,
       .delete where facts.isApprovedChange:
       break

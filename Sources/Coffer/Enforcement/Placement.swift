@@ -5,7 +5,7 @@ struct Placement: Sendable {
 
   func compartment(
     for table: Name, _ classification: Classification, _ protection: ProtectionClass?,
-    acceptsRisk: Bool = false
+    acceptsRisk: Bool = false, wording: StoragePolicy.Wording? = nil
   )
     throws -> Compartment
   {
@@ -14,6 +14,7 @@ struct Placement: Sendable {
       for: table.description, classification: classification, protection: protection,
       acceptsRisk: acceptsRisk,
       in: StoragePolicy.Circumstances(
-        hasPassphrase: keybag.hasPassphrase, isMachineBound: keybag.deviceBinding.isToMachine))
+        hasPassphrase: keybag.hasPassphrase, isMachineBound: keybag.deviceBinding.isToMachine),
+      wording: wording)
   }
 }

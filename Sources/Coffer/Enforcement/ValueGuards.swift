@@ -22,9 +22,8 @@ final class ValueGuards {
       guard case .integer(let number) = arguments[0], let index = Int(exactly: number),
         columns.indices.contains(index)
       else { return nil }
-      if let kind = columns[index].rule.offences(in: arguments[1]).first {
-        throw Self.refusal(kind, in: columns[index].column, of: columns[index].table)
-      }
+      try Self.check(
+        arguments[1], by: columns[index].rule, for: columns[index].column, of: columns[index].table)
       return nil
     }
   }
@@ -36,9 +35,7 @@ final class ValueGuards {
       table -> [String] in
       let first = columns.count
       columns += table.columns.map { column in
-        let rule = ValueGuard(
-          column: column.name.description, classification: table.compartment.classification,
-          allowed: table.allowedKinds(in: column.name), classifier: classifier)
+        let rule = ValueGuard(column.name, of: table, classifier: classifier)
         return Guarded(table: table, column: column.name, rule: rule)
       }
       guard objects.schema[table.name]?.isVirtualTable == false else { return [] }
@@ -54,6 +51,13 @@ final class ValueGuards {
         """
       }
     }
+  }
+
+  static func check(
+    _ value: BorrowedValue, by rule: ValueGuard, for column: Name,
+    of table: @autoclosure () -> TablePolicy
+  ) throws {
+    if let kind = rule.offences(in: value).first { throw refusal(kind, in: column, of: table()) }
   }
 
   func check(allRowsOf table: Name, on connection: Connection) throws {
@@ -114,24 +118,18 @@ final class ValueGuards {
 }
 
 extension ValueGuard {
-  fileprivate func offences(in value: FunctionArguments.Borrowed) -> [Finding.Kind] {
+  init(_ column: Name, of table: TablePolicy, classifier: Classifier) {
+    self.init(
+      column: column.description, classification: table.compartment.classification,
+      allowed: table.allowedKinds(in: column), classifier: classifier)
+  }
+
+  fileprivate func offences(in value: BorrowedValue) -> [Finding.Kind] {
     switch value {
     case .null: []
     case .integer(let number): offences(in: number)
     case .real(let number): Int64(exactly: number).map(offences(in:)) ?? []
     case .bytes(let bytes, _): offences(in: bytes)
-    }
-  }
-}
-
-extension SQLValue {
-  fileprivate func withBorrowed<T>(_ body: (FunctionArguments.Borrowed) -> T) -> T {
-    switch self {
-    case .null: body(.null)
-    case .integer(let number): body(.integer(number))
-    case .real(let number): body(.real(number))
-    case .text(let text): Array(text.utf8).withUnsafeBytes { body(.bytes($0, isText: true)) }
-    case .blob(let bytes): bytes.withUnsafeBytes { body(.bytes($0, isText: false)) }
     }
   }
 }

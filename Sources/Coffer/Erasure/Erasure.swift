@@ -1,14 +1,17 @@
 /// What erasing a person takes away.
 public struct Erasure: Sendable, Equatable {
-  /// How many rows are deleted from each table.
+  /// How many rows are deleted from each table, those that were appended and set aside too.
   public fileprivate(set) var deletedRows: [String: Int] = [:]
   /// For each `table.column`, how many rows of other people stay, with that reference cleared.
   public fileprivate(set) var clearedReferences: [String: Int] = [:]
   /// How many records are deleted from each collection.
   public fileprivate(set) var deletedRecords: [String: Int] = [:]
 
+  /// How many protected files are deleted.
+  public fileprivate(set) var deletedFiles: Int = 0
+
   /// Whether the vault has nothing of the person.
-  public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty }
+  public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty && deletedFiles == 0 }
 }
 
 /// Erases one person inside one transaction.
@@ -44,7 +47,9 @@ private final class Eraser {
       try scrub(on: connection)
       return Set(connection.compartments { $0 == .write })
     }
-    let total = erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
+    let total =
+      erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
+      + erasure.deletedFiles
     try db.transaction.audit.record(.erase, table: subject.table, count: total)
     return (erasure, compartments)
   }
@@ -53,6 +58,9 @@ private final class Eraser {
   private func round(acting: Bool) throws -> Bool {
     let rows = try planner.markRows()
     try records(acting: acting)
+    try files(acting: acting)
+    erasure.deletedRows.merge(
+      try SetAsideEraser(planner: planner, db: db).run(acting: acting), uniquingKeysWith: +)
     for (link, statement, count) in try planner.referencesToClear() {
       erasure.clearedReferences[link.name, default: 0] += count
       try run(statement, on: link.child.name, acting: acting)
@@ -96,7 +104,7 @@ private final class Eraser {
   }
 
   private func records(acting: Bool) throws {
-    let (condition, values) = planner.recordsOfMarkedRows()
+    let (condition, values) = planner.subjectsOfMarkedRows(in: RecordTable.name)
     for home in RecordTable.homes(in: try db.transaction.withConnection(\.schema.catalog)) {
       try db.transaction.withConnection { try $0.requireAttached(home) }
       let rows = "\(home.qualify(RecordTable.name)) WHERE \(condition)"
@@ -106,6 +114,17 @@ private final class Eraser {
         try erasure.deletedRecords[row.decode("collection"), default: 0] += row.decode("n") as Int
       }
       if acting, !counts.isEmpty { _ = try db.quietly("DELETE FROM \(rows)", values) }
+    }
+  }
+
+  private func files(acting: Bool) throws {
+    let (condition, values) = planner.subjectsOfMarkedRows(in: FileTable.name)
+    try db.transaction.withConnection { connection in
+      let table = FileTable(connection)
+      try table.index.requireOpen()
+      let files = try table.select(condition, values)
+      erasure.deletedFiles += files.count
+      if acting { try table.delete(files) }
     }
   }
 
@@ -140,19 +159,24 @@ private final class Eraser {
           || object.isImplied
             && virtual.contains { object.name.hasPrefix($0.description.folded + "_") })
     }
+    // A box that was merged long ago would still open with its compartment's key.
+    var own = [(AppendQueue.name, Compartment.main), (NameIndex.name, .main)]
+    own += RecordTable.homes(in: schema.catalog).map { (RecordTable.name, $0) }
+    own += connection.attached.map { (FileTable.name, $0) }
+    own += SetAsideTable(connection).openHomes.map { (SetAsideTable.name, $0) }
     try connection.rewrite(
       stored.compactMap { table in table.compartment.map { (table.name, $0) } }
-        + RecordTable.homes(in: schema.catalog).map { (RecordTable.name, $0) })
+        + own)
   }
 }
 
 extension Vault {
   /// What `erase(_:)` would take away. It changes nothing, and throws as that would.
   public func planErasure(of subject: Subject) async throws -> Erasure {
-    try await scheduler.run(.write, isUse: false) { try Eraser(subject, in: $0).plan() }
+    try await scheduler.runAfterMerging(.write, isUse: false) { try Eraser(subject, in: $0).plan() }
   }
 
-  /// Removes a person from every table and collection, in one commit, and then from the logs and
+  /// Removes a person from every table, collection, file and pending append, in one commit, and then from the logs and
   /// full-text indexes, so that even a holder of the keys finds nothing.
   ///
   /// It follows foreign keys to the person's rows, and never into another person's row: there it
@@ -164,10 +188,10 @@ extension Vault {
   /// ```
   @discardableResult
   public func erase(_ subject: Subject) async throws -> Erasure {
-    let (erasure, compartments) = try await scheduler.run(.write, isUse: false) {
+    let (erasure, compartments) = try await scheduler.runAfterMerging(.write, isUse: false) {
       try Eraser(subject, in: $0).erase()
     }
-    try await scheduler.emptyLogs(of: compartments, in: store)
+    try await scheduler.emptyLogs(of: compartments)
     return erasure
   }
 }

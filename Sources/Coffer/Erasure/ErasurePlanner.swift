@@ -2,9 +2,9 @@
 final class ErasurePlanner {
   private let db: Writer
   private let schema: Schema
-  private let subject: Subject
-  private let root: (table: TablePolicy, key: Name)
-  private let links: [ErasureLink]
+  let subject: Subject
+  let root: (table: TablePolicy, key: Name)
+  let links: [ErasureLink]
   /// The tables that have been searched, in order.
   private var tables: [TablePolicy] = []
   private var counts: [Name: Int] = [:]
@@ -78,8 +78,8 @@ final class ErasurePlanner {
   /// The tables that can have rows of this person, or once could.
   var reachableTables: Set<Name> { links.dependents(of: [root.table.name]) }
 
-  /// A condition on records: that their subject is this person, or one of the marked rows.
-  func recordsOfMarkedRows() -> (condition: String, values: [SQLValue]) {
+  /// A condition on records or files: that their subject is this person, or one of the marked rows.
+  func subjectsOfMarkedRows(in holder: Name) -> (condition: String, values: [SQLValue]) {
     var conditions = [
       "subject_table = ? AND subject_key IN (\(subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
     ]
@@ -88,10 +88,18 @@ final class ErasurePlanner {
       conditions.append(
         """
         subject_table = \(table.name.description.quotedLiteral) AND EXISTS (SELECT 1 FROM \(table.name.quoted) \
-        WHERE \(isMarked(table)) AND (\(key) = +\(RecordTable.name).subject_key OR CAST(\(key) AS TEXT) = \(RecordTable.name).subject_key))
+        WHERE \(isMarked(table)) AND (\(key) = +\(holder).subject_key OR CAST(\(key) AS TEXT) = \(holder).subject_key))
         """)
     }
     return (conditions.joined(separator: " OR "), [.text(subject.table)] + subject.spellings)
+  }
+
+  /// A query for the keys by which `link` refers to marked rows, as `k0`, `k1` and so on. Nil if there are none.
+  func markedKeys(for link: ErasureLink) -> String? {
+    guard tables.contains(where: { $0.name == link.parent.name }) else { return nil }
+    return
+      "SELECT \(link.parentColumns.enumerated().map { "\($1.quoted) AS k\($0)" }.joined(separator: ", ")) "
+      + "FROM \(link.parent.name.quoted) WHERE \(isMarked(link.parent))"
   }
 
   private var activeLinks: [ErasureLink] { links.filter { counts[$0.parent.name] ?? 0 > 0 } }
@@ -142,9 +150,8 @@ final class ErasurePlanner {
 
   /// As a foreign key compares: by the parent column's collation and affinity.
   private func refers(_ link: ErasureLink) -> String {
-    let parents =
-      "SELECT \(link.parentColumns.enumerated().map { "\($1.quoted) AS k\($0)" }.joined(separator: ", ")) "
-      + "FROM \(link.parent.name.quoted) WHERE \(isMarked(link.parent))"
+    let parents = markedKeys(for: link) ?? ""
+
     let matches = link.columns.enumerated().map { "p.k\($0) = +c.\($1.quoted)" }.joined(
       separator: " AND ")
     let identity = link.child.identity.map { "c.\($0.quoted)" }.joined(separator: ", ")

@@ -1,11 +1,12 @@
 import FoundationEssentials
 
-/// A vault's keybag and device key. It hands keys out and keeps none.
+/// A vault's keybag and device key. It hands out the keybag's keys, and keeps none of them.
 final class Keyring: @unchecked Sendable {
   private struct State {
     var keybag: Keybag
     /// Of the device key that is enrolled.
     var deviceKeyPath: String?
+    var itemKey: DeviceItemKey?
   }
 
   private let files: KeybagFiles
@@ -18,20 +19,41 @@ final class Keyring: @unchecked Sendable {
 
   init(_ directory: VaultDirectory, configuration: Vault.Configuration) throws {
     files = directory.keybag
-    let keybag = try files.load()
-    guard keybag.derivation?.isTestCost != true || configuration.allowsTestKDFCost else {
-      throw CofferError(
-        .refused, "This vault's passphrase has the test cost, which protects nothing.",
-        hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
-    }
+    let keybag = try Self.load(files, configuration)
+
     locator = DeviceKeyLocator(directory, keybag: keybag, configuration: configuration)
     self.configuration = configuration
     state = Monitor(State(keybag: keybag))
     throttle = Throttle(directory: directory.path)
   }
 
+  private static func load(_ files: KeybagFiles, _ configuration: Vault.Configuration) throws
+    -> Keybag
+  {
+    let keybag = try files.load()
+    guard keybag.derivation?.isTestCost != true || configuration.allowsTestKDFCost else {
+      throw CofferError(
+        .refused, "This vault's passphrase has the test cost, which protects nothing.",
+        hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
+    }
+    return keybag
+  }
+
+  /// Takes in what another process has changed.
+  func reload() throws {
+    try mutex.withLock {
+      let stored = try Self.load(files, configuration)
+      guard stored.vaultID == keybag.vaultID else { throw CofferError.vaultIsGone }
+      state.update { $0.keybag = stored }
+      throttle.reload()
+    }
+  }
+
   var keybag: Keybag { state.read(\.keybag) }
   var deviceKeyPath: String? { state.read(\.deviceKeyPath) }
+
+  /// Nil while no device key is enrolled.
+  var itemKey: DeviceItemKey? { state.read(\.itemKey) }
 
   /// The device key and what it opens; nil if it is absent or not enrolled.
   func device() throws -> (key: DeviceKey, opens: KeySet)? {
@@ -46,7 +68,7 @@ final class Keyring: @unchecked Sendable {
         }.keys
       }
       guard let keys else { continue }
-      state.update { $0.deviceKeyPath = device.path }
+      try adopt(device)
       return (device, keys)
     }
     return nil
@@ -168,12 +190,17 @@ final class Keyring: @unchecked Sendable {
         let reach = keybag.hasPassphrase ? "" : " It opens everything: the vault has no passphrase."
         notify(.deviceEnrolled, "Enrolled a new device key, \(device.path).\(reach)")
       }
-      state.update { $0.deviceKeyPath = device.path }
+      try adopt(device)
     } catch {
       notify(
         .deviceNotEnrolled,
         "No device key is enrolled, so nothing here opens without the passphrase. \(error)")
     }
+  }
+
+  private func adopt(_ device: DeviceKey) throws {
+    let itemKey = try DeviceItemKey(device, vaultID: keybag.vaultID)
+    state.update { ($0.deviceKeyPath, $0.itemKey) = (device.path, itemKey) }
   }
 
   private func notify(_ kind: Notice.Kind, _ message: String) {

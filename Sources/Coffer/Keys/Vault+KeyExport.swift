@@ -23,20 +23,22 @@ extension Vault {
     let store = store
     return try await scheduler.workers.run {
       // With the gate shared, a lock cannot wipe the key halfway through the copy.
-      try store.gate.shared {
-        let (layout, name) = (store.layout, Name(table))
-        let schema = try layout.schema.get()
-        guard let compartment = schema.compartment(of: name) else {
-          throw CofferError(
-            .notFound, "The vault has no table \(table).",
-            hint: table.closest(in: schema.catalog.tables.map(\.name.description))
-              .map { "Did you mean \($0)?" })
+      try store.lease.using {
+        try store.gate.shared {
+          let (layout, name) = (store.layout, Name(table))
+          let schema = try layout.schema.get()
+          guard let compartment = schema.compartment(of: name) else {
+            throw CofferError(
+              .notFound, "The vault has no table \(table).",
+              hint: table.closest(in: schema.catalog.tables.map(\.name.description))
+                .map { "Did you mean \($0)?" })
+          }
+          guard let key = layout.keys[compartment] else {
+            throw CofferError.locked(table: name, in: compartment)
+          }
+          try store.audit.record(.keyExport, table: name.description, note: compartment.description)
+          return ExportedKey(key, of: compartment)
         }
-        guard let key = layout.keys[compartment] else {
-          throw CofferError.locked(table: name, in: compartment)
-        }
-        try store.audit.record(.keyExport, table: name.description, note: compartment.description)
-        return ExportedKey(key, of: compartment)
       }
     }
   }

@@ -10,23 +10,58 @@ extension Vault {
   /// - Parameters:
   ///   - current: The passphrase or the recovery key; nil in a vault that has no passphrase.
   ///   - new: With nil the passphrase is removed, which is refused while any data needs one. This
-  ///     device's key then opens everything, and other devices' keys nothing.
+  ///     device's key then opens everything, and other devices' keys nothing. The keychain's
+  ///     `when-passphrase-set` items are deleted first.
   ///   - cost: By default, what the current passphrase has.
   public func changePassphrase(from current: Passphrase?, to new: Passphrase?, cost: KDFCost? = nil)
     async throws
   {
+    try await store.lease.spanning {
+      if new == nil { try await prepareToRemove(current) }
+      try await replacePassphrase(current, with: new, cost: cost)
+    }
+  }
+
+  /// Throws unless it is the passphrase or the recovery key. A wrong one is counted.
+  func verify(_ passphrase: Passphrase?) async throws {
+    try await lifecycle.exclusively { [store, keyring] in
+      try store.audit.notingFailure { try keyring.withAllKeys(passphrase) { _ in } }
+    }
+  }
+
+  /// The `when-passphrase-set` items go first, and without trace: afterwards the device key could read them.
+  private func prepareToRemove(_ passphrase: Passphrase?) async throws {
+    let hasItems = try await scheduler.run(.read, isUse: false) {
+      try PassphraseNeeds(in: $0).hasItemsToDelete()
+    }
+    guard hasItems else { return }
+    try await verify(passphrase)
+    try await scheduler.run(.read, isUse: false) { [keyring] in
+      try PassphraseNeeds(in: $0).requireNone()
+      _ = try keyring.requireDevice()
+    }
+    try await keychain.destroy { try $0.select(PassphraseNeeds.itemsToDelete) }
+  }
+
+  private func replacePassphrase(_ current: Passphrase?, with new: Passphrase?, cost: KDFCost?)
+    async throws
+  {
     // In the writer's turn, so that no table that needs a passphrase is made meanwhile.
     try await scheduler.run(.write, isUse: false) { [store, keyring] transaction in
+
       try new?.checkStrength()
       try store.audit.notingFailure {
         try keyring.change(with: current) { keybag, unlocked, save in
           guard let new else {
-            try Self.requireNoNeedOfPassphrase(in: transaction)
-            guard let device = try keyring.device()?.key else {
+            let needs = PassphraseNeeds(in: transaction)
+            try needs.requireNone()
+            guard try !needs.hasItemsToDelete() else {
               throw CofferError(
-                .refused, "With no passphrase and no device key, nothing would open the vault.")
+                .busy, "A when-passphrase-set item was added meanwhile.", hint: "Try again.")
             }
-            let changed = try keybag.removingPassphrase(keys: unlocked.keys, leaving: device)
+            let changed = try keybag.removingPassphrase(
+              keys: unlocked.keys, leaving: keyring.requireDevice())
+
             return try store.replaceKeys(of: [], from: unlocked.keys) { try save(changed) }
           }
           // The device key has seen every key of a vault with no passphrase.
@@ -57,25 +92,15 @@ extension Vault {
     }
   }
 
-  private static func requireNoNeedOfPassphrase(in transaction: Transaction) throws {
-    let catalog = try transaction.withConnection(\.schema.catalog)
-    let tables = catalog.tables.filter {
-      $0.compartment.classification > .consumerGrade && $0.acceptedRisk == nil
+}
+
+extension Keyring {
+  fileprivate func requireDevice() throws -> DeviceKey {
+    guard let device = try device()?.key else {
+      throw CofferError(
+        .refused, "With no passphrase and no device key, nothing would open the vault.")
     }
-    var needy = tables.map(\.name.description)
-    for home in RecordTable.homes(in: catalog)
-    where home.classification > .consumerGrade && needy.isEmpty {
-      try transaction.withConnection { try $0.requireAttached(home) }
-      needy += try Reader(transaction).quietly(
-        "SELECT DISTINCT collection FROM \(home.qualify(RecordTable.name))"
-      )
-      .map { try RecordTable.label($0.decode(String.self)).description }
-    }
-    guard !needy.isEmpty else { return }
-    throw CofferError(
-      .refused,
-      "The passphrase cannot be removed while the vault has \(needy.joined(separator: ", ")).",
-      hint: "Sensitive and highly sensitive data needs one.")
+    return device
   }
 }
 
@@ -103,10 +128,7 @@ extension Store {
         keys[compartment] = keySet.key(for: compartment)
       }
       guard !compartments.isEmpty else { return }
-      replaceLayout(
-        with: Layout(
-          directory: old.directory, vaultID: old.vaultID, schema: old.schema, keys: keys,
-          signingKey: old.signingKey))
+      replaceLayout(with: old.with(keys: keys))
     }
   }
 }

@@ -10,12 +10,14 @@ final class Lifecycle: Sendable {
     /// The ends of the grace periods of the requests not yet met. The earliest binds them all.
     var deadlines: [Deadline] = []
     var didUnlock: (@Sendable () async -> Void)?
+    /// What calls throw after the close.
+    var closeReason: CofferError = .vaultClosed
   }
 
   let observers: Observers
   private let store: Store
   private let keyring: Keyring
-  private let lease: Lease
+
   private let workers: WorkerPool
   private let configuration: Vault.Configuration
   private let sources: Registry<Subscription> = Registry()
@@ -23,12 +25,12 @@ final class Lifecycle: Sendable {
   private let state: Monitor<State>
 
   init(
-    _ machine: LockMachine, store: Store, keyring: Keyring, lease: Lease, workers: WorkerPool,
+    _ machine: LockMachine, store: Store, keyring: Keyring, workers: WorkerPool,
     configuration: Vault.Configuration
   ) {
     state = Monitor(State(machine: machine))
     observers = Observers(open: machine.openClasses, configuration: configuration)
-    (self.store, self.keyring, self.lease) = (store, keyring, lease)
+    (self.store, self.keyring) = (store, keyring)
     (self.workers, self.configuration) = (workers, configuration)
   }
 
@@ -43,12 +45,14 @@ final class Lifecycle: Sendable {
   /// Asks the provider outside the queue: it may wait on a person, and a lock must not wait on it.
   func unlockByProvider(unlessLockedSince earlier: Int? = nil) async throws {
     let (machine, requests) = state.read { ($0.machine, earlier ?? $0.lockRequests) }
-    guard machine.state != .closed else { throw CofferError.vaultClosed }
+    guard machine.state != .closed else { throw state.read(\.closeReason) }
     if isWhollyOpen, state.read(\.deadlines.isEmpty) {
       // A vault with no passphrase opens unlocked, so this is as near as it comes to an unlock.
       if !keyring.keybag.hasPassphrase { await state.read(\.didUnlock)?() }
       return
     }
+    // Another process may have set or removed the passphrase.
+    try await store.lease.spanning {}
     let passphrase =
       keyring.keybag.hasPassphrase || keyring.deviceKeyPath == nil
       ? try await configuration.passphraseProvider?() : nil
@@ -56,8 +60,10 @@ final class Lifecycle: Sendable {
   }
 
   func unlock(_ passphrase: Passphrase?, unlessLockedSince requests: Int? = nil) async throws {
+    // The lease may be long in coming, and a lock that is asked for meanwhile must win.
+    let requests = requests ?? (store.lease.isHeld ? nil : lockRequests)
     let opened = try await exclusively { [self] in
-      guard requests ?? state.read(\.lockRequests) == state.read(\.lockRequests) else {
+      guard requests == nil || requests == lockRequests else {
         throw CofferError(.locked, "The vault was locked again while it waited for its passphrase.")
       }
       try checkPosture()
@@ -105,11 +111,18 @@ final class Lifecycle: Sendable {
   /// Returns once no new transaction can reach highly sensitive data. Its keys are wiped as soon
   /// as the transactions that are running have let go of them.
   func closeHighlySensitive() {
-    guard let old = store.withdrawHighlySensitive() else { return }
+    close { $0.layout.allKeys.filter { $0.key.classification == .highlySensitive } }
+  }
+
+  /// Likewise for the keys that holds kept through a lock, if the last hold has ended.
+  func closeUnheld() { close { $0.holds == 0 ? $0.layout.heldKeys : [:] } }
+
+  private func close(_ choose: (Store.State) -> Layout.Keys) {
+    guard let withdrawal = store.withdraw(choose) else { return }
     let deadline = Deadline(after: configuration.gracePeriod)
     queue.submit { [self] in
       wipingStack {
-        store.finishClosing(highlySensitiveIn: old) {
+        store.finishClosing(withdrawal) {
           state.read { ($0.deadlines + [deadline]).min() ?? deadline }
         }
       }
@@ -117,11 +130,17 @@ final class Lifecycle: Sendable {
     }
   }
 
-  /// Runs `body` between transitions.
+  /// Waits for the closings that are under way.
+  func settle() async { await queue.perform {} }
+
+  /// Runs `body` between transitions, with the lease. That is fetched first, since a lock must not
+  /// wait behind another process.
   func exclusively<T: Sendable>(_ body: @escaping @Sendable () throws -> T) async throws -> T {
-    try await queue.run { [self] in
-      guard machine.state != .closed else { throw CofferError.vaultClosed }
-      return try wipingStack(body)
+    try await store.lease.spanning {
+      try await queue.run { [self] in
+        guard machine.state != .closed else { throw state.read(\.closeReason) }
+        return try wipingStack(body)
+      }
     }
   }
 
@@ -132,6 +151,22 @@ final class Lifecycle: Sendable {
   func close() async {
     await shut(.close, within: nil)
     observers.finish()
+  }
+
+  /// Closes at once, with no grace period and no need of the cooperative pool.
+  func requestClose(because reason: CofferError, then didClose: @escaping @Sendable () -> Void) {
+    state.update { if $0.machine.state != .closed { $0.closeReason = reason } }
+    request(.close, within: .zero) { [self] closed in
+      didClose()
+      Task.detached {
+        await self.runHooks(at: .closed, of: closed)
+        self.observers.finish()
+      }
+    }
+  }
+
+  func onClose(_ action: @escaping @Sendable () -> Void) {
+    _ = sources.add(Subscription(onCancel: action))
   }
 
   /// For a vault that is dropped without `close`. Nothing can be running on it.
@@ -192,9 +227,8 @@ final class Lifecycle: Sendable {
   }
 
   private func closeFiles() {
+    store.close(because: state.read(\.closeReason))
     for source in sources.removeAll() { source.cancel() }
-    store.close()
-    lease.release()
   }
 
   private func finish(

@@ -20,9 +20,11 @@ extension Vault {
     let folder = try await folder(at: directory)
     let migrator = Migrator(placement: placement, defaultClassification: defaultClassification)
     var applied: [Migration] = []
-    for file in try plan(for: folder).pending() {
+    for file in try await plan(for: folder).pending() {
       let kind = Transaction.Kind.schemaChange(using: migrator.compartments(for: file))
-      let warnings = try await scheduler.run(kind) { try migrator.apply(file, of: folder, in: $0) }
+      let warnings = try await scheduler.runAfterMerging(kind) {
+        try migrator.apply(file, of: folder, in: $0)
+      }
       guard let warnings else { continue }
       for warning in warnings { configuration.onNotice(warning) }
       let migration = Migration(version: file.version.description, name: file.name, state: .applied)
@@ -35,7 +37,7 @@ extension Vault {
   /// Every migration that is in `directory` or in the vault's history, in order. Works while locked.
   public func migrations(in directory: String) async throws -> [Migration] {
     let folder = try await folder(at: directory)
-    return try plan(for: folder).entries.map(\.migration)
+    return try await plan(for: folder).entries.map(\.migration)
   }
 
   private func folder(at path: String) async throws -> MigrationFolder {
@@ -43,7 +45,7 @@ extension Vault {
     return try await scheduler.workers.run { try MigrationFolder(path, kinds: kinds) }
   }
 
-  private func plan(for folder: MigrationFolder) throws -> MigrationPlan {
-    MigrationPlan(folder, history: try store.layout.schema.get().catalog.migrations)
+  private func plan(for folder: MigrationFolder) async throws -> MigrationPlan {
+    MigrationPlan(folder, history: try await scheduler.catalog().migrations)
   }
 }

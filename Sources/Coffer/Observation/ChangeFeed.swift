@@ -4,6 +4,8 @@ final class ChangeFeed: Sendable {
   struct Changes {
     var tables: Set<Name> = []
     var hasNewLayout: Bool = false
+    /// Another process has committed, to any table.
+    var isUnknown: Bool = false
   }
 
   /// One observer's end of the feed. Changes pile up in it, so a slow observer costs nothing.
@@ -24,10 +26,17 @@ final class ChangeFeed: Sendable {
   }
 
   private let inboxes: Registry<Inbox> = Registry()
+  private let commitListeners: Registry<@Sendable () -> Void> = Registry()
 
   func add(_ inbox: Inbox) -> Subscription { inboxes.add(inbox) }
 
+  /// `listener` runs on the committing thread, before the commit is acknowledged.
+  func onCommit(_ listener: @escaping @Sendable () -> Void) { _ = commitListeners.add(listener) }
+
+  func didChangeElsewhere() { post { $0.isUnknown = true } }
+
   func didCommit(_ statements: [StatementFacts]) {
+    for listener in commitListeners.values { listener() }
     post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
   }
 

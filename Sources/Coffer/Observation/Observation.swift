@@ -9,6 +9,7 @@ public enum Observed<Value: Sendable>: Sendable {
 /// The results of a query, now and after each commit that may have changed them.
 ///
 /// It ends when the vault closes, or the task is cancelled. Any error but `locked` ends it too.
+/// A commit by another process counts as a change to every table.
 public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
   fileprivate let vault: Vault
   fileprivate let query: @Sendable (Reader) throws -> Value
@@ -55,6 +56,7 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
         if case .starting = progress { return true }
         return changes.hasNewLayout
       }
+      if changes.isUnknown { return true }
       guard changes.hasNewLayout, tables.isDisjoint(with: changes.tables) else {
         return !tables.isDisjoint(with: changes.tables)
       }
@@ -80,6 +82,7 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
         progress = .watching(tables, generation: generation)
         return .value(value)
       } catch let error as CofferError where error.code == .locked {
+        if error == .vaultWiped { return nil }
         progress = .unavailable
         if case .unavailable = earlier { return nil }
         return .unavailable(error)

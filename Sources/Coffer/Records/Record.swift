@@ -73,3 +73,14 @@ public struct RecordListing: Sendable {
   /// Whether a compartment that may have more of them is closed.
   public let isPartial: Bool
 }
+
+extension RecordOptions.Retention {
+  /// Nil for never.
+  func expiry(from now: Date) throws -> Date? {
+    guard case .days(let days) = self else { return nil }
+    guard (1...365_000).contains(days) else {
+      throw CofferError(.invalidInput, "A retention is 1 to 365,000 days, or forever.")
+    }
+    return now + Double(days) * 86_400
+  }
+}

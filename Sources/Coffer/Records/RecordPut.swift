@@ -2,11 +2,37 @@ import FoundationEssentials
 
 /// Stores one record in the compartment of its class, and takes it out of any other.
 struct RecordPut: Sendable {
-  enum Outcome {
-    /// `left` is the weaker compartment that it moved out of.
-    case stored(Verdict, left: Compartment?)
-    /// The catalog must first say that the collection uses this compartment.
-    case needs(Compartment)
+  /// The catalog must first say that the collection uses this compartment.
+  struct NeedsCompartment: Error {
+    let compartment: Compartment
+  }
+
+  /// Classifies records for one collection.
+  struct Maker: Sendable {
+    let collection: String
+    let options: RecordOptions
+    let classifier: Classifier
+    let placement: Placement
+    let now: Date
+
+    func put(_ content: JSON, id: String?, declared: Classification?) throws -> RecordPut {
+      guard (1...1_024).contains(id?.utf8.count ?? 1), content.text.utf8.count <= Records.sizeLimit
+      else {
+        throw CofferError(
+          .invalidInput,
+          "A record has at most \(Records.sizeLimit >> 20) MiB, and its id 1 to 1,024 bytes.")
+      }
+      // The id and the subject are stored beside it, and may be an address or a card number.
+      let labelled: [(String, String?)] = [("its id", id), ("its subject", options.subject?.key)]
+      let labels: [Finding] = labelled.flatMap { field, text in
+        classifier.kinds(in: text ?? "").map { Finding($0, .value, in: field) }
+      }
+      return RecordPut(
+        collection: collection, id: id ?? UUID().uuidString.lowercased(), isNew: id == nil,
+        content: content,
+        findings: classifier.findings(in: content, of: collection) + labels, declared: declared,
+        options: options, placement: placement, now: now)
+    }
   }
 
   let collection: String
@@ -21,7 +47,8 @@ struct RecordPut: Sendable {
   let placement: Placement
   let now: Date
 
-  func run(on connection: VaultConnection) throws -> Outcome {
+  /// `left` is the compartment that it moved out of, if any, which still has traces of it.
+  func run(on connection: VaultConnection) throws -> (verdict: Verdict, left: Set<Compartment>) {
     let table = RecordTable(collection: collection, connection: connection)
     try refuseProhibited()
     let old = isNew ? nil : try table.find(id)
@@ -34,21 +61,17 @@ struct RecordPut: Sendable {
 
     let home = try placement.compartment(
       for: RecordTable.label(collection), verdict.classification, nil)
-    guard table.homes.contains(home) else { return .needs(home) }
+    guard table.homes.contains(home) else { throw NeedsCompartment(compartment: home) }
     try table.requireOpen([home])
     let subject = try options.subject.map { try $0.resolved(in: connection.schema) } ?? old?.subject
-    let expiry = try options.retention.map(expiry) ?? old?.record.expiry
+    let expiry = try options.retention.map { try $0.expiry(from: now) } ?? old?.record.expiry
     if let old { try table.delete(old) }
     try table.insert(
       RecordTable.Stored(
         record: Record(
           id: id, classification: home.classification, expiry: expiry, json: content.text),
         home: home, about: about, floor: floor, retention: retention, subject: subject))
-    guard let left = old?.home, left != home else { return .stored(verdict, left: nil) }
-    if left.classification < home.classification {
-      try connection.rewrite([(RecordTable.name, left)])
-    }
-    return .stored(verdict, left: left)
+    return (verdict, Set([old?.home].compactMap { $0 }).subtracting([home]))
   }
 
   // The audit log gets a refusal's message. A record's keys may be people's names, so they are
@@ -77,11 +100,4 @@ struct RecordPut: Sendable {
     }
   }
 
-  private func expiry(_ retention: RecordOptions.Retention) throws -> Date? {
-    guard case .days(let days) = retention else { return nil }
-    guard (1...365_000).contains(days) else {
-      throw CofferError(.invalidInput, "A retention is 1 to 365,000 days, or forever.")
-    }
-    return now + Double(days) * 86_400
-  }
 }

@@ -19,29 +19,18 @@ struct RecordTable {
   let collection: String
   let connection: VaultConnection
 
-  static func create(on connection: Connection) throws {
-    try connection.run(
-      """
-      CREATE TABLE \(name) (collection TEXT NOT NULL, id TEXT NOT NULL, about TEXT NOT NULL, floor TEXT, \
-      days INTEGER, expiry INTEGER, subject_table TEXT COLLATE NOCASE, subject_key TEXT, body TEXT NOT NULL, \
-      PRIMARY KEY (collection, id))
-      """)
-    try connection.run("CREATE INDEX \(name)_expiry ON \(name) (expiry) WHERE expiry NOT NULL")
-  }
+  static let definitions: [String] = [
+    """
+    CREATE TABLE \(name) (collection TEXT NOT NULL, id TEXT NOT NULL, about TEXT NOT NULL, floor TEXT, \
+    days INTEGER, expiry INTEGER, subject_table TEXT COLLATE NOCASE, subject_key TEXT, body TEXT NOT NULL, \
+    PRIMARY KEY (collection, id))
+    """,
+    "CREATE INDEX \(name)_expiry ON \(name) (expiry) WHERE expiry NOT NULL",
+  ]
 
   /// Every compartment that may have records.
   static func homes(in catalog: Catalog) -> [Compartment] {
     Set([.ordinary] + catalog.collections.values.joined()).sorted()
-  }
-
-  static func renameSubjects(
-    in old: Name, to new: Name, catalog: Catalog, on connection: Connection
-  ) throws {
-    for home in homes(in: catalog) {
-      try connection.run(
-        "UPDATE \(home.qualify(name)) SET subject_table = ? WHERE subject_table = ?",
-        [.text(new.description), .text(old.description)])
-    }
   }
 
   /// How the audit log and errors name a collection.
@@ -85,14 +74,14 @@ struct RecordTable {
       stored.subject?.table,
       stored.subject?.key, stored.record.json,
     ]
-    try run(
+    try connection.own(
       "INSERT INTO \(stored.home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       values.map(\.sqlValue))
     note(.write, in: stored.home)
   }
 
   func delete(_ stored: Stored) throws {
-    try run(
+    try connection.own(
       "DELETE FROM \(stored.home.qualify(Self.name)) WHERE collection = ? AND id = ?",
       [.text(collection), .text(stored.record.id)])
     note(.write, in: stored.home)
@@ -100,7 +89,7 @@ struct RecordTable {
 
   private func select(_ condition: String, _ values: [SQLValue], limit: Int) throws -> [Stored] {
     try homes.filter(connection.attached.contains).flatMap { home in
-      let rows = try run(
+      let rows = try connection.own(
         "SELECT * FROM \(home.qualify(Self.name)) WHERE collection = ? AND \(condition) ORDER BY id LIMIT ?",
         [.text(collection)] + values + [limit.sqlValue])
       if !rows.isEmpty { note(.read, in: home) }
@@ -122,17 +111,7 @@ struct RecordTable {
       subject: subject)
   }
 
-  @discardableResult
-  private func run(_ sql: String, _ values: [SQLValue]) throws -> [Row] {
-    let rows = try connection.explaining { try connection.sqlite.cached(sql).rows(values) }
-    try connection.checkPages()
-    return rows
-  }
-
   private func note(_ event: AuditEntry.Event, in home: Compartment) {
-    guard let access = Access(event, of: Self.label(collection), home.classification) else {
-      return
-    }
-    connection.accesses[access, default: 0] += 1
+    connection.note(event, of: Self.label(collection), in: home)
   }
 }

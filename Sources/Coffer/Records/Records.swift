@@ -73,34 +73,43 @@ public struct Records: Sendable {
   )
     async throws -> RecordReceipt
   {
-    guard (1...1_024).contains(id?.utf8.count ?? 1), content.text.utf8.count <= Self.sizeLimit
-    else {
-      throw CofferError(
-        .invalidInput,
-        "A record has at most \(Self.sizeLimit >> 20) MiB, and its id 1 to 1,024 bytes.")
+    let maker = maker(for: collection, options: options)
+    let job = try await vault.scheduler.workers.run {
+      try maker.put(content, id: id, declared: declared)
     }
-    let (classifier, placement, now) = (
-      vault.configuration.classifier, vault.placement, vault.configuration.now()
-    )
-    let job = await vault.scheduler.workers.perform {
-      // The id and the subject are stored beside it, and may be an address or a card number.
-      let labels = [("its id", id), ("its subject", options.subject?.key)].flatMap { field, text in
-        classifier.kinds(in: text ?? "").map { Finding($0, .value, in: field) }
-      }
-      return RecordPut(
-        collection: collection, id: id ?? UUID().uuidString.lowercased(), isNew: id == nil,
-        content: content,
-        findings: classifier.findings(in: content, of: collection) + labels, declared: declared,
-        options: options,
-        placement: placement, now: now)
+    return try await write(to: collection) { transaction in
+      let (verdict, left) = try transaction.withConnection(job.run)
+      return (RecordReceipt(id: job.id, verdict: verdict), left)
     }
+  }
+
+  func maker(for collection: String, options: RecordOptions) -> RecordPut.Maker {
+    RecordPut.Maker(
+      collection: collection, options: options, classifier: vault.configuration.classifier,
+      placement: vault.placement, now: vault.configuration.now())
+  }
+
+  /// Runs `body` again after each compartment that it turns out to need, then removes the traces of
+  /// records from the compartments that they left.
+  func write<T: Sendable>(
+    to collection: String,
+    _ body: @escaping @Sendable (Transaction) throws -> (result: T, left: Set<Compartment>)
+  ) async throws -> T {
+    try validate(collection)
     while true {
-      switch try await with(collection, .write, { try job.run(on: $0.connection) }) {
-      case .needs(let compartment):
-        try await add(compartment, to: collection)
-      case .stored(let verdict, let left):
-        try await vault.scheduler.emptyLogs(of: Set([left].compactMap { $0 }), in: vault.store)
-        return RecordReceipt(id: job.id, verdict: verdict)
+      do {
+        let (result, left) = try await vault.scheduler.run(.write) { transaction in
+          let (result, left) = try body(transaction)
+          let weaker = left.filter { $0.classification < .highlySensitive }
+          if !weaker.isEmpty {
+            try transaction.withConnection { try $0.rewrite(weaker.map { (RecordTable.name, $0) }) }
+          }
+          return (result, left)
+        }
+        try await vault.scheduler.emptyLogs(of: left)
+        return result
+      } catch let need as RecordPut.NeedsCompartment {
+        try await add(need.compartment, to: collection)
       }
     }
   }
@@ -108,22 +117,15 @@ public struct Records: Sendable {
   /// The signed catalog says where a collection has records, so that a locked vault knows what it
   /// cannot see, and the device key cannot hide any.
   private func add(_ compartment: Compartment, to collection: String) async throws {
-    _ = try vault.store.layout.file(compartment)
-    try await vault.scheduler.run(.schemaChange(using: [compartment])) { transaction in
-      var (catalog, attached) = try transaction.withConnection { ($0.schema.catalog, $0.attached) }
+    try await vault.scheduler.addToCatalog(compartment) { catalog in
       catalog.collections[collection] = Set(catalog.collections[collection] ?? []).union([
         compartment
       ]).sorted()
-      catalog.compartments = attached
-      catalog.generation += 1
-      try transaction.commit(with: catalog)
     }
   }
 
-  private func with<T: Sendable>(
-    _ collection: String, _ kind: Transaction.Kind,
-    _ body: @escaping @Sendable (RecordTable) throws -> T
-  ) async throws -> T {
+  private func validate(_ collection: String) throws {
+
     guard (1...64).contains(collection.count),
       collection.allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || "_-.".contains($0)) }),
       vault.configuration.classifier.kinds(in: collection).isEmpty
@@ -133,6 +135,13 @@ public struct Records: Sendable {
         "A collection's name has 1 to 64 letters, digits, dots, dashes or underscores, and no personal data."
       )
     }
+  }
+
+  private func with<T: Sendable>(
+    _ collection: String, _ kind: Transaction.Kind,
+    _ body: @escaping @Sendable (RecordTable) throws -> T
+  ) async throws -> T {
+    try validate(collection)
     return try await vault.scheduler.run(kind) { transaction in
       try transaction.withConnection {
         try body(RecordTable(collection: collection, connection: $0))

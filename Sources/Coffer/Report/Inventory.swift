@@ -2,11 +2,11 @@ import FoundationEssentials
 
 /// What a vault holds, under which rules. It has names and counts, and no stored value.
 public struct Inventory: Sendable {
-  /// One table, or the records that one collection has in one compartment.
+  /// One table, or what one compartment has of a collection, of `files:` or of `keychain:`.
   public struct Item: Sendable {
     /// Its name.
     public let name: String
-    /// Whether it is a collection of records.
+    /// Whether it is anything but a table.
     public let isCollection: Bool
     /// Where it lives.
     public let compartment: Compartment
@@ -38,7 +38,7 @@ extension Vault {
       let (catalog, open) = try transaction.withConnection { ($0.schema.catalog, $0.attached) }
       let taker = InventoryTaker(db: Reader(transaction), catalog: catalog, open: open)
       return try catalog.tables.map(taker.item)
-        + RecordTable.homes(in: catalog).flatMap(taker.collections)
+        + RecordTable.homes(in: catalog).flatMap(taker.collections) + taker.filesAndKeychain()
     }
     let warnings = keyring.concerns(in: store.layout.directory).filter {
       $0.check != .loosePermissions
@@ -87,6 +87,43 @@ private struct InventoryTaker {
       },
       exceptions: table.exceptions.map { "allow \($0)" } + triggers
         + [table.acceptedRisk].compactMap { $0.map { "accept-risk: \($0)" } }, warnings: warnings)
+  }
+
+  func filesAndKeychain() throws -> [Inventory.Item] {
+    func item(
+      _ label: Name, _ home: Compartment, count: Int?, retention: String?, risks: [String] = []
+    ) -> Inventory.Item {
+      Inventory.Item(
+        name: label.description, isCollection: true, compartment: home, retention: retention,
+        rowCount: count, subjects: [],
+        exceptions: Set(risks).sorted().map { "accept-risk: \($0)" },
+        warnings: home.classification == .highlySensitive && retention == "forever"
+          ? [Self.keptForever] : [])
+    }
+    return try db.transaction.withConnection { connection in
+      let (files, keychain) = (
+        FileTable(connection), KeychainTable(connection: connection, deviceKey: nil)
+      )
+      var items = try Dictionary(
+        grouping: files.select("name NOT NULL").map(\.file), by: \.compartment
+      ).map { home, files in
+        item(
+          FileTable.label, home, count: files.count,
+          retention: files.contains { $0.expiry == nil } ? "forever" : "per file")
+      }
+      items += try Dictionary(grouping: keychain.select("1"), by: \.home).map { home, rows in
+        item(
+          KeychainTable.label, home, count: rows.count, retention: nil,
+          risks: rows.compactMap(\.item.acceptedRisk))
+      }
+      items += try files.index.closedHomes().map {
+        item(FileTable.label, $0, count: nil, retention: "per file")
+      }
+      items += try keychain.index.closedHomes().map {
+        item(KeychainTable.label, $0, count: nil, retention: nil)
+      }
+      return items.sorted { $0.compartment < $1.compartment }
+    }
   }
 
   func collections(in home: Compartment) throws -> [Inventory.Item] {

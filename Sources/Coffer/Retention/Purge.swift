@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// What a purge did to one table, or to one collection.
 public struct PurgeResult: Sendable, Equatable {
-  /// The table, or `records:` and the collection.
+  /// The table, `records:` and the collection, or `files:`.
   public let name: String
   /// How many expired rows were deleted.
   public fileprivate(set) var deleted: Int = 0
@@ -19,9 +19,11 @@ struct Purge: Sendable {
   let store: Store
   let scheduler: Scheduler
   let now: Date
+  /// This process, whose unfinished files are still being written.
+  let writer: String
 
   func run() async throws -> [PurgeResult] {
-    let catalog = try store.layout.schema.get().catalog
+    let catalog = try await scheduler.catalog()
     // Children are mostly made after their parents, and must go first.
     let tables = catalog.tables.reversed().filter { $0.retention?.days != nil }
     var results: [PurgeResult] = []
@@ -34,14 +36,17 @@ struct Purge: Sendable {
     }
     for home in RecordTable.homes(in: catalog) { results += try await purgeRecords(in: home) }
 
+    results += try await purgeFiles()
     let purged = results.filter { $0.deleted > 0 }
     await scheduler.workers.perform {
       for result in purged {
-        store.audit.recordOrNotify(.purge, table: result.name, count: result.deleted)
+        try? store.lease.using {
+          store.audit.recordOrNotify(.purge, table: result.name, count: result.deleted)
+        }
       }
     }
     // A cascade may have reached any file.
-    if !purged.isEmpty { try await scheduler.emptyLogs(of: Set(catalog.compartments), in: store) }
+    if !purged.isEmpty { try await scheduler.emptyLogs(of: Set(catalog.compartments)) }
     return results.sorted { $0.name < $1.name }
   }
 
@@ -50,7 +55,8 @@ struct Purge: Sendable {
       return PurgeResult(name: table.name.description)
     }
     let time = "\(RowTime.function)(\(column.quoted))"
-    let expired = "\(time) < \(now.timeIntervalSince1970 - Double(days) * 86_400)"
+    let cutoff = now.timeIntervalSince1970 - Double(days) * 86_400
+    let expired = "\(time) < \(cutoff)"
     return try await attempt(table.name.description) { db in
       var result = PurgeResult(name: table.name.description)
       // Counting first, so that a table with nothing to purge needs no other table open.
@@ -61,6 +67,12 @@ struct Purge: Sendable {
         Int(sqlValue: counts[0].values[0]) ?? 0, Int(sqlValue: counts[0].values[1]) ?? 0
       )
       result.unreadable = unreadable
+      result.deleted = try db.transaction.withConnection {
+        guard table.compartment.protection == .completeUnlessOpen else { return 0 }
+        return try SetAsideTable($0).delete(
+          where: "tbl = ? AND col = ? AND \(RowTime.function)(value) < \(cutoff)",
+          [table.name, column].map { .text($0.description) })
+      }
       guard due > 0 else { return [result] }
       if try !delete(from: table, where: expired, [], in: db) {
         let key = table.identity.map(\.quoted)
@@ -74,7 +86,7 @@ struct Purge: Sendable {
       }
       result.held = try db.quietly("SELECT count(*) FROM \(table.name.quoted) WHERE \(expired)")[0]
         .decode(Int.self)
-      result.deleted = due - result.held
+      result.deleted += due - result.held
       return [result]
     }[0]
   }
@@ -108,6 +120,20 @@ struct Purge: Sendable {
     }
   }
 
+  /// Also removes what writers that died have left unfinished.
+  private func purgeFiles() async throws -> [PurgeResult] {
+    let (name, directory) = (FileTable.label.description, store.layout.directory)
+    return try await attempt(name) { db in
+      try db.transaction.withConnection { connection in
+        let table = FileTable(connection)
+        let expired = try table.select("expiry <= \(now.timeIntervalSince1970)")
+        try table.delete(
+          expired + table.abandoned { $0 != writer && !directory.isLive(socket: $0) })
+        return expired.isEmpty ? [] : [PurgeResult(name: name, deleted: expired.count)]
+      }
+    }
+  }
+
   /// One table's trouble does not keep the others from being purged.
   private func attempt(_ name: String, _ body: @escaping @Sendable (Writer) throws -> [PurgeResult])
     async throws
@@ -129,13 +155,6 @@ extension Reader {
       try connection.checkPages()
       return rows
     }
-  }
-}
-
-extension VaultConnection {
-  func requireAttached(_ compartment: Compartment) throws {
-    guard !attached.contains(compartment) else { return }
-    throw faults[compartment] ?? CofferError.locked(compartment)
   }
 }
 

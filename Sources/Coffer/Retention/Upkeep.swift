@@ -1,6 +1,6 @@
 import FoundationEssentials
 
-/// What a vault does by itself: purging, and closing highly sensitive data early.
+/// What a vault does by itself: merging appends, purging, and closing highly sensitive data early.
 final class Upkeep: Sendable {
   private struct State {
     var purgeTimer: Task<Void, Never>?
@@ -12,17 +12,27 @@ final class Upkeep: Sendable {
   /// A wrong clock would purge rows that are not due, and they would be gone for good.
   private static let plausibleStep: ClosedRange<TimeInterval> = -86_400...30 * 86_400
 
+  let installMarker: InstallMarker?
+  private let tenantName: String
   private let store: Store
   private let scheduler: Scheduler
   private let lifecycle: Lifecycle
   private let configuration: Vault.Configuration
   private let state: Monitor<State> = Monitor(State())
 
-  init(store: Store, scheduler: Scheduler, lifecycle: Lifecycle, configuration: Vault.Configuration)
-  {
+  init(
+    store: Store, scheduler: Scheduler, lifecycle: Lifecycle, tenant: Tenant,
+    configuration: Vault.Configuration
+  ) {
     (self.store, self.scheduler, self.lifecycle, self.configuration) = (
       store, scheduler, lifecycle, configuration
     )
+    tenantName = tenant.name
+    installMarker = configuration.installMarkerPath.map {
+      InstallMarker(at: $0, scheduler: scheduler)
+    }
+    if let installMarker { Task.detached { try? await installMarker.check() } }
+    tenant.didSeeChange.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
     lifecycle.afterEachUnlock { [weak self] in await self?.didUnlock() }
     if configuration.policy.highlySensitiveCloses != .onLock {
       scheduler.didUseHighlySensitiveData.update {
@@ -53,6 +63,12 @@ final class Upkeep: Sendable {
   /// writer may be busy.
   func didUnlock() async {
     restartIdleTime()
+    // Cancelling the unlock does not stop these.
+    await Task { [scheduler, installMarker] in
+      await Merge(scheduler: scheduler).runOrNotify()
+      try? await installMarker?.check()
+      try? await installMarker?.sweep()
+    }.value
     guard configuration.purgeInterval != nil else { return }
     let isDone = Monitor(false)
     Task.detached { [self] in
@@ -63,15 +79,27 @@ final class Upkeep: Sendable {
     _ = await scheduler.workers.perform { isDone.wait(until: { $0 }, deadline: { deadline }) }
   }
 
+  /// A locked process may have appended rows, which this one can merge.
+  private func mergeOthersAppends() {
+    guard
+      (try? store.layout.openCompartments())?.contains(where: {
+        $0.protection == .completeUnlessOpen
+      }) == true
+    else { return }
+    Task.detached { [scheduler] in await Merge(scheduler: scheduler).runOrNotify() }
+  }
+
   // MARK: Purging
 
   func purge() async throws -> [PurgeResult] {
     await trustClock()
-    return try await Purge(store: store, scheduler: scheduler, now: configuration.now()).run()
+    return try await Purge(
+      store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName
+    ).run()
   }
 
   private func purgeIfClockIsSound() async {
-    guard let catalog = try? store.layout.schema.get().catalog else { return }
+    guard let catalog = try? await scheduler.catalog() else { return }
     let trusted = await scheduler.workers.perform { [store] in
       try? store.audit.reading { try $0.trustedTime() }
     }
@@ -87,7 +115,9 @@ final class Upkeep: Sendable {
     if trusted == nil || step > 3_600 { await trustClock() }
     guard await hasRetention(catalog) else { return }
     let results =
-      (try? await Purge(store: store, scheduler: scheduler, now: configuration.now()).run()) ?? []
+      (try? await Purge(
+        store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName
+      ).run()) ?? []
     for result in results {
       if let failure = result.failure, failure.code != .locked {
         notify("\(result.name) was not purged. \(failure)")
@@ -110,11 +140,14 @@ final class Upkeep: Sendable {
   private func hasRetention(_ catalog: Catalog) async -> Bool {
     if catalog.tables.contains(where: { $0.retention?.days != nil }) { return true }
     let found = try? await scheduler.run(.read, isUse: false) { transaction in
-      try RecordTable.homes(in: catalog).contains { home in
-        try !Reader(transaction).quietly(
-          "SELECT 1 FROM \(home.qualify(RecordTable.name)) WHERE expiry NOT NULL LIMIT 1"
-        ).isEmpty
+      try transaction.withConnection {
+        try !FileTable($0).select("expiry NOT NULL OR name IS NULL LIMIT 1").isEmpty
       }
+        || RecordTable.homes(in: catalog).contains { home in
+          try !Reader(transaction).quietly(
+            "SELECT 1 FROM \(home.qualify(RecordTable.name)) WHERE expiry NOT NULL LIMIT 1"
+          ).isEmpty
+        }
     }
     return found ?? true
   }

@@ -23,7 +23,7 @@ struct CompartmentFile {
       try connection.run(
         "INSERT INTO \(Self.identityTable) VALUES (?, ?, 0, NULL, NULL)",
         [.blob(vaultID), .text(compartment.description)])
-      if compartment.protection != .none { try RecordTable.create(on: connection) }
+      try OwnTables.create(in: compartment, on: connection)
       try fill(connection)
     }
   }

@@ -10,6 +10,7 @@ struct EncryptedFile {
       try FileSystem.remove(stale)
     }
     _ = try File(draft, .create)
+    FileSystem.giveToOwnerOfDirectory(draft)
     let connection = try connect(to: draft)
     defer { connection.close() }
     try connection.run("PRAGMA journal_mode = MEMORY")

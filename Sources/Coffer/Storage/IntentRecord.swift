@@ -48,6 +48,12 @@ final class IntentRecord: Sendable {
   init(recovering directory: VaultDirectory) throws {
     self.directory = directory
     file = try File(directory.intent, .updateOrCreate)
+    FileSystem.giveToOwnerOfDirectory(directory.intent)
+    try recover()
+  }
+
+  /// Also for after another process has had the vault.
+  func recover() throws {
     let bytes = try file.read(Self.length, at: 0)
     // What a killed process left unsynced could come back, or vanish, in a later power cut.
     try file.sync()

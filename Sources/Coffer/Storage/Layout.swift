@@ -1,23 +1,27 @@
 /// The schema and the open keys at one moment. A lock, an unlock or a migration makes a new one,
 /// and connections made for the old one are not used again.
 final class Layout: Sendable {
+  typealias Keys = [Compartment: SecretBytes]
+
   let directory: VaultDirectory
   let vaultID: [UInt8]
   /// An error while the catalog cannot be read.
   let schema: Result<Schema, CofferError>
-  let keys: [Compartment: SecretBytes]
+  let keys: Keys
+  /// The keys that a lock has left for the transactions of holds alone.
+  let heldKeys: Keys
   /// Present only while the vault is unlocked.
   let signingKey: SecretBytes?
+  let verifyingKey: [UInt8]
 
   init(
     directory: VaultDirectory, vaultID: [UInt8], schema: Result<Schema, CofferError>,
-    keys: [Compartment: SecretBytes] = [:], signingKey: SecretBytes? = nil
+    keys: Keys = [:], heldKeys: Keys = [:], signingKey: SecretBytes? = nil,
+    verifyingKey: [UInt8] = []
   ) {
-    self.directory = directory
-    self.vaultID = vaultID
-    self.schema = schema
-    self.keys = keys
-    self.signingKey = signingKey
+    (self.directory, self.vaultID, self.schema) = (directory, vaultID, schema)
+    (self.keys, self.heldKeys) = (keys, heldKeys)
+    (self.signingKey, self.verifyingKey) = (signingKey, verifyingKey)
   }
 
   /// Reads the catalog with `keySet`, and checks it against every file that those keys open.
@@ -26,7 +30,7 @@ final class Layout: Sendable {
     let (directory, vaultID) = (current.directory, current.vaultID)
     var keys: [Compartment: SecretBytes] = [:]
     for compartment in Compartment.all {
-      let (key, held) = (keySet.key(for: compartment), current.keys[compartment])
+      let (key, held) = (keySet.key(for: compartment), current.allKeys[compartment])
       keys[compartment] = held == key ? held : key
     }
     let bare = Layout(
@@ -42,44 +46,65 @@ final class Layout: Sendable {
     }
     self.init(
       directory: directory, vaultID: vaultID, schema: .success(Schema(catalog)), keys: keys,
-      signingKey: current.signingKey ?? keySet.catalogSigningKey)
+      signingKey: current.signingKey == keySet.catalogSigningKey
+        ? current.signingKey : keySet.catalogSigningKey,
+      verifyingKey: keySet.catalogVerifyingKey)
   }
 
   static let catalogIsOld: CofferError = .tampered(
     "The file \(Compartment.main.fileName) was replaced by an older copy.", in: .main)
 
-  func file(_ compartment: Compartment) throws -> CompartmentFile {
-    guard let key = keys[compartment] else { throw CofferError.locked(compartment) }
+  var allKeys: Keys { keys.merging(heldKeys) { key, _ in key } }
+
+  func key(of compartment: Compartment, held: Bool) -> SecretBytes? {
+    keys[compartment] ?? (held ? heldKeys[compartment] : nil)
+  }
+
+  func file(_ compartment: Compartment, held: Bool = false) throws -> CompartmentFile {
+    guard let key = key(of: compartment, held: held) else { throw CofferError.locked(compartment) }
     return CompartmentFile(
       compartment: compartment, directory: directory, vaultID: vaultID, key: key)
   }
 
   /// The compartments that have both a file and a key.
-  func openCompartments() throws -> [Compartment] {
-    try schema.get().catalog.compartments.filter { keys[$0] != nil }.sorted()
+  func openCompartments(held: Bool = false) throws -> [Compartment] {
+    try schema.get().catalog.compartments.filter { key(of: $0, held: held) != nil }.sorted()
   }
 
-  func with(_ catalog: Catalog) -> Layout {
-    Layout(
-      directory: directory, vaultID: vaultID, schema: .success(Schema(catalog)), keys: keys,
-      signingKey: signingKey)
-  }
+  func with(_ catalog: Catalog) -> Layout { changing(schema: .success(Schema(catalog))) }
+
+  func with(keys: Keys) -> Layout { changing(keys: keys) }
 
   func without(_ closed: Set<Compartment>) -> Layout {
-    Layout(
-      directory: directory, vaultID: vaultID, schema: schema,
+    changing(
       keys: keys.filter { !closed.contains($0.key) },
-      signingKey: signingKey)
+      heldKeys: heldKeys.filter { !closed.contains($0.key) })
   }
 
   /// What a lock leaves.
-  func locked() -> Layout {
+  func locked(holding: Bool) -> Layout {
     Layout(
       directory: directory, vaultID: vaultID, schema: schema,
-      keys: keys.filter { !$0.key.protection.closesOnLock })
+      keys: keys.filter { !$0.key.closesOnLock(held: false) },
+      heldKeys: keys.filter { holding && $0.key.protection == .completeUnlessOpen },
+      verifyingKey: verifyingKey)
+  }
+
+  private func changing(
+    schema: Result<Schema, CofferError>? = nil, keys: Keys? = nil, heldKeys: Keys? = nil
+  ) -> Layout {
+    Layout(
+      directory: directory, vaultID: vaultID, schema: schema ?? self.schema,
+      keys: keys ?? self.keys,
+      heldKeys: heldKeys ?? self.heldKeys, signingKey: signingKey, verifyingKey: verifyingKey)
   }
 
   func closed(because error: CofferError) -> Layout {
     Layout(directory: directory, vaultID: vaultID, schema: .failure(error))
   }
+}
+
+extension Compartment {
+  /// For a transaction that runs under a hold, or one that does not.
+  func closesOnLock(held: Bool) -> Bool { held ? protection == .complete : protection.closesOnLock }
 }

@@ -1,6 +1,7 @@
 /// The steps from a path to an open vault.
 struct OpenedFiles {
-  let lease: Lease
+  /// Nil if the socket could not be made.
+  private(set) var server: ControlServer?
   let keyring: Keyring
   let store: Store
   private(set) var machine: LockMachine
@@ -9,7 +10,9 @@ struct OpenedFiles {
     let directory = try VaultDirectory(path)
     try directory.requireVault()
     try Self.requireWipingAllocator()
-    let lease = try Lease(directory, wait: configuration.leaseTimeout)
+    let lease = try LeaseFile(directory)
+    try lease.take(by: Deadline(after: configuration.leaseTimeout))
+    try directory.requireNotWiped()
     try self.init(directory, lease: lease, keys: nil, configuration: configuration)
   }
 
@@ -27,7 +30,8 @@ struct OpenedFiles {
       .obtain()
     let (keybag, keys) = try Keybag.create(
       vaultID: vaultID, passphrase: passphrase, cost: cost, device: device)
-    try Self.createCompartments(in: directory, vaultID: vaultID, keys: keys)
+    try Self.createCompartments(
+      in: directory, vaultID: vaultID, keys: keys, hasPassphrase: passphrase != nil)
     try AuditFile.create(
       at: directory.audit, keys: keys, first: AuditEntry(.created, at: configuration.now()))
     try directory.keybag.save(keybag)
@@ -45,10 +49,10 @@ struct OpenedFiles {
   }
 
   private init(
-    _ directory: VaultDirectory, lease: Lease, keys allKeys: KeySet?,
+    _ directory: VaultDirectory, lease file: LeaseFile, keys allKeys: KeySet?,
     configuration: Vault.Configuration
   ) throws {
-    self.lease = lease
+    let lease = Lease(file, configuration: configuration)
     keyring = try Keyring(directory, configuration: configuration)
     try directory.endCreation()
     let keybag = keyring.keybag
@@ -61,10 +65,19 @@ struct OpenedFiles {
       hint: "Unlock it with the passphrase.")
     store = Store(
       Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
-      intent: try IntentRecord(recovering: directory),
-      audit: AuditLog(path: directory.audit, configuration: configuration),
+      lease: lease, intent: try IntentRecord(recovering: directory),
+      audit: AuditLog(path: directory.audit, lease: lease, configuration: configuration),
       settings: configuration)
     machine = LockMachine(hasDeviceKey: false)
+    do {
+      server = try ControlServer(directory)
+    } catch {
+      // A full disk must not keep anyone from reading.
+      configuration.onNotice(
+        Notice(
+          .noControlSocket,
+          "No other process can use or lock the vault until this one closes it. \(error)"))
+    }
     guard let keys = allKeys ?? deviceKeys else { return }
     store.audit.open(with: keys)
     if !keybag.hasPassphrase, allKeys == nil, configuration.passphraseProvider != nil {
@@ -86,9 +99,9 @@ struct OpenedFiles {
   }
 
   private static func createCompartments(
-    in directory: VaultDirectory, vaultID: [UInt8], keys: KeySet
+    in directory: VaultDirectory, vaultID: [UInt8], keys: KeySet, hasPassphrase: Bool
   ) throws {
-    var catalog = Catalog()
+    var catalog = Catalog(compartments: Catalog.firstCompartments(hasPassphrase: hasPassphrase))
     for compartment in catalog.compartments {
       guard let key = keys.key(for: compartment), let signingKey = keys.catalogSigningKey else {
         throw CofferError.schemaNeedsUnlock

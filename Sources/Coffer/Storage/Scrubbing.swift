@@ -40,10 +40,10 @@ extension Scheduler {
   ///
   /// A read from before it keeps those pages alive. It gets a grace period, and is then ended.
   /// Cancelling the caller does not stop this.
-  func emptyLogs(of compartments: Set<Compartment>, in store: Store) async throws {
+  func emptyLogs(of compartments: Set<Compartment>, isHeld: Bool = false) async throws {
     guard !compartments.isEmpty else { return }
     try await Task {
-      try await run(.write, isUse: false) { transaction in
+      try await run(.write, isUse: false, isHeld: isHeld) { [store] transaction in
         // Reads that begin before the pages are copied use the log too, so it may take two rounds.
         for _ in 0..<4 {
           let isEmpty = try transaction.withConnection { connection in

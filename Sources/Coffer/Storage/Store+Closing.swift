@@ -7,7 +7,7 @@ extension Store {
       let next = try Layout(loading: layout, keySet: keySet)
       // A crash may have left deleted rows in a log.
       for compartment in try next.openCompartments()
-      where layout.keys[compartment] == nil && !isAttached(compartment) {
+      where layout.allKeys[compartment] == nil && !isAttached(compartment) {
         try? next.file(compartment).flushLog()
       }
       let connection = try VaultConnection(next, role: .wideReader, settings: settings)
@@ -20,7 +20,11 @@ extension Store {
 
   /// Whether a transaction from before an earlier closing may still have the file open.
   private func isAttached(_ compartment: Compartment) -> Bool {
-    state.read { $0.running.values.contains { $0.layout?.keys[compartment] != nil } }
+    state.read {
+      $0.running.values.contains {
+        $0.layout?.key(of: compartment, held: $0.transaction.isHeld) != nil
+      }
+    }
   }
 
   /// Waits for the transactions that are running now, but not past the deadline, which may move.
@@ -31,41 +35,50 @@ extension Store {
       deadline: deadline)
   }
 
-  /// Closes the compartments that a lock closes, and wipes their keys.
+  /// Closes the compartments that a lock closes, and wipes their keys. Holds keep theirs.
   func lock() {
-    let closing = Set(Compartment.all.filter(\.protection.closesOnLock))
-    close(to: { $0.locked() }, lostSnapshot: Self.snapshotLost, demanding: .release(closing))
+    let (old, next, demands) = gate.exclusive {
+      let (old, isHolding) = (layout, state.read { $0.holds > 0 })
+      replaceLayout(with: old.locked(holding: isHolding))
+      dropStandbys(because: Self.snapshotLost) { _ in true }
+      let demands = state.read(\.running).values.compactMap {
+        running -> (Transaction, Transaction.Demand)? in
+        let closing = Compartment.all.filter {
+          $0.closesOnLock(held: isHolding && running.transaction.isHeld)
+        }
+        guard running.role == .schemaEditor || closing.contains(where: running.hasAttached) else {
+          return nil
+        }
+        return (running.transaction, .release(Set(closing)))
+      }
+      return (old, layout, demands)
+    }
+    Transaction.make(demands)
+    wipeKeys(of: old, notIn: next)
   }
 
-  /// Ends every transaction, and wipes every key.
-  func close() {
-    close(
-      to: { $0.closed(because: .vaultClosed) }, lostSnapshot: .vaultClosed,
-      demanding: .end(.vaultClosed))
-    try? undoFailedCommit()
+  /// Ends every transaction, wipes every key, and lets the lease go.
+  func close(because reason: CofferError) {
+    // Entries that were counted while another process had the lease.
+    if reason == .vaultClosed { audit.flushBeforeClosing() }
+    lease.refuseUses(because: reason)
+    let (old, next, affected) = gate.exclusive {
+      let old = layout
+      replaceLayout(with: old.closed(because: reason))
+      dropStandbys(because: reason) { _ in true }
+      return (old, layout, state.read(\.connected))
+    }
+    Transaction.demand(.end(reason), of: affected)
+    wipeKeys(of: old, notIn: next)
+    lease.ifHeld { try? undoFailedCommit() }
     recovery.withLock { state.update { $0.isClosed = true } }
     audit.close()
+    lease.end()
   }
 
-  private func close(
-    to reduce: (Layout) -> Layout, lostSnapshot: CofferError, demanding demand: Transaction.Demand
-  ) {
-    let (old, next, affected) = gate.exclusive {
-      let (old, next) = (layout, reduce(layout))
-      replaceLayout(with: next)
-      dropStandbys(because: lostSnapshot) { _ in true }
-      let affected = state.read(\.running).values.filter { running in
-        guard case .release = demand else { return running.role != nil }
-        return running.role != nil && running.role != .narrowReader
-          && (running.role == .schemaEditor || running.layout?.hasClosingFiles == true)
-      }
-      return (old, next, affected.map(\.transaction))
-    }
-    Transaction.demand(demand, of: affected)
-
-    for (compartment, key) in old.keys where next.keys[compartment] == nil {
-      // A log that cannot be flushed is encrypted and whole, and is read at the next opening.
-      if state.read({ $0.failedCommit == nil }) { try? old.file(compartment).flushLog() }
+  private func wipeKeys(of old: Layout, notIn next: Layout) {
+    for (compartment, key) in old.allKeys where next.key(of: compartment, held: true) == nil {
+      flushLog(of: compartment, in: old)
       key.wipe()
     }
     old.signingKey?.wipe()
@@ -75,34 +88,48 @@ extension Store {
     }) { key.wipe() }
   }
 
-  /// The first half of closing highly sensitive data by itself: no new transaction gets it.
-  /// Returns the layout that had it, for `finishClosing`; nil if it was closed already.
-  func withdrawHighlySensitive() -> Layout? {
+  /// A log that is not flushed is encrypted and whole, and is read at the next opening.
+  private func flushLog(of compartment: Compartment, in layout: Layout) {
+    lease.ifHeld {
+      guard state.read({ $0.failedCommit == nil && !$0.isClosed }) else { return }
+      try? layout.file(compartment, held: true).flushLog()
+    }
+  }
+
+  /// Keys that no new transaction gets, and the layout that had them.
+  struct Withdrawal: Sendable {
+    let layout: Layout
+    let keys: Layout.Keys
+  }
+
+  /// The first half of closing some compartments by themselves. Nil if `choose` finds none.
+  func withdraw(_ choose: (State) -> Layout.Keys) -> Withdrawal? {
     gate.exclusive {
-      let old = layout
-      let withdrawn = old.keys.filter { $0.key.classification == .highlySensitive }
-      guard !withdrawn.isEmpty else { return nil }
-      replaceLayout(with: old.without(Set(withdrawn.keys)))
-      state.update { $0.retiredKeys += withdrawn.values }
-      return old
+      let (old, keys) = state.read { ($0.layout, choose($0)) }
+      guard !keys.isEmpty else { return nil }
+      replaceLayout(with: old.without(Set(keys.keys)))
+      state.update { $0.retiredKeys += keys.values }
+      return Withdrawal(layout: old, keys: keys)
     }
   }
 
   /// The second half: the transactions that still have those keys finish, or are made to let go.
-  func finishClosing(highlySensitiveIn old: Layout, by deadline: () -> Deadline) {
-    let keys = old.keys.filter { $0.key.classification == .highlySensitive }
-    func hasKeys(_ layout: Layout?) -> Bool { keys.contains { layout?.keys[$0] === $1 } }
-    func holders(_ state: State) -> [Running] { state.running.values.filter { hasKeys($0.layout) } }
-    state.wait(until: { holders($0).isEmpty }, deadline: deadline)
-    let stuck = gate.exclusive {
-      dropStandbys(because: Self.snapshotLost) { hasKeys($0.layout) }
-      return state.read(holders).map(\.transaction)
+  func finishClosing(_ withdrawal: Withdrawal, by deadline: () -> Deadline) {
+    let keys = withdrawal.keys
+    func hasKeys(_ running: Running) -> Bool {
+      keys.contains { running.layout?.key(of: $0, held: running.transaction.isHeld) === $1 }
     }
-    Transaction.demand(.release(Set(keys.keys)), of: stuck)
-    let mayFlush = state.read { $0.failedCommit == nil && !$0.isClosed }
+    state.wait(until: { !$0.running.values.contains(where: hasKeys) }, deadline: deadline)
+    let stuck = gate.exclusive {
+      dropStandbys(because: Self.snapshotLost, of: hasKeys)
+      return state.read(\.running).values.filter {
+        hasKeys($0) && keys.keys.contains(where: $0.hasAttached)
+      }
+    }
+    Transaction.demand(.release(Set(keys.keys)), of: stuck.map(\.transaction))
     for (compartment, key) in keys {
-      if mayFlush, layout.keys[compartment] == nil, !isAttached(compartment) {
-        try? old.file(compartment).flushLog()
+      if layout.allKeys[compartment] == nil, !isAttached(compartment) {
+        flushLog(of: compartment, in: withdrawal.layout)
       }
       key.wipe()
       state.update { $0.retiredKeys.removeAll { $0 === key } }
@@ -135,5 +162,17 @@ extension Layout {
   var hasClosingFiles: Bool {
     guard case .success(let schema) = schema else { return false }
     return schema.catalog.compartments.contains { $0.protection.closesOnLock && keys[$0] != nil }
+  }
+}
+
+extension Store.Running {
+  /// Whether its newest connection may have the compartment's file open.
+  fileprivate func hasAttached(_ compartment: Compartment) -> Bool {
+    guard let role, let layout, layout.key(of: compartment, held: transaction.isHeld) != nil else {
+      return false
+    }
+    if role == .narrowReader, compartment.closesOnLock(held: transaction.isHeld) { return false }
+    return role == .schemaEditor
+      || (try? layout.schema.get())?.catalog.compartments.contains(compartment) == true
   }
 }

@@ -46,6 +46,8 @@ extension Store {
     guard let key = layout.signingKey, key === connection.layout.signingKey else {
       throw CofferError.schemaNeedsUnlock
     }
+    var catalog = catalog
+    catalog.appendKeys = try AppendQueue(connection).publicKeys()
     let signed = try SignedCatalog(catalog, vaultID: layout.vaultID, signingKey: key)
     for compartment in catalog.compartments {
       try CompartmentFile.store(
@@ -58,10 +60,10 @@ extension Store {
   /// read began. This is the last moment at which that snapshot can be had.
   private func giveNarrowReadsTheirSnapshot() {
     let overtaken = state.read { state in
-      state.running.filter { $1.role == .narrowReader && $1.standby == nil }.keys
+      state.running.filter { $1.role == .narrowReader && $1.standby == nil }
     }
-    for id in overtaken {
-      let standby = Result { try begin(.wideReader) }
+    for (id, running) in overtaken {
+      let standby = Result { try begin(.wideReader, for: running.transaction) }
       let isWanted = state.update { state in
         guard state.running[id]?.role == .narrowReader else { return false }
         state.running[id]?.standby = standby

@@ -24,18 +24,24 @@ final class Store: @unchecked Sendable {
     var retiredKeys: [SecretBytes] = []
     /// Once set, the files may be another process's.
     var isClosed: Bool = false
+    /// How many holds have not ended.
+    var holds: Int = 0
   }
 
   let settings: Vault.Configuration
   let gate: Gate = Gate()
   let state: Monitor<State>
+  let lease: Lease
   let intent: IntentRecord
   let audit: AuditLog
   let changes: ChangeFeed = ChangeFeed()
   let recovery: Exclusion = Exclusion()
 
-  init(_ layout: Layout, intent: IntentRecord, audit: AuditLog, settings: Vault.Configuration) {
-    self.audit = audit
+  init(
+    _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
+    settings: Vault.Configuration
+  ) {
+    (self.lease, self.audit) = (lease, audit)
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings
@@ -56,8 +62,10 @@ final class Store: @unchecked Sendable {
       }
       let connection =
         switch transaction.kind {
-        case .read: try begin(isKnownWide || !layout.hasClosingFiles ? .wideReader : .narrowReader)
-        case .write: try begin(.writer)
+        case .read:
+          try begin(
+            isKnownWide || !layout.hasClosingFiles ? .wideReader : .narrowReader, for: transaction)
+        case .write: try begin(.writer, for: transaction)
         case .schemaChange(let compartments): try beginSchemaChange(using: compartments)
         }
       return assign(connection, to: transaction)
@@ -75,7 +83,7 @@ final class Store: @unchecked Sendable {
         if case .success = standby { state.running[id]?.standby = nil }
         return standby
       }
-      return assign(try standby?.get() ?? begin(.wideReader), to: transaction)
+      return assign(try standby?.get() ?? begin(.wideReader, for: transaction), to: transaction)
     }
   }
 
@@ -101,12 +109,16 @@ final class Store: @unchecked Sendable {
   }
 
   /// Begins on an idle connection, the warmest first, or on a new one. The gate is held.
-  func begin(_ role: VaultConnection.Role) throws -> VaultConnection {
-    let (layout, idle) = state.update { state in
-      (state.layout, state.idle.lastIndex { $0.role == role }.map { state.idle.remove(at: $0) })
+  func begin(_ role: VaultConnection.Role, for transaction: Transaction) throws -> VaultConnection {
+    let (layout, isHeld, idle) = state.update { state in
+      let isHeld = transaction.isHeld && (role == .narrowReader || !state.layout.heldKeys.isEmpty)
+      let index = state.idle.lastIndex { $0.role == role && $0.isHeld == isHeld }
+      return (state.layout, isHeld, index.map { state.idle.remove(at: $0) })
     }
-    return try begin(
-      on: idle ?? VaultConnection(layout, role: role, settings: settings))
+    if let idle { return try begin(on: idle) }
+    // Its marks would go stale.
+    if role == .writer { closeIdle { $0.role == .writer } }
+    return try begin(on: VaultConnection(layout, role: role, isHeld: isHeld, settings: settings))
   }
 
   private func begin(on connection: VaultConnection) throws -> VaultConnection {

@@ -12,6 +12,8 @@ final class VaultConnection {
   }
 
   let role: Role
+  /// Whether it has the compartments that only a hold keeps open.
+  let isHeld: Bool
   let layout: Layout
   let sqlite: Connection
   let authorizer: Authorizer
@@ -44,11 +46,14 @@ final class VaultConnection {
   var schema: Schema { authorizer.schema }
 
   /// `adding` are files that the catalog does not list yet.
-  init(_ layout: Layout, role: Role, settings: Vault.Configuration, adding: Set<Compartment> = [])
+  init(
+    _ layout: Layout, role: Role, isHeld: Bool = false, settings: Vault.Configuration,
+    adding: Set<Compartment> = []
+  )
     throws
   {
     let cacheKibibytes = settings.cacheKibibytes
-    self.role = role
+    (self.role, self.isHeld) = (role, isHeld)
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
@@ -69,9 +74,10 @@ final class VaultConnection {
     try admit(.main, cacheKibibytes: cacheKibibytes)
 
     // In order, so that those which close come last and detaching them renumbers no other.
-    for compartment in adding.union(try layout.openCompartments()).sorted()
-    where compartment != .main && (role != .narrowReader || !compartment.protection.closesOnLock) {
-      try attach(layout.file(compartment), cacheKibibytes: cacheKibibytes)
+    for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
+    where compartment != .main && (role != .narrowReader || !compartment.closesOnLock(held: isHeld))
+    {
+      try attach(layout.file(compartment, held: isHeld), cacheKibibytes: cacheKibibytes)
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installSpanningObjects() }

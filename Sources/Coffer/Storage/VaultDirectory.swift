@@ -3,6 +3,8 @@ struct VaultDirectory: Sendable {
   /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves
   /// that the files beside it never held data.
   private static let markerName: String = "creating"
+  /// Present from the start of a wipe until the last of the vault's files is gone.
+  private static let wipeMarkerName: String = "wiping"
   private static let leaseName: String = "lease"
   private static let intentName: String = "intent"
 
@@ -19,6 +21,7 @@ struct VaultDirectory: Sendable {
   var lease: String { "\(path)/\(Self.leaseName)" }
   var intent: String { "\(path)/\(Self.intentName)" }
   var audit: String { "\(path)/\(Self.auditName)" }
+  var wipeMarker: String { "\(path)/\(Self.wipeMarkerName)" }
   var keybag: KeybagFiles { KeybagFiles(directory: path) }
   private var marker: String { "\(path)/\(Self.markerName)" }
 
@@ -29,10 +32,18 @@ struct VaultDirectory: Sendable {
     try (FileSystem.resolve(other) + "/").hasPrefix(path + "/")
   }
 
+  /// For a file that is imported or exported.
+  func requireOutside(_ other: String) throws {
+    guard other != "-", try contains(other) else { return }
+    throw CofferError(
+      .invalidInput, "\(other) is inside the vault.", hint: "Name a place outside it.")
+  }
+
   /// Throws unless this looks like a vault, so that nothing is written where none is.
   func requireVault() throws {
     switch try FileSystem.kind(of: path) {
     case .directory:
+      try requireNotWiped()
       if try keybag.exist() { return }
       let hasData = try Compartment.all.contains { try FileSystem.kind(of: database($0)) != nil }
       if try hasData && FileSystem.kind(of: marker) == nil { return }
@@ -47,15 +58,32 @@ struct VaultDirectory: Sendable {
       .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
   }
 
+  func requireNotWiped() throws {
+    guard try FileSystem.kind(of: wipeMarker) != nil else { return }
+    throw CofferError(
+      .locked, "The vault at \(path) is being wiped, or its wipe was interrupted.",
+      hint: "Run `coffer wipe` to finish that.")
+  }
+
+  /// Whether Coffer would have made a file of this name.
+  static func isOwn(_ name: String) -> Bool {
+    let stems =
+      [intentName, auditName, "throttle"] + KeybagFiles.names + Compartment.all.map(\.fileName)
+    let endings = ["-wal", "-shm", "-journal", ".new", ".damaged-", ".next-"]
+    return [markerName, wipeMarkerName, leaseName].contains(name) || isSocket(name)
+      || stems.contains { stem in name == stem || endings.contains { name.hasPrefix(stem + $0) } }
+  }
+
   func requireRoom() throws {
     if try FileSystem.kind(of: path) != nil { _ = try leftovers() }
   }
 
   /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
-  func beginCreation(leaseWait: Duration) throws -> Lease {
+  func beginCreation(leaseWait: Duration) throws -> LeaseFile {
     try requireRoom()
     try FileSystem.makeDirectory(path)
-    let lease = try Lease(self, wait: leaseWait)
+    let lease = try LeaseFile(self)
+    try lease.take(by: Deadline(after: leaseWait))
     for name in try leftovers() { try FileSystem.remove("\(path)/\(name)") }
     try FileSystem.restrictToOwner(directory: path)
     try File(marker, .updateOrCreate).sync()
@@ -75,16 +103,18 @@ struct VaultDirectory: Sendable {
       CofferError(.alreadyExists, "\(path) \(what).", hint: "Choose a new or empty directory.")
     }
     guard try FileSystem.kind(of: path) == .directory else { throw occupied("is a file") }
+    try requireNotWiped()
     guard try !keybag.exist() else { throw occupied("is already a vault") }
     let names = try FileSystem.list(path).filter { $0 != Self.leaseName && $0 != "lost+found" }
     guard names.isEmpty || names.contains(Self.markerName) else { throw occupied("is not empty") }
     let others = names.filter { $0 != Self.markerName }
     let ours =
-      [Self.intentName, Self.auditName, Compartment.main.fileName, Compartment.ordinary.fileName]
-      + KeybagFiles.names
+      [Self.intentName, Self.auditName]
+      + Catalog.firstCompartments(hasPassphrase: true).map(\.fileName) + KeybagFiles.names
     guard others.allSatisfy({ ours.contains(where: $0.hasPrefix) }) else {
       throw occupied("is not empty")
     }
+
     return others
   }
 }

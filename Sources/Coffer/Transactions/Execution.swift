@@ -10,9 +10,20 @@ final class Execution {
   private var prepared: PreparedStatement?
   private var returned: IndexingIterator<[Row]> = [].makeIterator()
 
-  init(_ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection)
-    throws
-  {
+  convenience init(
+    _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
+  ) throws {
+    try self.init(prepared, on: connection) { prepared in
+      try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
+      try prepared.statement.bind(values)
+    }
+  }
+
+  /// The guard does not see what `bind` gives to a virtual table.
+  init(
+    _ prepared: PreparedStatement?, on connection: VaultConnection,
+    bind: (PreparedStatement) throws -> Void
+  ) throws {
     self.connection = connection
     self.prepared = prepared
     columnNames = prepared?.statement.columns.names ?? []
@@ -21,10 +32,9 @@ final class Execution {
     connection.protectedTable = prepared.facts.protectedTable ?? connection.protectedTable
     do {
       try prepared.facts.flow.enforce(on: connection)
-      try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
+      try bind(prepared)
       for access in prepared.facts.accesses { connection.accesses[access, default: 0] += 1 }
       connection.noteRun(of: prepared.facts)
-      try prepared.statement.bind(values)
       if !prepared.statement.isReadOnly { try write(prepared) }
     } catch {
       finish()

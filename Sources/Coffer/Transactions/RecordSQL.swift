@@ -1,7 +1,7 @@
 /// The statements that store a `Codable` value as a row.
 struct RecordSQL {
   typealias Fields = [(name: String, value: SQLValue)]
-  private typealias Cells = [(column: TableShape.Column, value: SQLValue)]
+  typealias Cells = [(column: TableShape.Column, value: SQLValue)]
 
   private let table: TableShape
 
@@ -15,13 +15,18 @@ struct RecordSQL {
     return sql("SELECT * FROM \(table.name.quoted) WHERE \(matching(names))", key)
   }
 
+  static func insertText(into table: Name, _ columns: [Name]) -> String {
+    guard !columns.isEmpty else { return "INSERT INTO \(table.quoted) DEFAULT VALUES" }
+    let places = columns.map { _ in "?" }.joined(separator: ", ")
+    return
+      "INSERT INTO \(table.quoted) (\(columns.map(\.quoted).joined(separator: ", "))) VALUES (\(places))"
+  }
+
   func insert(_ fields: Fields, upserting: Bool) throws -> SQL {
     let cells = try cells(fields)
-    guard !cells.isEmpty else { return sql("INSERT INTO \(table.name.quoted) DEFAULT VALUES", []) }
-    var text =
-      "INSERT INTO \(table.name.quoted) (\(list(cells.map(\.column.name)) { $0 })) "
-      + "VALUES (\(list(cells.map(\.column.name)) { _ in "?" }))"
-    if upserting {
+    var text = Self.insertText(into: table.name, cells.map(\.column.name))
+    if upserting, !cells.isEmpty {
+
       let others = cells.filter { $0.column.keyPosition == 0 }.map(\.column.name)
       text += " ON CONFLICT (\(list(try primaryKey()) { $0 })) DO "
       text += others.isEmpty ? "NOTHING" : "UPDATE SET " + list(others) { "\($0) = excluded.\($0)" }
@@ -45,7 +50,7 @@ struct RecordSQL {
     return sql("DELETE FROM \(table.name.quoted) WHERE \(matching(table.primaryKey))", key)
   }
 
-  private func cells(_ fields: Fields) throws -> Cells {
+  func cells(_ fields: Fields) throws -> Cells {
     try fields.map { field in
       guard let index = table.lookup.index(of: field.name) else {
         throw misfit("Table \(table.name) has no column for the property \(field.name).")

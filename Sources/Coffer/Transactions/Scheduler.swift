@@ -3,7 +3,7 @@ import CCofferShims
 /// Runs closures as transactions: one writer and a few readers at a time.
 final class Scheduler: Sendable {
   let workers: WorkerPool = WorkerPool()
-  private let store: Store
+  let store: Store
   private let readers: Turnstile
   private let writer: Turnstile = Turnstile(capacity: 1)
 
@@ -16,24 +16,28 @@ final class Scheduler: Sendable {
   }
 
   /// Runs `body` on the calling thread.
-  func runBlocking<T>(_ kind: Transaction.Kind, _ body: (Transaction) throws -> T) throws -> T {
+  func runBlocking<T>(
+    _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
+  ) throws -> T {
     guard coffer_thread_slot() != identity else {
       throw CofferError(
         .misuse, "A read or write cannot begin inside another.",
         hint: "Use the handle that the outer one was given.")
     }
-    let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
+    let transaction = Transaction(
+      kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
     transaction.turnstile.enter(ObjectIdentifier(transaction))
     return try run(transaction, isUse: true, body)
   }
 
   /// Runs `body` on a worker thread. Cancelling the task rolls it back. Upkeep is no `use`.
   func run<T: Sendable>(
-    _ kind: Transaction.Kind, isUse: Bool = true,
+    _ kind: Transaction.Kind, isUse: Bool = true, isHeld: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     try Task.checkCancellation()
-    let transaction = Transaction(kind, store: store, turnstile: turnstile(for: kind))
+    let transaction = Transaction(
+      kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
     let (id, turnstile) = (ObjectIdentifier(transaction), transaction.turnstile)
     return try await withTaskCancellationHandler {
       try await withCheckedThrowingContinuation { continuation in
@@ -49,6 +53,11 @@ final class Scheduler: Sendable {
       transaction.cancel()
       turnstile.withdraw(id)
     }
+  }
+
+  /// The catalog as it is now, whichever process changed it last.
+  func catalog() async throws -> Catalog {
+    try await store.lease.spanning { try store.layout.schema.get().catalog }
   }
 
   private func run<T>(_ transaction: Transaction, isUse: Bool, _ body: (Transaction) throws -> T)

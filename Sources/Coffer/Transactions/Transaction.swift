@@ -22,6 +22,8 @@ final class Transaction: @unchecked Sendable {
   private static let patience: Duration = .milliseconds(100)
 
   let kind: Kind
+  /// Whether it runs under a hold.
+  let isHeld: Bool
   let turnstile: Turnstile
   private let store: Store
   private let mutex: Exclusion = Exclusion()
@@ -41,22 +43,29 @@ final class Transaction: @unchecked Sendable {
   private var newCatalog: Catalog?
   private var hasCommitted: Bool = false
   private var touchedHighlySensitive: Bool = false
+  private var use: Lease.Use?
+  /// Set while the closure waits for a person.
+  private var idleSince: ContinuousClock.Instant?
 
-  init(_ kind: Kind, store: Store, turnstile: Turnstile) {
-    self.kind = kind
+  init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile) {
+    (self.kind, self.isHeld) = (kind, isHeld)
     self.store = store
     self.turnstile = turnstile
   }
 
   /// Call once admitted by the turnstile.
   func run<T>(_ body: (Transaction) throws -> T) throws -> T {
-    store.add(self)
     defer {
       mutex.withLock {
         end(CofferError(.misuse, "A handle or cursor was used after its transaction had ended."))
       }
-      if kind != .read { try? store.undoFailedCommit() }
+      if kind != .read, store.state.read({ $0.failedCommit != nil }) {
+        store.lease.ifHeld { try? store.undoFailedCommit() }
+      }
     }
+    // No other thread knows of this transaction yet.
+    use = try store.lease.enter { isCancelled }
+    store.add(self)
     if kind == .read { try enter {} } else { try withConnection { _ in } }
     let result = try body(self)
     try enter {
@@ -114,7 +123,16 @@ final class Transaction: @unchecked Sendable {
     mutex.withLock { Set(connections.flatMap(\.statementsRun).flatMap(\.readTables)) }
   }
   var audit: AuditLog { store.audit }
+  var settings: Vault.Configuration { store.settings }
   var usedHighlySensitiveData: Bool { mutex.withLock { touchedHighlySensitive } }
+
+  /// Runs `body`, which waits for a person. If another process needs the vault meanwhile, the
+  /// transaction is soon ended.
+  func idling<T>(_ body: () -> T) -> T {
+    mutex.withLock { idleSince = .now }
+    defer { mutex.withLock { idleSince = nil } }
+    return body()
+  }
 
   func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
 
@@ -172,6 +190,7 @@ final class Transaction: @unchecked Sendable {
     }
     store.remove(self, returning: connections)
     connections = []
+    use.take().map(store.lease.leave)
     turnstile.leave()
   }
 
@@ -181,16 +200,26 @@ final class Transaction: @unchecked Sendable {
 
   func cancel() { cancelled.store(true, ordering: .relaxed) }
 
+  func hasIdled(for limit: Duration) -> Bool {
+    var hasIdled = false
+    mutex.ifFree { hasIdled = idleSince.map { $0 + limit < .now } ?? false }
+    return hasIdled
+  }
+
   /// Returns once every one of `transactions` has met the demand.
   static func demand(_ demand: Demand, of transactions: [Transaction]) {
-    for transaction in transactions {
+    make(transactions.map { ($0, demand) })
+  }
+
+  static func make(_ demands: [(Transaction, Demand)]) {
+    for (transaction, demand) in demands {
       transaction.demands.update {
         $0.append(demand)
         transaction.hasDemands.store(true, ordering: .releasing)
       }
     }
     let deadline = Deadline(after: patience)
-    var unmet = transactions
+    var unmet = demands.map(\.0)
     while true {
       unmet.removeAll { $0.press(interrupting: deadline.hasPassed) }
       if unmet.isEmpty { return }

@@ -24,7 +24,8 @@ extension Classifier {
   }
 
   private func proposals(inText path: String, about: About) throws -> [Proposal] {
-    let source = try TextSource(path)
+    var source = try TextSource(path)
+    source.isLenient = true
     if JSONRecordReader.recognises(source) {
       var (reader, proposals) = (try JSONRecordReader(source), [Proposal]())
       while let (record, line) = try reader.next() {
@@ -34,16 +35,20 @@ extension Classifier {
       }
       return proposals
     }
-    var reader = try CSVReader(source)
-    guard !reader.header.isEmpty else { throw CofferError(.invalidInput, "The file is empty.") }
-    var profile = TableProfile(table: nil, columns: reader.header, classifier: self)
+    let layout = CSVLayout(source)
+    var reader = CSVReader(source, separator: layout.separator, isStrict: false)
+    var (top, topLine) = ([[String]](), 0)
+    while topLine < layout.likelyHeaderLine, let row = try reader.next() {
+      (top, topLine) = (top + [row.cells.map(\.trimmed)], row.line)
+    }
+    guard let header = top.last else { throw CofferError(.invalidInput, "The file is empty.") }
+    var profile = TableProfile(table: nil, columns: header, classifier: self)
     // What was taken for a title or a header may be data.
-    let above = (reader.preamble + [reader.header]).joined().flatMap(kinds).map {
-      Finding($0, .value, in: nil)
-    }
+    let above = top.joined().flatMap(kinds).map { Finding($0, .value, in: nil) }
     while let row = try reader.next() {
-      for (index, cell) in row.enumerated() { profile.add(cell.trimmed, column: index) }
+      for (index, cell) in row.cells.enumerated() { profile.add(cell.trimmed, column: index) }
     }
+
     let name = FileSystem.name(of: path)
     return [
       Proposal(

@@ -21,6 +21,8 @@ public struct ImportOptions: Sendable {
   public var exceptions: [Column: Set<String>] = [:]
   /// Whether to take rows whose foreign key has no parent row, instead of refusing the import.
   public var keepsOrphans: Bool = false
+  /// How to read a CSV or JSON file.
+  public var text: TextFormat = TextFormat()
   /// Called now and then, on another thread, with a table's name and its rows copied so far.
   public var progress: (@Sendable (_ table: String, _ rows: Int) -> Void)?
 
@@ -43,6 +45,8 @@ public struct ImportedTable: Sendable, Equatable {
   public let rowCount: Int
   /// Why the classifier chose its class; nil if the class was given.
   public let verdict: Verdict?
+  /// Whether the rows were sealed, and join the table at the next unlock.
+  public internal(set) var isSealed: Bool = false
 }
 
 extension Vault {
@@ -63,17 +67,13 @@ extension Vault {
       placement, store.layout.directory, configuration.classifier
     )
     let job = try await scheduler.workers.run { [audit = store.audit] in
-      guard try !directory.contains(path) else {
-        throw CofferError(.invalidInput, "\(path) is inside the vault.", hint: "Move it out first.")
-      }
-      do {
-        return try DatabaseImport(
-          path, options: options, placement: placement, classifier: classifier)
-      } catch let error as CofferError where error.code == .refused {
-        audit.count(refusal: error)
-        throw error
+      try directory.requireOutside(path)
+
+      return try audit.countingRefusal {
+        try DatabaseImport(path, options: options, placement: placement, classifier: classifier)
       }
     }
+
     let (tables, warnings) = try await scheduler.run(
       .schemaChange(using: job.compartments), job.run)
     for warning in warnings { configuration.onNotice(warning) }

@@ -9,7 +9,12 @@ enum Console {
   static func print(_ line: String) throws { try write(line + "\n") }
 
   static func write(_ text: String) throws {
-    guard let failure = send(text, to: STDOUT_FILENO) else { return }
+    var text = text
+    try text.withUTF8 { try write(bytes: UnsafeRawBufferPointer($0)) }
+  }
+
+  static func write(bytes: UnsafeRawBufferPointer) throws {
+    guard let failure = send(bytes, to: STDOUT_FILENO) else { return }
     // The reader has what it wanted, as `head` has.
     if failure == EPIPE { throw ExitStatus.done }
     throw CofferError(.io, "Cannot write the output: \(String(cString: strerror(failure))).")
@@ -28,6 +33,14 @@ enum Console {
         hint: "Save it as UTF-8.")
     }
     return String(decoding: text, as: UTF8.self)
+  }
+
+  /// Stored bytes as they are, unless they could drive the terminal that they are going to.
+  static func write(stored bytes: UnsafeRawBufferPointer) throws {
+    guard isatty(STDOUT_FILENO) == 1 else { return try write(bytes: bytes) }
+    let lines = String(decoding: bytes, as: UTF8.self).split(
+      omittingEmptySubsequences: false, whereSeparator: \.isNewline)
+    try write(lines.map { String($0).escapingControls }.joined(separator: "\n"))
   }
 
   static func note(_ line: String) {
@@ -53,15 +66,17 @@ enum Console {
   @discardableResult
   static func send(_ text: String, to descriptor: Int32) -> Int32? {
     var text = text
-    return text.withUTF8 { bytes in
-      var done = 0
-      while let start = bytes.baseAddress, done < bytes.count {
-        let count = Glibc.write(descriptor, start + done, bytes.count - done)
-        if count < 0 && errno != EINTR { return errno }
-        done += max(0, count)
-      }
-      return nil
+    return text.withUTF8 { send(UnsafeRawBufferPointer($0), to: descriptor) }
+  }
+
+  private static func send(_ bytes: UnsafeRawBufferPointer, to descriptor: Int32) -> Int32? {
+    var done = 0
+    while let start = bytes.baseAddress, done < bytes.count {
+      let count = Glibc.write(descriptor, start + done, bytes.count - done)
+      if count < 0 && errno != EINTR { return errno }
+      done += max(0, count)
     }
+    return nil
   }
 }
 

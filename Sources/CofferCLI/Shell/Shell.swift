@@ -53,7 +53,7 @@ final class Shell {
   private func runTransaction() throws {
     do {
       try vault.write { db in
-        while let item = input.next(prompt: " begun> ") {
+        while let item = db.idling({ input.next(prompt: " begun> ") }) {
           if case .statement(let sql) = item, let control = TransactionControl(sql),
             control != .begin
           {

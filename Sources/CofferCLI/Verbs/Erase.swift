@@ -21,13 +21,12 @@ extension Verb {
       try invocation.confirm("Erase this person for good?")
       return try await vault.erase(subject)
     }
-    func counts(_ counts: [String: Int]) -> JSON {
-      .object(counts.sorted { $0.key < $1.key }.map { ($0, JSON($1)) })
-    }
+
     try invocation.print(
       json: JSON([
-        "erased": .bool(!invocation.has(.dryRun)), "rows": counts(erasure.deletedRows),
-        "records": counts(erasure.deletedRecords), "cleared": counts(erasure.clearedReferences),
+        "erased": .bool(!invocation.has(.dryRun)), "rows": JSON(counts: erasure.deletedRows),
+        "records": JSON(counts: erasure.deletedRecords),
+        "cleared": JSON(counts: erasure.clearedReferences), "files": JSON(erasure.deletedFiles),
       ]),
       text: erasure.table.text
         + (invocation.has(.dryRun) ? "\n\nNothing was changed." : "\n\nErased."))
@@ -38,7 +37,7 @@ extension Erasure {
   fileprivate var table: TextTable {
     let parts = [
       ("delete rows of", deletedRows), ("delete records of", deletedRecords),
-      ("clear", clearedReferences),
+      ("delete", deletedFiles > 0 ? ["files": deletedFiles] : [:]), ("clear", clearedReferences),
     ]
     let rows = parts.flatMap { action, counts in
       counts.sorted { $0.key < $1.key }.map { [action, $0, String($1)] }

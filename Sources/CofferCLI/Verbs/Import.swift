@@ -12,41 +12,99 @@ extension Verb {
   private static let keepOrphans: Option = Option(
     name: "keep-orphans", help: "Take rows whose foreign key has no parent row.")
 
+  private static let collection: Option = Option(
+    name: "collection", value: "NAME",
+    help: "Store each row as a classified record in this collection.")
+  private static let idField: Option = Option(
+    name: "id-field", value: "NAME", help: "The member that is each record's id.")
+
   static let `import`: Verb = Verb(
-    name: "import", summary: "Copy a SQLite database into the vault.",
+    name: "import", summary: "Bring in a database, or a CSV, TSV, JSON or JSON Lines file.",
     arguments: [Argument(name: "FILE")],
-    options: [tableClass, .defaultClass, dropColumn, allow, keepOrphans],
+    options: [.table, tableClass, .defaultClass, dropColumn, allow, keepOrphans]
+      + TextFormat.options + [collection, idField, .about, .retain, .subject],
     details: """
       All of it comes in, or nothing does. The source is never changed. Tables that are given no class
-      are classified, and the reasons printed.
+      are classified, and the reasons printed. A text file goes into --table, by default one named
+      after it, which is made if absent. With --locked, a complete-unless-open table takes the rows
+      sealed. FILE can be - if the table exists.
       """,
     example: "coffer import shop.sqlite --class customers=sensitive --default-class consumer-grade"
   ) { invocation in
     let path = invocation.arguments[0]
+    let options = try importOptions(in: invocation)
+    let kind = try ImportSource(path)
+    guard kind == .text || !(invocation.has(.table) || invocation.has(collection)) else {
+      throw invocation.mistake(
+        "A database is imported whole, so --table and --collection do not apply.")
+    }
+    if let name = invocation.value(collection) {
+      try await importRecords(into: name, format: options.text, in: invocation)
+    } else {
+      for option in [idField, .about, .retain, .subject] where invocation.has(option) {
+        throw invocation.mistake("--\(option.name) goes with --collection.")
+      }
+      let table =
+        try kind == .text ? invocation.value(.table) ?? tableName(for: path, in: invocation) : nil
+      let tables = try await invocation.withVault { vault in
+        guard let table else { return try await vault.importDatabase(at: path, options: options) }
+        return [try await vault.importRows(from: path, into: table, options: options)]
+      }
+      Console.progress("")
+      try report(tables, in: invocation)
+    }
+    guard try FileSystem.kind(of: path) == .file else { return }
+    Console.note(
+      "note: \(path.escapingControls) is still there, unencrypted. Remove it when you no longer need it."
+    )
+  }
+
+  private static func importOptions(in invocation: Invocation) throws -> ImportOptions {
     var options = ImportOptions(
       classifications: try classifications(in: invocation),
       defaultClassification: invocation.value(.defaultClass).flatMap(Classification.init))
     options.droppedColumns = Set(
       try invocation.values(dropColumn).map { try column($0, in: invocation) })
-    for pair in invocation.values(allow) {
-      guard let split = pair.lastIndex(of: "=") else {
-        throw invocation.mistake("--allow takes TABLE.COLUMN=KIND.")
-      }
-      options.exceptions[try column(String(pair[..<split]), in: invocation), default: []].insert(
-        String(pair[split...].dropFirst()))
+    for (name, kind) in try invocation.pairs(allow) {
+      options.exceptions[try column(name, in: invocation), default: []].insert(kind)
     }
     options.keepsOrphans = invocation.has(keepOrphans)
+    options.text = try TextFormat(invocation)
     options.progress = { Console.progress("\($0): \(counted($1, "row"))") }
-    let tables = try await invocation.withVault {
-      try await $0.importDatabase(at: path, options: options)
-    }
-    Console.progress("")
+    return options
+  }
 
+  private static func importRecords(
+    into collection: String, format: TextFormat, in invocation: Invocation
+  ) async throws {
+    for option in [.table, tableClass, dropColumn, allow] where invocation.has(option) {
+      throw invocation.mistake("--\(option.name) is for tables, not for --collection.")
+    }
+    var options = try invocation.recordOptions()
+    options.classification = invocation.value(.defaultClass).flatMap(Classification.init)
+    let counts = try await invocation.withVault {
+      try await $0.importRecords(
+        from: invocation.arguments[0], into: collection, idField: invocation.value(idField),
+        options: options, format: format)
+    }
+    let (total, byName) = (
+      counts.values.reduce(0, +), Dictionary(uniqueKeysWithValues: counts.map { ($0.rawValue, $1) })
+    )
+    try invocation.print(
+      json: JSON([
+        "collection": .text(collection), "records": JSON(total), "classes": JSON(counts: byName),
+      ]),
+      text: (["Imported \(counted(total, "record"))"] + byName.sorted(by: <).map { "\($1) \($0)" })
+        .joined(separator: ", ") + ".")
+  }
+
+  private static func report(_ tables: [ImportedTable], in invocation: Invocation) throws {
     let total = tables.reduce(0) { $0 + $1.rowCount }
     let members = tables.map {
       JSON.object(
         [("name", .text($0.name))] + $0.compartment.jsonMembers + [
           ("rows", JSON($0.rowCount)), ("findings", $0.verdict?.findingsJSON ?? .null),
+          ("sealed", .bool($0.isSealed)),
         ])
     }
     let rows = tables.map {
@@ -55,16 +113,23 @@ extension Verb {
         "\($0.rowCount)", $0.verdict.map { $0.reasons.first ?? "nothing found" } ?? "given",
       ]
     }
+    let summary =
+      tables.contains(where: \.isSealed)
+      ? "Sealed \(counted(total, "row")), to join the table at the next unlock."
+      : "Imported \(counted(total, "row")) into \(counted(tables.count, "table"))."
     try invocation.print(
       json: JSON(["tables": .array(members), "rows": JSON(total)]),
       text: TextTable(
         header: ["table", "class", "protection", "rows", "why"], rows: rows, numeric: [3]
-      )
-      .text
-        + "\n\nImported \(counted(total, "row")) into \(counted(tables.count, "table")).")
-    Console.note(
-      "note: \(path.escapingControls) is still there, unencrypted. Remove it when you no longer need it."
-    )
+      ).text + "\n\n" + summary)
+  }
+
+  private static func tableName(for path: String, in invocation: Invocation) throws -> String {
+    guard try FileSystem.kind(of: path) == .file else {
+      throw invocation.mistake("Name the table with --table.")
+    }
+    let name = FileSystem.name(of: path)
+    return name.lastIndex(of: ".").map { String(name[..<$0]) } ?? name
   }
 
   private static func column(_ text: String, in invocation: Invocation) throws
@@ -78,7 +143,10 @@ extension Verb {
   private static func classifications(in invocation: Invocation) throws -> [String: Classification]
   {
     var classes: [String: Classification] = [:]
-    for pair in invocation.values(tableClass) {
+    for given in invocation.values(tableClass) {
+      // With one table, its name can go without saying.
+      let pair =
+        given.contains("=") ? given : invocation.value(.table).map { "\($0)=\(given)" } ?? given
       guard let split = pair.lastIndex(of: "="), split != pair.startIndex else {
         throw invocation.mistake("--class takes TABLE=CLASS.")
       }

@@ -2,11 +2,7 @@ import Coffer
 import FoundationEssentials
 
 extension Verb {
-  private static let retain: Option = Option(
-    name: "retain", value: "TIME",
-    help: "How long to keep it, such as 90d or forever. A highly sensitive record needs it.")
-  private static let subject: Option = Option(
-    name: "subject", value: "TABLE:KEY", help: "The person with whom it is erased.")
+
   private static let recordClass: Option = Option(
     name: "class", value: "CLASS", choices: Option.defaultClass.choices,
     help: "Keep it at this class or above.")
@@ -17,16 +13,14 @@ extension Verb {
   static let recordPut: Verb = Verb(
     name: "record put", summary: "Classify a JSON record from standard input, and store it.",
     arguments: [Argument(name: "COLLECTION"), Argument(name: "ID", isOptional: true)],
-    options: [.about, retain, subject, recordClass],
+    options: [.about, .retain, .subject, recordClass],
     details:
-      "It prints the id, which is a new UUID unless one is given. An update keeps the options that it omits.",
+      "It prints the id, which is a new UUID unless one is given. An update keeps the options that it omits.\nA highly sensitive record needs --retain.",
     example: "echo '{\"email\": \"a@example.org\"}' | coffer record put contacts --retain 90d"
   ) { invocation in
-    let options = RecordOptions(
-      about: invocation.value(.about).flatMap(About.init),
-      classification: invocation.value(recordClass).flatMap(Classification.init),
-      retention: try invocation.value(retain).map { try retention($0, in: invocation) },
-      subject: try invocation.value(subject).map(invocation.subject))
+    var options = try invocation.recordOptions()
+    options.classification = invocation.value(recordClass).flatMap(Classification.init)
+
     let json = try Console.readInput(limit: Records.sizeLimit, asking: "Type the record")
     let receipt = try await invocation.withVault { vault in
       try await vault.records.put(
@@ -100,16 +94,4 @@ extension Verb {
     CofferError(.notFound, "Collection \(invocation.arguments[0]) has no record with that id.")
   }
 
-  private static func retention(_ text: String, in invocation: Invocation) throws
-    -> RecordOptions.Retention
-  {
-    if text == "forever" { return .forever }
-    let digits = text.prefix(while: \.isNumber)
-    guard let days = Int(digits), days > 0,
-      ["d", "day", "days"].contains(text.dropFirst(digits.count).trimmed)
-    else {
-      throw invocation.mistake("--retain takes a number of days, such as 90d, or forever.")
-    }
-    return .days(days)
-  }
 }

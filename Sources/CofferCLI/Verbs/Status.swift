@@ -5,10 +5,12 @@ extension Verb {
     name: "check", help: "Exit 8 unless every migration is applied and unchanged.")
 
   static let status: Verb = Verb(
-    name: "status", summary: "Show the compartments, tables and migrations.", options: [check],
+    name: "status", summary: "Show the compartments, tables, migrations and running processes.",
+    options: [check],
     details: "It prompts for the passphrase only if the device key is not here.",
     example: "coffer status --check"
   ) { invocation in
+    let processes = try await VaultProcess.all(at: invocation.vaultPath)
     let report = try await invocation.withVault(
       unlockingIf: invocation.unlocksWithoutAsking, purging: false
     ) {
@@ -20,7 +22,8 @@ extension Verb {
       let migrations =
         hasFolder
         ? try await vault.migrations(in: invocation.schemasPath) : status.appliedMigrations
-      return StatusReport(vault: vault, status: status, migrations: migrations)
+      return StatusReport(
+        vault: vault, status: status, migrations: migrations, processes: processes)
     }
     try invocation.print(json: report.json, text: report.text)
     if let fault = report.status.files.compactMap(\.fault).first { throw ExitStatus(fault.code) }
@@ -37,6 +40,7 @@ private struct StatusReport {
   let vault: Vault
   let status: Vault.Status
   let migrations: [Migration]
+  let processes: [VaultProcess]
 
   var json: JSON {
     let files = status.files.map { file in
@@ -54,6 +58,9 @@ private struct StatusReport {
       "has_passphrase": .bool(vault.hasPassphrase), "has_recovery_key": .bool(vault.hasRecoveryKey),
       "compartments": .array(files),
       "tables": .array(tables), "migrations": .array(migrations.map(\.json)),
+      "processes": .array(processes.map(\.json)),
+      "pending_appends": JSON(counts: status.pendingAppends),
+      "set_aside_rows": JSON(counts: status.setAsideRows),
     ])
   }
 
@@ -64,11 +71,21 @@ private struct StatusReport {
     return [
       "Vault \(vault.path): \(status.lockState)\(vault.hasPassphrase ? "" : ", no passphrase")",
       status.table.text, migrations.isEmpty ? "No migrations." : history.text,
-    ].joined(separator: "\n\n")
+      status.appendsSummary,
+      processes.isEmpty ? "No other process has it open." : processes.table.text,
+    ].filter { !$0.isEmpty }.joined(separator: "\n\n")
   }
 }
 
 extension Vault.Status {
+  var appendsSummary: String {
+    let lines =
+      pendingAppends.map { "\($0): \(counted($1, "sealed row")) waiting for an unlock" }
+      + setAsideRows.map {
+        "\($0): \(counted($1, "appended row")) set aside; see `coffer appends list`"
+      }
+    return lines.sorted().map(\.escapingControls).joined(separator: "\n")
+  }
   var table: TextTable {
     TextTable(
       header: ["class", "protection", "state", "size", "tables"],

@@ -1,7 +1,7 @@
 /// Streams the records of a JSON file: the items of one array, or values one after another.
 struct JSONRecordReader {
-  private var source: TextSource
-  private var isInArray: Bool
+  private(set) var source: TextSource
+  private(set) var isInArray: Bool
 
   init(_ source: TextSource) throws {
     (self.source, isInArray) = (source, false)
@@ -29,7 +29,8 @@ struct JSONRecordReader {
       return nil
     }
     let line = source.line
-    let record = try JSON(parsing: Array(TextSource.string(value()).utf8), firstLine: line)
+    let bytes = try value()
+    let record = try JSON(parsing: Array(source.string(bytes).utf8), firstLine: line)
     if try skipSpace() == UInt8(ascii: ",") { _ = try source.next() }
     return (record, line)
   }

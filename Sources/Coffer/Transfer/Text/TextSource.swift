@@ -1,9 +1,14 @@
 /// Streams a text file as people save it: UTF-8 or UTF-16, with or without a byte order mark.
 /// UTF-16 comes out as UTF-8, and other bytes as they are.
-struct TextSource {
+package struct TextSource {
   private static let chunkLength: Int = 1 << 16
 
-  private let file: File
+  /// Nil for a sample, which is all there is.
+  private var file: File?
+  private var legacyEncoding: TextFormat.Encoding?
+  private var hasUTF8: Bool = false
+  /// Whether anything was read as Windows-1252 by a guess.
+  private(set) var hasGuessed: Bool = false
   private var encoding: TextEncoding = .utf8
   private var chunk: [UInt8] = []
   private var position: Int = 0
@@ -13,26 +18,36 @@ struct TextSource {
   /// The line of the next byte.
   private(set) var line: Int = 1
 
-  init(_ path: String) throws {
-    file = try File(path, .read)
-    let first = try read()
+  /// `-` is standard input.
+  init(_ path: String, encoding: TextFormat.Encoding? = nil) throws {
+    (file, legacyEncoding) = (
+      path == "-" ? try File.standardInput() : try File(path, .read), encoding
+    )
+    try start(with: read())
+  }
+
+  package init(bytes: [UInt8]) throws { try start(with: bytes) }
+
+  private mutating func start(with first: [UInt8]) throws {
     let (encoding, markLength) = TextEncoding.detect(first)
     self.encoding = encoding
-    chunk = try decode(Array(first.dropFirst(markLength)), isLast: first.count < Self.chunkLength)
+    chunk = try decode(
+      Array(first.dropFirst(markLength)), isLast: file == nil || first.count < Self.chunkLength)
   }
-
-  /// For looking ahead: text that is all there is.
-  private init(sample: [UInt8], of source: TextSource) {
-    (file, chunk, isSample) = (source.file, sample, true)
-  }
-
-  private var isSample: Bool = false
 
   /// A source of the next bytes that are already read, which leaves this one where it is.
-  var sample: TextSource { TextSource(sample: Array(chunk[position...]), of: self) }
+  var sample: TextSource {
+    var sample = self
+    // It may end in the middle of a character.
+    (sample.file, sample.isLenient) = (nil, true)
+    return sample
+  }
+
+  /// Whether each piece of text is decoded by itself, whatever the others were.
+  var isLenient: Bool = false
 
   mutating func peek() throws -> UInt8? {
-    if position == chunk.count, !isSample {
+    if position == chunk.count, file != nil {
       let bytes = try read()
       (chunk, position) = (try decode(bytes, isLast: bytes.count < Self.chunkLength), 0)
     }
@@ -48,8 +63,25 @@ struct TextSource {
   }
 
   /// Text that is not UTF-8 was, nearly always, saved by a Windows program in Western Europe.
-  static func string(_ bytes: [UInt8]) -> String {
-    if let text = String(validating: bytes, as: UTF8.self) { return text }
+  mutating func string(_ bytes: [UInt8]) throws -> String {
+    if bytes.allSatisfy({ $0 < 128 }) { return String(decoding: bytes, as: UTF8.self) }
+    let text =
+      legacyEncoding == .windows1252 && isEightBit ? nil : String(validating: bytes, as: UTF8.self)
+    if text != nil { hasUTF8 = true } else if legacyEncoding == nil { hasGuessed = true }
+    guard isLenient || !(hasUTF8 && hasGuessed) && (text != nil || legacyEncoding != .utf8) else {
+      throw CofferError(
+        .invalidInput,
+        "Line \(line - (followsLineEnd ? 1 : 0)): part of the file is UTF-8, and part is not.",
+        hint: "Save it as UTF-8. If all of it is Windows-1252, say so with --encoding.")
+    }
+    return text ?? Self.windows1252(bytes)
+  }
+
+  private var isEightBit: Bool { if case .utf8 = encoding { true } else { false } }
+
+  private var followsLineEnd: Bool { position > 0 && [10, 13].contains(chunk[position - 1]) }
+
+  private static func windows1252(_ bytes: [UInt8]) -> String {
     let upper = Array("€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ".unicodeScalars)
     let scalars = bytes.map {
       (0x80..<0xA0).contains($0) ? upper[Int($0) - 0x80] : Unicode.Scalar($0)
@@ -59,7 +91,7 @@ struct TextSource {
 
   private func read() throws -> [UInt8] {
     var bytes = [UInt8](repeating: 0, count: Self.chunkLength)
-    let count = try bytes.withUnsafeMutableBytes(file.read)
+    let count = try bytes.withUnsafeMutableBytes { try file?.read(into: $0) ?? 0 }
     return Array(bytes[..<count])
   }
 

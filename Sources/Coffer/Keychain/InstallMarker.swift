@@ -1,0 +1,82 @@
+/// Clears the keychain when the vault turns up under a fresh install.
+///
+/// Each item is stamped with the install that wrote it. A fresh one gets a new stamp at once, which
+/// hides the old items, and they are deleted as their compartments open.
+final class InstallMarker: Sendable {
+  static let table: Name = Name(Schema.reservedPrefix + "install")
+  static let definitions: [String] = [
+    "CREATE TABLE \(table) (marker BLOB, stamp BLOB NOT NULL)",
+    "INSERT INTO \(table) VALUES (NULL, x'')",
+  ]
+  /// As SQL.
+  static let currentInstall: String =
+    "coalesce((SELECT stamp FROM \(Compartment.main.qualify(table))), x'')"
+
+  private let path: String
+  private let scheduler: Scheduler
+  private let isChecked: Monitor<Bool> = Monitor(false)
+
+  init(at path: String, scheduler: Scheduler) { (self.path, self.scheduler) = (path, scheduler) }
+
+  /// Compares the marker with the one that the vault last saw, once. A vault that has seen none
+  /// keeps its items.
+  func check() async throws {
+    guard !isChecked.read({ $0 }) else { return }
+    let directory = scheduler.store.layout.directory
+    let isFresh = try await scheduler.run(.write, isUse: false) { [path] transaction in
+      let marker = SQLValue.blob(
+        try locating("The install marker") { try Self.read(path, outside: directory) })
+      return try transaction.withConnection { connection in
+        let table = Compartment.main.qualify(Self.table)
+        let seen = try connection.own("SELECT marker FROM \(table)").first?.values[0] ?? .null
+        guard seen != marker else { return false }
+        try connection.own(
+          "UPDATE \(table) SET marker = ?, stamp = iif(marker IS NULL, stamp, randomblob(16))",
+          [marker])
+        if seen != .null { try NameIndex(.keychain, on: connection).removeAll() }
+        return seen != .null
+      }
+    }
+    isChecked.update { $0 = true }
+    if isFresh {
+      scheduler.store.settings.onNotice(
+        Notice(.keychainCleared, "\(path) shows a fresh install, so the keychain was cleared."))
+    }
+    try await sweep()
+  }
+
+  /// Deletes the items of earlier installs from the compartments that are open.
+  func sweep() async throws {
+    let homes = try await scheduler.run(.write, isUse: false) { transaction in
+      try transaction.withConnection { connection in
+        let table = KeychainTable(connection: connection, deviceKey: nil)
+        let stale = try table.select("install != \(Self.currentInstall)")
+        for row in stale { try table.delete(row) }
+        return try table.scrub(after: stale)
+      }
+    }
+    try await scheduler.emptyLogs(of: homes)
+  }
+
+  /// Only a marker that is surely absent is made: a passing fault must not clear anything.
+  private static func read(_ path: String, outside directory: VaultDirectory) throws -> [UInt8] {
+    guard try !directory.contains(path) else {
+      throw CofferError(
+        .invalidInput, "\(path) is inside the vault.",
+        hint: "Keep it where an uninstall removes it.")
+    }
+    if try FileSystem.kind(of: path) == nil {
+      try FileSystem.makeDirectory(FileSystem.parent(of: path))
+      try Array((Sodium.randomBytes(16).hex + "\n").utf8).withUnsafeBytes {
+        try FileSystem.createIfAbsent(path, with: $0)
+      }
+    }
+    let text = String(decoding: try File(path, .read).read(4_096, at: 0), as: UTF8.self).trimmed
+    guard !text.isEmpty else {
+      throw CofferError(
+        .invalidInput, "\(path) is empty, so it tells no install from another.",
+        hint: "Put a random id in it.")
+    }
+    return Sodium.digest(Array(text.utf8))
+  }
+}

@@ -1,0 +1,175 @@
+import FoundationEssentials
+
+/// Small secrets that the service itself presents, each named by a service and an account.
+///
+/// ```swift
+/// let item = KeychainItem(service: "sync", account: "kiosk", kind: .token, accessibility: .afterFirstUnlock)
+/// try await vault.keychain.set(token, as: item)
+/// let again = try await vault.keychain.get(service: "sync", account: "kiosk")
+/// ```
+///
+/// An item that is missing gives nil, one that is closed throws `locked`, and one whose presence
+/// check was cancelled throws `presenceDenied`. Another device's own items count as missing.
+public struct Keychain: Sendable {
+  package static let sizeLimit: Int = 1 << 20
+
+  fileprivate let vault: Vault
+
+  /// Stores a new secret. Throws `alreadyExists` if its service has one for that account.
+  public func add(_ value: Data, as item: KeychainItem) async throws {
+    _ = try await find(service: item.service, account: item.account)
+    try await store(value, as: item) { old in
+      guard old != nil else { return }
+      throw CofferError(
+        .alreadyExists, "The keychain already has an item for that service and account.",
+        hint: "Update or replace it.")
+    }
+  }
+
+  /// Stores a secret, in the place of any that its service has for that account.
+  public func set(_ value: Data, as item: KeychainItem) async throws {
+    try await store(value, as: item) { _ in }
+  }
+
+  /// Changes an item's secret, and nothing else of it. Throws `notFound` if there is none.
+  public func update(_ value: Data, service: String, account: String) async throws {
+    guard let found = try await find(service: service, account: account) else {
+      throw CofferError(.notFound, "The keychain has no item for that service and account.")
+    }
+    try await store(value, as: found.item) { old in
+      // A token that is renewed during a logout must not come back.
+      guard var now = old?.item else {
+        throw CofferError(.notFound, "The keychain item was deleted meanwhile.")
+      }
+      now.modified = found.item.modified
+      guard now == found.item else {
+        throw CofferError(.busy, "The keychain item was replaced meanwhile.", hint: "Try again.")
+      }
+    }
+  }
+
+  /// An item's secret; nil if there is no such item.
+  ///
+  /// If the item wants the passphrase, that is `passphrase`, or else the provider is asked.
+  public func get(service: String, account: String, passphrase: Passphrase? = nil) async throws
+    -> Data?
+  {
+    while let found = try await find(service: service, account: account) {
+      try await PresenceCheck(vault: vault).confirm(found.item, passphrase: passphrase)
+      let value = try await with(.read) { table in
+        try table.find(service: service, account: account).flatMap { now in
+          now.item.presence == nil || now == found ? try table.value(of: now) : nil
+        }
+      }
+      if let value { return value }
+    }
+    return nil
+  }
+
+  /// The items that match in everything that is given, without their secrets.
+  public func items(
+    service: String? = nil, account: String? = nil, kind: KeychainItem.Kind? = nil,
+    attributes: [String: String] = [:]
+  ) async throws -> KeychainListing {
+    try await with(.read) { table in
+      let items = try table.list(service: service).map(\.item).filter { item in
+        if let account, item.account != account { return false }
+        if let kind, item.kind != kind { return false }
+        return attributes.allSatisfy { item.attributes[$0] == $1 }
+      }
+      return KeychainListing(
+        items: items.sorted { ($0.service, $0.account) < ($1.service, $1.account) },
+        isPartial: try table.index.isPartial(scope: service))
+    }
+  }
+
+  /// Deletes an item, for every device and without trace, and returns whether there was one.
+  @discardableResult
+  public func delete(service: String, account: String) async throws -> Bool {
+    try await destroy { table in
+      try table.index.requireOpen(scope: service, name: account)
+      return try table.select("service = ? AND account = ?", [.text(service), .text(account)])
+    } > 0
+  }
+
+  /// Deletes every item of a service, as at a logout, and returns how many. If one of them is
+  /// closed, this throws `locked` and deletes none.
+  @discardableResult
+  public func removeAll(service: String) async throws -> Int {
+    try await destroy { table in
+      try table.index.requireOpen(scope: service)
+      return try table.select("service = ?", [.text(service)])
+    }
+  }
+
+  @discardableResult
+  func destroy(_ choose: @escaping @Sendable (KeychainTable) throws -> [KeychainTable.Stored])
+    async throws -> Int
+  {
+    let (count, homes) = try await with(.write) { table in
+      let rows = try choose(table)
+      for row in rows { try table.delete(row) }
+      return (rows.count, try table.scrub(after: rows))
+    }
+    try await vault.scheduler.emptyLogs(of: homes)
+    return count
+  }
+
+  /// Deletes the item if a change of enrolment has voided it.
+  private func find(service: String, account: String) async throws -> KeychainTable.Stored? {
+    let found = try await with(.read) { try $0.find(service: service, account: account) }
+    guard let found, let enrolment = found.enrolment,
+      try await PresenceCheck(vault: vault).enrolment() != enrolment
+    else { return found }
+    try await destroy { try $0.find(service: service, account: account) == found ? [found] : [] }
+    return nil
+  }
+
+  private func store(
+    _ value: Data, as item: KeychainItem,
+    check: @escaping @Sendable (_ old: KeychainTable.Stored?) throws -> Void
+  ) async throws {
+    let rules = KeychainRules(
+      placement: vault.placement, classifier: vault.configuration.classifier)
+    let home = try await vault.store.lease.spanning {
+      try vault.store.audit.countingRefusal { try rules.home(for: value, as: item) }
+    }
+    let enrolment =
+      item.presence == .currentEnrolment ? try await PresenceCheck(vault: vault).enrolment() : nil
+    try await vault.scheduler.provide(home)
+    let now = vault.configuration.now()
+    let left = try await with(.write) { table in
+      // The passphrase may have been removed meanwhile.
+      _ = try rules.home(for: value, as: item)
+      let old = try table.find(service: item.service, account: item.account)
+      try check(old)
+      let rows = try table.select(
+        "service = ? AND account = ?", [.text(item.service), .text(item.account)]
+      ).filter(table.isReadable)
+      for row in rows { try table.delete(row) }
+      try table.insert(value, as: item, in: home, enrolment: enrolment, at: now)
+      // What now has more protection must leave no copy with less.
+      return try table.scrub(
+        after: rows.filter { $0.item.accessibility != item.accessibility || $0.home != home })
+    }
+    try await vault.scheduler.emptyLogs(of: left)
+  }
+
+  private func with<T: Sendable>(
+    _ kind: Transaction.Kind, _ body: @escaping @Sendable (KeychainTable) throws -> T
+  ) async throws -> T {
+    let marker = vault.upkeep.installMarker
+    try await marker?.check()
+    return try await vault.scheduler.run(kind) { [keyring = vault.keyring] transaction in
+      try transaction.withConnection {
+        try body(
+          KeychainTable(connection: $0, deviceKey: keyring.itemKey, followsInstalls: marker != nil))
+      }
+    }
+  }
+}
+
+extension Vault {
+  /// The vault's keychain.
+  public var keychain: Keychain { Keychain(vault: self) }
+}

@@ -1,0 +1,166 @@
+import FoundationEssentials
+
+/// The keychain's rows, in the table that each compartment has for them.
+struct KeychainTable {
+  struct Stored: Equatable, Sendable {
+    let item: KeychainItem
+    let home: Compartment
+    /// The tag of the one device that can read it; empty for any.
+    let device: [UInt8]
+    /// A digest of the authenticator's enrolment, if it depends on that.
+    let enrolment: [UInt8]?
+  }
+
+  static let name: Name = Name(Schema.reservedPrefix + "keychain")
+  static let label: Name = "keychain:"
+  static let definitions: [String] = [
+    """
+    CREATE TABLE \(name) (service TEXT NOT NULL, account TEXT NOT NULL, device BLOB NOT NULL, kind TEXT NOT NULL, \
+    accessibility TEXT NOT NULL, attributes TEXT NOT NULL, presence TEXT, enrolment BLOB, accepted_risk TEXT, \
+    install BLOB NOT NULL, modified INTEGER NOT NULL, value BLOB NOT NULL, PRIMARY KEY (service, account, device))
+    """
+  ]
+
+  let connection: VaultConnection
+  let deviceKey: DeviceItemKey?
+  /// Whether to pass over the items of earlier installs that are not deleted yet.
+  var followsInstalls: Bool = false
+
+  var index: NameIndex { NameIndex(.keychain, on: connection) }
+
+  /// Nil only if it is surely not there for this device.
+  func find(service: String, account: String) throws -> Stored? {
+    try index.requireOpen(scope: service, name: account)
+    let rows = try select("service = ? AND account = ?", [.text(service), .text(account)])
+    if let found = rows.first(where: isReadable) { return found }
+    if deviceKey == nil, !rows.isEmpty { throw Self.needsDeviceKey }
+    return nil
+  }
+
+  /// This device's, each once.
+  func list(service: String?) throws -> [Stored] {
+    var seen: Set<[ExactText]> = []
+    return try select("?1 IS NULL OR service = ?1", [service.sqlValue])
+      .filter {
+        isReadable($0)
+          && seen.insert([ExactText($0.item.service), ExactText($0.item.account)]).inserted
+      }
+  }
+
+  /// Every device's, the most strongly protected first.
+  func select(_ condition: String, _ values: [SQLValue] = []) throws -> [Stored] {
+    let install = followsInstalls ? "install = \(InstallMarker.currentInstall)" : "1"
+    return try connection.attached.sorted(by: >).flatMap { home in
+      try connection.own(
+        """
+        SELECT service, account, device, kind, accessibility, attributes, presence, enrolment, accepted_risk, modified \
+        FROM \(home.qualify(Self.name)) WHERE \(install) AND (\(condition)) ORDER BY modified DESC
+        """, values
+      ).map { try Self.stored($0, in: home) }
+    }
+  }
+
+  func value(of stored: Stored) throws -> Data {
+    let values = try connection.own("SELECT value FROM \(Self.row(of: stored))") {
+      try $0.blobs(Self.key(of: stored)) { bytes -> Data? in
+        guard !stored.device.isEmpty else { return Data(bytes) }
+        return deviceKey?.decrypt(Array(bytes), context: Self.context(of: stored.item))?.withBytes {
+          Data($0)
+        }
+      }
+    }
+    guard let value = values.first ?? nil else {
+      throw CofferError.damaged(stored.home, "has an altered keychain item")
+    }
+    return value
+  }
+
+  func insert(
+    _ value: Data, as item: KeychainItem, in home: Compartment, enrolment: [UInt8]?, at time: Date
+  ) throws {
+    try connection.requireAttached(home)
+    let key = item.accessibility.isThisDeviceOnly ? try requireDeviceKey() : nil
+    let attributes = String(decoding: try JSONEncoder.stored.encode(item.attributes), as: UTF8.self)
+    let fields: [SQLValue] = [
+      .text(item.service), .text(item.account), .blob(key?.tag ?? []), .text(item.kind.description),
+      .text(item.accessibility.rawValue), .text(attributes), (item.presence?.rawValue).sqlValue,
+      enrolment.map(SQLValue.blob) ?? .null, item.acceptedRisk.sqlValue,
+      Int64(exactly: time.timeIntervalSince1970.rounded(.down)).sqlValue,
+    ]
+    let stored =
+      key.map { Data($0.encrypt(SecretBytes(copying: value), context: Self.context(of: item))) }
+      ?? value
+    // It replaces only a row of an earlier install.
+    try connection.own(
+      "REPLACE INTO \(home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, \(InstallMarker.currentInstall), ?, ?)"
+    ) { statement in try stored.withUnsafeBytes { try statement.run(fields, blob: $0) } }
+    try index.set(isPresent: true, scope: item.service, name: item.account, in: home)
+    connection.note(.write, of: Self.label, in: home)
+  }
+
+  func delete(_ stored: Stored) throws {
+    let item = stored.item
+    try connection.own("DELETE FROM \(Self.row(of: stored))", Self.key(of: stored))
+    let twins = try select(
+      "service = ? AND account = ?", [.text(item.service), .text(item.account)])
+    try index.set(
+      isPresent: twins.contains { $0.home == stored.home }, scope: item.service, name: item.account,
+      in: stored.home)
+    connection.note(.write, of: Self.label, in: stored.home)
+  }
+
+  /// Leaves no copy of deleted rows in a page. It is the last thing in a transaction. Returns the
+  /// compartments whose logs still have them.
+  func scrub(after rows: [Stored]) throws -> Set<Compartment> {
+
+    let homes = Set(rows.map(\.home))
+    if !homes.isEmpty { try connection.rewrite(homes.map { (Self.name, $0) }) }
+    return homes
+  }
+
+  func isReadable(_ stored: Stored) -> Bool {
+    stored.device.isEmpty || stored.device == deviceKey?.tag
+  }
+
+  private func requireDeviceKey() throws -> DeviceItemKey {
+    guard let deviceKey else { throw Self.needsDeviceKey }
+    return deviceKey
+  }
+
+  private static let needsDeviceKey: CofferError = CofferError(
+    .locked,
+    "That keychain item is for one device only, and this process has no device key of the vault.",
+    hint: "Give it the device key, and whatever that is bound to.")
+
+  private static func row(of stored: Stored) -> String {
+    "\(stored.home.qualify(name)) WHERE (service, account, device) = (?, ?, ?)"
+  }
+
+  private static func key(of stored: Stored) -> [SQLValue] {
+    [.text(stored.item.service), .text(stored.item.account), .blob(stored.device)]
+  }
+
+  private static func context(of item: KeychainItem) -> [UInt8] {
+    Array(item.service.utf8) + [0] + item.account.utf8
+  }
+
+  private static func stored(_ row: Row, in home: Compartment) throws -> Stored {
+    let presence: String? = try row.decode("presence")
+    // A check that this release does not know must not be skipped.
+    guard let accessibility = KeychainItem.Accessibility(rawValue: try row.decode("accessibility")),
+      let attributes = try? JSONDecoder().decode(
+        [String: String].self, from: row.decode("attributes")),
+      presence == nil || presence.flatMap(KeychainItem.Presence.init) != nil
+    else { throw CofferError.newerFormat("A keychain item") }
+    var item = try KeychainItem(
+      service: row.decode("service"), account: row.decode("account"),
+      kind: KeychainItem.Kind(description: row.decode("kind")),
+      accessibility: accessibility, attributes: attributes,
+      presence: presence.flatMap(KeychainItem.Presence.init),
+      acceptedRisk: row.decode("accepted_risk"))
+    item.modified = Date(timeIntervalSince1970: try row.decode("modified"))
+    return try Stored(
+      item: item, home: home, device: Array(row.decode("device") as Data),
+      enrolment: (row.decode("enrolment") as Data?).map(Array.init))
+  }
+}

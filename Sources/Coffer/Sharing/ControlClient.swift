@@ -1,0 +1,78 @@
+import FoundationEssentials
+import Glibc
+
+/// A connection to one process that has a vault open.
+struct ControlClient {
+  /// For a process that only has to answer.
+  static let promptness: Duration = .seconds(3)
+
+  private let socket: Socket
+  let peer: Socket.Peer
+
+  /// Nil if the process is gone.
+  init?(_ name: String, in directory: VaultDirectory, timeout: Duration) throws {
+    guard let socket = try Socket.connected(to: name, in: directory.path, timeout: timeout) else {
+      return nil
+    }
+    (self.socket, peer) = (socket, try socket.peer())
+    guard directory.trusts(peer) else {
+      throw CofferError(
+        .refused,
+        "\(directory.path)/\(name) belongs to user \(peer.user), who does not own the vault.")
+    }
+  }
+
+  /// Nil if the process ended first.
+  func ask(_ request: ControlRequest) throws -> ControlReply? {
+    try request.encoded.withBytes(socket.send)
+    var bytes = [UInt8](repeating: 0, count: Socket.longestMessage)
+    let count = try bytes.withUnsafeMutableBytes(socket.receive)
+    guard count > 0 else { return nil }
+    guard let reply = try? JSONDecoder().decode(ControlReply.self, from: Data(bytes[..<count]))
+    else { throw CofferError(.unsupportedFormat, "Its answer cannot be read.") }
+    if let failure = reply.failure {
+      throw CofferError(CofferError.Code(failure.code), failure.message, hint: failure.hint)
+    }
+    return reply
+  }
+
+  /// Waits for no answer. A process that cannot be reached is passed over.
+  static func tellAll(
+    _ kind: ControlRequest.Kind, in directory: VaultDirectory, but own: String? = nil
+  ) {
+    for name in (try? directory.sockets()) ?? [] where name != own {
+      guard let client = try? ControlClient(name, in: directory, timeout: .milliseconds(20)) else {
+        continue
+      }
+      try? ControlRequest(kind).encoded.withBytes(client.socket.send)
+    }
+  }
+}
+
+extension VaultDirectory {
+  private static let socketPrefix: String = "control-"
+
+  static func newSocketName() -> String { socketPrefix + Sodium.randomBytes(8).hex }
+
+  static func isSocket(_ name: String) -> Bool { name.hasPrefix(socketPrefix) }
+
+  /// One for each process that has the vault open, and any that dead ones left.
+  func sockets() throws -> [String] {
+    try FileSystem.list(path).filter {
+      try Self.isSocket($0) && FileSystem.kind(of: "\(path)/\($0)") == .other
+    }
+  }
+
+  /// Whether a process may still be listening on a socket.
+  func isLive(socket name: String) -> Bool {
+    do { return try Socket.connected(to: name, in: path, timeout: .milliseconds(20)) != nil } catch
+    {
+      return true
+    }
+  }
+
+  /// Those who could read this process's memory or the vault's files anyway.
+  func trusts(_ peer: Socket.Peer) -> Bool {
+    peer.user == 0 || peer.user == geteuid() || peer.user == (try? FileSystem.owner(of: path))
+  }
+}

@@ -1,0 +1,57 @@
+/// A request on a control socket: a version, a kind, and for some kinds a secret.
+package struct ControlRequest: Sendable {
+  package enum Kind: UInt8, Sendable {
+    case status = 1
+    case lock
+    /// Carries the passphrase.
+    case unlock
+    /// Asks for the lease.
+    case handOver
+    /// The sender has committed something.
+    case changed
+    /// The vault's keys have been destroyed.
+    case wiped
+  }
+
+  private static let version: UInt8 = 1
+
+  package let kind: Kind
+  package let secret: SecretBytes?
+
+  init(_ kind: Kind, secret: SecretBytes? = nil) { (self.kind, self.secret) = (kind, secret) }
+
+  package init(decoding message: UnsafeRawBufferPointer) throws {
+    guard message.count >= 2, message[0] == Self.version, let kind = Kind(rawValue: message[1])
+    else {
+      throw CofferError(
+        .unsupportedFormat, "The process does not know that request.",
+        hint: "It runs another release of Coffer.")
+    }
+    self.init(kind, secret: message.count > 2 ? SecretBytes(copying: message[2...]) : nil)
+  }
+
+  var encoded: SecretBytes {
+    SecretBytes(capacity: 2 + (secret?.count ?? 0)) { buffer in
+      (buffer[0], buffer[1]) = (Self.version, kind.rawValue)
+      secret?.withBytes {
+        UnsafeMutableRawBufferPointer(rebasing: buffer[2...]).copyMemory(from: $0)
+      }
+      return buffer.count
+    }
+  }
+}
+
+/// The answer, as JSON: how the process stands after the request.
+package struct ControlReply: Codable, Sendable {
+  struct Failure: Codable {
+    let code: String
+    let message: String
+    let hint: String?
+  }
+
+  let name: String
+  let state: String
+  let holds: Int
+  let hasLease: Bool
+  var failure: Failure?
+}

@@ -1,0 +1,80 @@
+import FoundationEssentials
+
+/// Answers other processes on this one's control socket. It uses threads of its own, so that a lock
+/// goes through however stuck the service is.
+final class ControlServer: Sendable {
+  typealias Handler =
+    @Sendable (ControlRequest, _ reply: @escaping @Sendable (ControlReply) -> Void) -> Void
+
+  private static let mostConnections: Int = 32
+
+  let name: String
+  private let directory: VaultDirectory
+  private let listener: Socket
+  private let workers: WorkerPool = WorkerPool()
+  private let connections: Monitor<Int> = Monitor(0)
+
+  /// Needs the lease: a socket is bound a moment before it listens, and then looks like a dead one.
+  init(_ directory: VaultDirectory) throws {
+    for stale in try directory.sockets() where !directory.isLive(socket: stale) {
+      try? FileSystem.remove("\(directory.path)/\(stale)")
+    }
+    (self.directory, name) = (directory, VaultDirectory.newSocketName())
+    listener = try Socket.listening(in: directory.path, as: name)
+  }
+
+  deinit { stop() }
+
+  func start(_ handle: @escaping Handler) {
+    workers.submit { [self] in
+      while true {
+        do {
+          guard let connection = try listener.accept() else { return }
+          guard directory.trusts(try connection.peer()), admit() else { continue }
+          workers.submit { self.serve(connection, handle) }
+        } catch {
+          // Out of descriptors, most likely.
+          pause(for: .milliseconds(100))
+        }
+      }
+    }
+  }
+
+  func stop() {
+    try? FileSystem.remove("\(directory.path)/\(name)")
+    listener.shutDown()
+  }
+
+  private func admit() -> Bool {
+    connections.update { count in
+      guard count < Self.mostConnections else { return false }
+      count += 1
+      return true
+    }
+  }
+
+  private func serve(_ connection: Socket, _ handle: Handler) {
+    defer { connections.update { $0 -= 1 } }
+    let reply: @Sendable (ControlReply) -> Void = { reply in
+      try? JSONEncoder().encode(reply).withUnsafeBytes(connection.send)
+    }
+    connection.setTimeout(ControlClient.promptness)
+    do {
+      let message = try SecretBytes(capacity: Socket.longestMessage, fill: connection.receive)
+      guard message.count > 0 else { return }
+      handle(try wipingStack { try message.withBytes(ControlRequest.init) }, reply)
+    } catch {
+      reply(ControlReply(name: "", state: "", holds: 0, hasLease: false).failing(with: error))
+    }
+  }
+}
+
+extension ControlReply {
+  func failing(with error: any Error) -> ControlReply {
+    let error = error as? CofferError ?? CofferError(.io, "The request failed.")
+    var reply = self
+    reply.failure = Failure(
+      code: error.code.description, message: String(error.message.prefix(1_000)), hint: error.hint)
+    return reply
+  }
+}

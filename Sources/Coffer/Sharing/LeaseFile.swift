@@ -1,0 +1,73 @@
+import FoundationEssentials
+
+/// The lock that says which process may touch a vault's files. The kernel frees it when that
+/// process dies.
+///
+/// Whoever waits for it first locks the directory itself. A process that has just let go must pass
+/// through that queue too, so it cannot take the lease back before its turn.
+final class LeaseFile: Sendable {
+  /// How often a holder is asked again, and how long a stopped process can block the queue.
+  private static let reminder: Duration = .milliseconds(200)
+
+  private let directory: VaultDirectory
+  private let file: File
+
+  init(_ directory: VaultDirectory) throws {
+    self.directory = directory
+    file = try File(directory.lease, .updateOrCreate)
+    FileSystem.giveToOwnerOfDirectory(directory.lease)
+  }
+
+  deinit { release() }
+
+  /// Asks the holder to hand over, and waits for that. `check` can end the wait by throwing.
+  func take(by deadline: Deadline?, check: () throws -> Void = {}) throws {
+    let queue = try File(directory.path, .read)
+    defer { queue.unlock() }
+    let mayJumpQueue = Deadline(after: Self.reminder)
+    var (isFirst, nextRequest) = (false, Deadline(after: .zero))
+    while true {
+      isFirst = try isFirst || queue.tryLock()
+      if isFirst || mayJumpQueue.hasPassed {
+        if try file.tryLock() { return sign() }
+        if nextRequest.hasPassed {
+          ControlClient.tellAll(.handOver, in: directory)
+          nextRequest = Deadline(after: Self.reminder)
+        }
+      }
+      guard deadline?.hasPassed != true else {
+        throw CofferError(
+          .busy, "The vault is in use by \(holder), which has not handed it over.",
+          hint: "It is in a long transaction, or stopped. Try again, or wait longer with --wait.")
+      }
+      try check()
+      pause(for: .microseconds(.random(in: 500...4_000)))
+    }
+  }
+
+  /// Explicit, since a child process may briefly share the descriptor.
+  func release() { file.unlock() }
+
+  /// Whether another process is waiting.
+  var isWanted: Bool {
+    guard let queue = try? File(directory.path, .read) else { return false }
+    defer { queue.unlock() }
+    return (try? queue.tryLock()) == false
+  }
+
+  /// False once the vault has been removed or moved: the path may be another vault's by now.
+  var isInPlace: Bool { file.isAtItsPath }
+
+  /// The name is a courtesy. A full disk must not keep anyone from reading.
+  private func sign() {
+    let process = ProcessInfo.processInfo
+    let name = Array("process \(process.processIdentifier) (\(process.processName))\n".utf8)
+    try? file.write(name)
+    try? file.truncate(to: name.count)
+  }
+
+  private var holder: String {
+    let line = ((try? file.read(128, at: 0)) ?? []).prefix { $0 >= 32 && $0 < 127 }
+    return line.isEmpty ? "another process" : String(decoding: line, as: UTF8.self)
+  }
+}

@@ -1,0 +1,96 @@
+import FoundationEssentials
+
+/// This process as the others that share its vault see it. It answers their requests, puts the
+/// vault down when the lease leaves, and picks it up again.
+final class Tenant: LeaseHolder {
+  /// Names this process for as long as it has the vault open.
+  let name: String
+  private let store: Store
+  private let keyring: Keyring
+  private let lifecycle: Lifecycle
+
+  /// Called after another process has committed.
+  let didSeeChange: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
+  /// Whether others have been told of a commit since the lease came. Once is enough: to see that
+  /// commit they must take the lease.
+  private let hasAnnounced: Monitor<Bool> = Monitor(false)
+
+  init(store: Store, keyring: Keyring, lifecycle: Lifecycle, server: ControlServer?) {
+    (self.store, self.keyring, self.lifecycle) = (store, keyring, lifecycle)
+    name = server?.name ?? VaultDirectory.newSocketName()
+    store.changes.onCommit { [weak self] in self?.announceCommit() }
+    store.lease.serve(self)
+    server?.start { [weak self] in self?.handle($0, reply: $1) }
+    lifecycle.onClose { server?.stop() }
+  }
+
+  // MARK: The lease
+
+  func surrender() throws {
+    // Undone later, it would take the next holder's commits with it.
+    try store.undoFailedCommit()
+    store.gate.exclusive { store.closeIdle() }
+    store.audit.suspend()
+  }
+
+  func regain() throws {
+    try store.layout.directory.requireNotWiped()
+    try store.intent.recover()
+    try keyring.reload()
+    try store.reread(keybag: keyring.keybag)
+    store.audit.resume()
+    hasAnnounced.update { $0 = false }
+  }
+
+  func hurry() { store.endIdleTransactions() }
+
+  private func announceCommit() {
+    guard
+      !hasAnnounced.update({ was in
+        defer { was = true }
+        return was
+      })
+    else { return }
+    ControlClient.tellAll(.changed, in: store.layout.directory, but: name)
+  }
+
+  // MARK: Requests
+
+  private func handle(_ request: ControlRequest, reply: @escaping @Sendable (ControlReply) -> Void)
+  {
+    switch request.kind {
+    case .status:
+      reply(standing)
+    case .handOver:
+      store.lease.handOver()
+    case .changed:
+      store.changes.didChangeElsewhere()
+      didSeeChange.read { $0 }?()
+    case .lock:
+      lifecycle.requestLock(within: nil) { reply(self.standing) }
+    case .wiped:
+      lifecycle.requestClose(because: .vaultWiped) { reply(self.standing) }
+    case .unlock:
+      let requests = lifecycle.lockRequests
+      Task.detached { [self] in
+        do {
+          let passphrase = try request.secret.map {
+            try Passphrase(encoded: $0, droppingLineEnd: false)
+          }
+          request.secret?.wipe()
+          try await lifecycle.unlock(passphrase, unlessLockedSince: requests)
+          reply(standing)
+        } catch {
+          reply(standing.failing(with: error))
+        }
+      }
+    }
+  }
+
+  private var standing: ControlReply {
+    ControlReply(
+      name: String(ProcessInfo.processInfo.processName.prefix(200)),
+      state: lifecycle.machine.state.rawValue,
+      holds: store.state.read(\.holds), hasLease: store.lease.isHeld)
+  }
+}

@@ -1,0 +1,90 @@
+/// Says which compartment has a keychain item or a file of some name, while that one is closed.
+///
+/// It is in the file that is always open, so it holds hashes of the names. It only ever turns
+/// "missing" into "locked": an item counts by its row in its own compartment, the strongest first.
+struct NameIndex {
+  enum Space: UInt8 {
+    case keychain = 1
+    case files
+  }
+
+  static let name: Name = Name(Schema.reservedPrefix + "names")
+  static let definitions: [String] = [
+    """
+    CREATE TABLE \(name) (space INTEGER NOT NULL, scope BLOB NOT NULL, name BLOB NOT NULL, home INTEGER NOT NULL, \
+    PRIMARY KEY (space, scope, name, home)) WITHOUT ROWID
+    """
+  ]
+
+  private let space: Space
+  private let connection: VaultConnection
+  private let table: String = Compartment.main.qualify(name)
+
+  init(_ space: Space, on connection: VaultConnection) {
+    (self.space, self.connection) = (space, connection)
+  }
+
+  func set(isPresent: Bool, scope: String = "", name: String, in home: Compartment) throws {
+    guard home != .main else { return }
+    try connection.own(
+      isPresent
+        ? "INSERT OR IGNORE INTO \(table) VALUES (?, ?, ?, ?)"
+        : "DELETE FROM \(table) WHERE (space, scope, name, home) = (?, ?, ?, ?)",
+      [space.rawValue.sqlValue, tag(scope), tag(scope, name), home.code.sqlValue])
+  }
+
+  func removeAll() throws {
+    try connection.own("DELETE FROM \(table) WHERE space = ?", [space.rawValue.sqlValue])
+  }
+
+  /// The compartments that are not attached, and have that name, or anything in that scope, or anything.
+  func closedHomes(scope: String? = nil, name: String? = nil) throws -> [Compartment] {
+    let closed = connection.schema.catalog.compartments.filter { !connection.attached.contains($0) }
+    guard !closed.isEmpty else { return [] }
+    let tags = (scope.map { [tag($0)] } ?? []) + (name.map { [tag(scope ?? "", $0)] } ?? [])
+    let condition = ["space = ?", "scope = ?", "name = ?"].prefix(tags.count + 1).joined(
+      separator: " AND ")
+    let codes = try connection.own(
+      "SELECT DISTINCT home FROM \(table) WHERE \(condition)", [space.rawValue.sqlValue] + tags)
+    return closed.filter { home in codes.contains { $0.values[0] == home.code.sqlValue } }
+  }
+
+  func requireOpen(scope: String? = nil, name: String? = nil) throws {
+    guard let home = try closedHomes(scope: scope, name: name).last else { return }
+    let noun = space == .keychain ? "keychain item" : "file"
+    throw connection.faults[home]
+      ?? CofferError(
+        .locked,
+        "\(name == nil ? "A" : "That") \(noun) is locked: it is \(home.classification), with \(home.protection) protection.",
+        hint: "Unlock the vault first.", compartment: home)
+  }
+
+  /// Whether a listing lacks something. A damaged compartment is an error, not a gap.
+  func isPartial(scope: String? = nil) throws -> Bool {
+    let closed = try closedHomes(scope: scope)
+    if let fault = closed.compactMap({ connection.faults[$0] }).first { throw fault }
+    return !closed.isEmpty
+  }
+
+  private func tag(_ parts: String...) -> SQLValue {
+    let fields = parts.flatMap { UInt32(clamping: $0.utf8.count).bigEndianBytes + $0.utf8 }
+    return .blob(
+      Array(Sodium.digest(connection.layout.vaultID + [space.rawValue] + fields).prefix(16)))
+  }
+
+  /// Throws unless `text` is fit to name something that is kept as `classification`.
+  static func validate(
+    _ text: String, as what: String, _ classification: Classification, by classifier: Classifier
+  ) throws {
+    guard (1...1_024).contains(text.utf8.count),
+      !text.utf8.contains(where: { $0 < 32 || $0 == 127 })
+    else {
+      throw CofferError(.invalidInput, "\(what) has 1 to 1,024 bytes, and no control characters.")
+    }
+    let rule = ValueGuard(
+      column: "", classification: min(classification, .sensitive), classifier: classifier)
+    guard let kind = Array(text.utf8).withUnsafeBytes(rule.offences).first else { return }
+    throw CofferError(
+      .refused, "\(what) holds \(kind) data, and names can be guessed with the device key.")
+  }
+}

@@ -1,0 +1,73 @@
+/// The rows under a CSV file's header. Whatever does not fit that header is an error with its line.
+struct CSVBody {
+  private(set) var reader: CSVReader
+  let header: [String]
+  let headerLine: Int
+  /// How many rows stood above the header.
+  private(set) var passedOver: Int = 0
+  private let allowsShortRows: Bool
+  /// Whether the file has a space after each separator.
+  private let isSpaced: Bool
+  /// Whether the file quotes cells that need none, so that `""` says no more than nothing does.
+  private let quotesFreely: Bool
+
+  init(_ source: TextSource, format: TextFormat, isColumn: (String) -> Bool) throws {
+    guard
+      format.separator == nil
+        || format.separator?.asciiValue.map({ !"\"\r\n\0".utf8.contains($0) }) == true
+    else {
+      throw CofferError(
+        .invalidInput, "A separator is one ASCII character, and no quote or line end.")
+    }
+    let layout = CSVLayout(
+      source, separator: format.separator?.asciiValue, fromLine: format.headerLine ?? 1)
+    let wanted = format.headerLine ?? layout.headerLine(isColumn: isColumn)
+    reader = CSVReader(source, separator: layout.separator, isStrict: false)
+    var row = try reader.next()
+    while row?.line ?? .max < wanted { (row, passedOver) = (try reader.next(), passedOver + 1) }
+    guard let row else { throw CofferError(.invalidInput, "The file has no header: it is empty.") }
+    reader = CSVReader(reader.source, separator: layout.separator, isStrict: true)
+    (header, headerLine, allowsShortRows) = (
+      row.cells.map(\.trimmed), row.line, format.allowsShortRows
+    )
+    isSpaced = row.cells.count > 1 && row.cells.dropFirst().allSatisfy { $0.hasPrefix(" ") }
+    quotesFreely = row.quoted.count == row.cells.count
+    let names = header.filter { !$0.isEmpty }
+    guard Set(names.map { Name($0) }).count == names.count else {
+      throw CofferError(
+        .invalidInput, "The header on line \(row.line) has a name twice.", hint: Self.headerHint)
+    }
+  }
+
+  static let headerHint: String =
+    "If that line is not the header, give the right one with --header-line."
+
+  mutating func next() throws -> TextRows.Row? {
+    guard let row = try reader.next() else { return nil }
+    let missing = header.dropFirst(row.cells.count).contains { !$0.isEmpty }
+    guard row.cells.dropFirst(header.count).allSatisfy(CSVReader.Row.isBlank),
+      !missing || allowsShortRows
+    else {
+      throw CofferError(
+        .invalidInput,
+        "Line \(row.line) has \(counted(row.cells.count, "cell")), and the header on line \(headerLine) has \(header.count).",
+        hint: (missing
+          ? "If the rest are empty, use --short-rows. "
+          : "A cell with a separator in it needs quotes. ") + Self.headerHint)
+    }
+    guard header.count == 1 || row.cells != header else {
+      throw CofferError(
+        .invalidInput, "Line \(row.line) repeats the header.",
+        hint: "Import each of the joined files by itself.")
+    }
+    let cells = header.indices.map { index -> (column: Int, cell: TextRows.Cell) in
+      var text = index < row.cells.count ? row.cells[index] : ""
+      if isSpaced, index > 0, text.hasPrefix(" "), !row.quoted.contains(index) {
+        text.removeFirst()
+      }
+      guard text.isEmpty else { return (index, .plain(text)) }
+      return (index, !quotesFreely && row.quoted.contains(index) ? .text("") : .null)
+    }
+    return TextRows.Row(line: row.line, cells: cells)
+  }
+}

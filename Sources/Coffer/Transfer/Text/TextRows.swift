@@ -1,0 +1,116 @@
+/// Streams a CSV or JSON file as rows with named cells.
+struct TextRows {
+  enum Cell {
+    case null
+    /// From CSV, which does not say what it is.
+    case plain(String)
+    case text(String)
+    /// As JSON spelt it.
+    case number(String)
+  }
+
+  struct Row {
+    let line: Int
+    let cells: [(column: Int, cell: Cell)]
+  }
+
+  /// For JSON, the keys so far. One that is empty is a CSV column with no header.
+  private(set) var columns: [String] = []
+  private(set) var notes: [String] = []
+  private var csv: CSVBody?
+  private var json: JSONRecordReader?
+  private var positions: [Name: Int] = [:]
+
+  /// `isColumn` helps to find the header, where the table exists.
+  init(_ path: String, format: TextFormat, isColumn: (String) -> Bool = { _ in false }) throws {
+    let source = try TextSource(path, encoding: format.encoding)
+    if format.syntax.map({ $0 == .json })
+      ?? (JSONRecordReader.recognises(source) || Self.isNamedJSON(path))
+    {
+      json = try JSONRecordReader(source)
+      if format.syntax == nil, path.folded.hasSuffix(".json") { try Self.refuseEnvelope(source) }
+      return
+    }
+    let body = try CSVBody(source, format: format, isColumn: isColumn)
+    (csv, columns) = (body, body.header)
+    if body.passedOver > 0, format.headerLine == nil {
+      notes.append(
+        "The header is on line \(body.headerLine), and what is above it was taken for a title. --header-line says otherwise."
+      )
+    }
+  }
+
+  var separator: UInt8? { csv?.reader.separator }
+
+  var hasGuessedEncoding: Bool { (csv?.reader.source ?? json?.source)?.hasGuessed == true }
+
+  mutating func next() throws -> Row? {
+    if csv != nil { return try csv?.next() }
+    guard let (record, line) = try json?.next() else { return nil }
+    guard case .object(let members) = record else {
+      throw CofferError(.invalidInput, "The record on line \(line) is no object, so it is no row.")
+    }
+    var cells: [(column: Int, cell: Cell)] = []
+    for (key, value) in members {
+      let column = positions[Name(key)] ?? columns.count
+      if column == columns.count {
+        guard column < 2_000 else {
+          throw CofferError(.tooLarge, "The records have over 2,000 keys by line \(line).")
+        }
+        positions[Name(key)] = column
+        columns.append(key)
+      }
+      guard !cells.contains(where: { $0.column == column }) else {
+        throw CofferError(.invalidInput, "The record on line \(line) has a key twice.")
+      }
+      cells.append((column, Cell(value)))
+    }
+    return Row(line: line, cells: cells)
+  }
+
+  /// The next row as an object. A CSV file's cells are all text.
+  mutating func nextRecord() throws -> (record: JSON, line: Int)? {
+    guard csv != nil else { return try json?.next() }
+    return try next().map { row in
+      let members = row.cells.compactMap { column, cell -> (String, JSON)? in
+        let name = columns[column].isEmpty ? "column_\(column + 1)" : columns[column]
+        if case .plain(let text) = cell { return (name, .text(text)) }
+        return columns[column].isEmpty
+          ? nil : (name, { if case .text(let text) = cell { .text(text) } else { .null } }())
+      }
+      return (.object(members), row.line)
+    }
+  }
+
+  private static func isNamedJSON(_ path: String) -> Bool {
+    [".json", ".jsonl", ".ndjson"].contains(where: path.folded.hasSuffix)
+  }
+
+  /// As in `{"data": [{…}, {…}]}`, which would become one row.
+  private static func refuseEnvelope(_ source: TextSource) throws {
+    var reader = try JSONRecordReader(source.sample)
+    guard !reader.isInArray, let first = try? reader.next(),
+      case .object(let members) = first.record,
+      (try? reader.next()) == nil
+    else { return }
+    for case (_, .array(let items)) in members {
+      guard case .object = items.first else { continue }
+      throw CofferError(
+        .invalidInput, "The file is one object with a list of objects inside it.",
+        hint: "Take the list out, as with jq, or import it as one row with --format json.")
+    }
+  }
+}
+
+extension TextRows.Cell {
+  fileprivate init(_ value: JSON) {
+    self =
+      switch value {
+      case .null: .null
+      case .bool(let flag): .number(flag ? "1" : "0")
+      case .number(let digits): .number(digits)
+      case .text(let text): .text(text)
+      case .array, .object: .text(value.text)
+      }
+  }
+}

@@ -1,0 +1,183 @@
+import Coffer
+import FoundationEssentials
+import Glibc
+
+extension Verb {
+  private static let service: Option = Option(
+    name: "service", value: "NAME", help: "What the secret is for.")
+  private static let account: Option = Option(
+    name: "account", value: "NAME", help: "Which of the service's secrets it is.")
+  private static let accessible: Option = Option(
+    name: "accessible", value: "WHEN", choices: KeychainItem.Accessibility.allCases.map(\.rawValue),
+    help: "When it can be read. Default: when-unlocked.")
+  private static let kind: Option = Option(
+    name: "kind", value: "KIND", choices: KeychainItem.Kind.all.map(\.description),
+    help: "What it is. A password is refused.")
+  private static let attribute: Option = Option(
+    name: "attribute", value: "NAME=VALUE", isRepeatable: true, help: "A label to find it by.")
+  private static let presence: Option = Option(
+    name: "presence", value: "CHECK", choices: ["passphrase", "authenticator"],
+    help: "What each reading needs, even while unlocked.")
+  private static let acceptRisk: Option = Option(
+    name: "accept-risk", value: "REASON",
+    help: "Why something other than a token may do without the passphrase.")
+  private static let replace: Option = Option(name: "replace", help: "Replace an item that exists.")
+  private static let all: Option = Option(name: "all", help: "Delete every item of the service.")
+
+  static let keychainAdd: Verb = Verb(
+    name: "keychain add", summary: "Store a secret from standard input.",
+    options: [service, account, accessible, kind, attribute, presence, acceptRisk, replace],
+    details: """
+      The bytes are stored as they come, with any line end. On a terminal it asks, without echo. The
+      default kind is a revocable token; any other is sensitive, and cannot simply be `always` accessible.
+      """,
+    example:
+      "printf %s \"$TOKEN\" | coffer keychain add --service sync --account kiosk --accessible after-first-unlock"
+  ) { invocation in
+    let item = try KeychainItem(
+      service: invocation.required(service), account: invocation.required(account),
+      kind: chosenKind(in: invocation) ?? .token,
+      accessibility: invocation.value(accessible).flatMap(KeychainItem.Accessibility.init)
+        ?? .whenUnlocked,
+      attributes: attributes(in: invocation),
+      presence: invocation.value(presence).flatMap(KeychainItem.Presence.init),
+      acceptedRisk: invocation.value(acceptRisk))
+    let value = try readSecret()
+    try await invocation.withVault { vault in
+      if invocation.has(replace) {
+        try await vault.keychain.set(value, as: item)
+      } else {
+        try await vault.keychain.add(value, as: item)
+      }
+    }
+    try invocation.print(
+      json: .object(item.jsonMembers),
+      text: "Stored the \(item.kind), accessible \(item.accessibility).")
+  }
+
+  static let keychainUpdate: Verb = Verb(
+    name: "keychain update", summary: "Change an item's secret, and keep its settings.",
+    options: [service, account],
+    example: "printf %s \"$TOKEN\" | coffer keychain update --service sync --account kiosk"
+  ) { invocation in
+    let (service, account) = try (invocation.required(service), invocation.required(account))
+    let value = try readSecret()
+    try await invocation.withVault {
+      try await $0.keychain.update(value, service: service, account: account)
+    }
+    try invocation.print(json: JSON(["updated": .bool(true)]), text: "Updated.")
+  }
+
+  static let keychainGet: Verb = Verb(
+    name: "keychain get", summary: "Print a secret.", options: [service, account],
+    details:
+      "It exits 1 if there is no such item, 4 if it is locked, and 5 if a check of presence fails.",
+    example: "coffer keychain get --service sync --account kiosk"
+  ) { invocation in
+    let (service, account) = try (invocation.required(service), invocation.required(account))
+    let value = try await invocation.withVault {
+      try await $0.keychain.get(service: service, account: account)
+    }
+    guard let value else { throw noSuchItem }
+    guard invocation.has(.json) else { return try value.withUnsafeBytes(Console.write(stored:)) }
+    try Console.print(
+      JSON([
+        "value": JSON(describing: String(validating: value, as: UTF8.self)),
+        "hex": .text(value.hex),
+      ]).text)
+  }
+
+  static let keychainList: Verb = Verb(
+    name: "keychain list", summary: "List the items, without their secrets.",
+    options: [service, account, kind, attribute],
+    example: "coffer keychain list --attribute env=production"
+  ) { invocation in
+    let wanted = try attributes(in: invocation)
+    let listing = try await invocation.withVault {
+      try await $0.keychain.items(
+        service: invocation.value(service), account: invocation.value(account),
+        kind: chosenKind(in: invocation), attributes: wanted)
+    }
+    let rows = listing.items.map { item in
+      [
+        item.service, item.account, "\(item.kind)", "\(item.accessibility)",
+        item.attributes.map { "\($0)=\($1)" }.sorted().joined(separator: " "),
+      ]
+    }
+    try invocation.print(
+      json: JSON([
+        "items": .array(listing.items.map { .object($0.jsonMembers) }),
+        "partial": .bool(listing.isPartial),
+      ]),
+      text: TextTable(
+        header: ["service", "account", "kind", "accessible", "attributes"], rows: rows
+      ).text)
+    if listing.isPartial { Console.note("note: This listing is partial: some items are locked.") }
+  }
+
+  static let keychainDelete: Verb = Verb(
+    name: "keychain delete", summary: "Delete an item, or all of a service's.",
+    options: [service, account, all],
+    example: "coffer keychain delete --service sync --all"
+  ) { invocation in
+    let (service, account) = (try invocation.required(service), invocation.value(account))
+    guard account == nil || !invocation.has(all) else {
+      throw invocation.mistake("Choose --account or --all, not both.")
+    }
+    if account == nil, !invocation.has(all) {
+      try invocation.confirm("Delete every item of that service?")
+    }
+    let count = try await invocation.withVault { vault in
+      guard let account else { return try await vault.keychain.removeAll(service: service) }
+      guard try await vault.keychain.delete(service: service, account: account) else {
+        throw noSuchItem
+      }
+      return 1
+    }
+    try invocation.print(
+      json: JSON(["deleted": JSON(count)]), text: "Deleted \(counted(count, "item")).")
+  }
+
+  private static let noSuchItem: CofferError = CofferError(
+    .notFound, "The keychain has no such item.",
+    hint: "One that is this-device-only is not there for another device key.")
+
+  private static func chosenKind(in invocation: Invocation) -> KeychainItem.Kind? {
+    KeychainItem.Kind.all.first { $0.description == invocation.value(kind) }
+  }
+
+  private static func attributes(in invocation: Invocation) throws -> [String: String] {
+    Dictionary(try invocation.pairs(attribute).map { ($0.name, $0.value) }) { _, last in last }
+  }
+
+  private static func readSecret() throws -> Data {
+    let secret: SecretBytes?
+    if isatty(STDIN_FILENO) == 1, let terminal = Terminal() {
+      secret = terminal.readLine(prompt: "Secret: ").withBytes {
+        SecretBytes(copying: $0.last == 10 ? $0.dropLast() : $0[...])
+      }
+    } else {
+      secret = try SecretBytes.read(File.standardInput(), limit: Keychain.sizeLimit)
+    }
+    guard let secret else {
+      throw CofferError(
+        .tooLarge, "A secret has at most \(Keychain.sizeLimit >> 20) MiB.",
+        hint: "Use `coffer file put`.")
+    }
+    guard secret.count > 0 else {
+      throw CofferError(.invalidInput, "Standard input is empty, so nothing was stored.")
+    }
+    return secret.withBytes { Data($0) }
+  }
+}
+
+extension KeychainItem {
+  fileprivate var jsonMembers: [(String, JSON)] {
+    [
+      ("service", .text(service)), ("account", .text(account)), ("kind", JSON(describing: kind)),
+      ("accessible", JSON(describing: accessibility)), ("presence", JSON(describing: presence)),
+      ("attributes", .object(attributes.sorted { $0.key < $1.key }.map { ($0, .text($1)) })),
+      ("modified", JSON(describing: modified?.formatted(.iso8601))),
+    ]
+  }
+}

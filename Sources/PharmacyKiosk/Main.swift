@@ -1,0 +1,93 @@
+import Coffer
+import CofferSystemd
+import Dispatch
+import Glibc
+
+/// A small service on the example schema. It starts locked, and is unlocked by `coffer unlock`.
+///
+/// Usage: PharmacyKiosk VAULT [--every SECONDS] [--idle SECONDS] [--logind] [--allow-test-cost]
+@main
+enum Main {
+  static func main() async {
+    signal(SIGPIPE, SIG_IGN)
+    guard let settings = Settings(CommandLine.arguments.dropFirst()) else {
+      say(Settings.usage, to: STDERR_FILENO)
+      exit(2)
+    }
+    do {
+      try await run(settings)
+    } catch {
+      say("PharmacyKiosk: \(error)", to: STDERR_FILENO)
+      exit(1)
+    }
+  }
+
+  private static func run(_ settings: Settings) async throws {
+    try Posture.makeUndumpable()
+    var configuration = Vault.Configuration()
+    configuration.allowsTestKDFCost = settings.allowsTestCost
+    let stops = stopSignals()
+    let vault = try await Vault.open(
+      at: settings.vault, unlockingWith: nil, configuration: configuration)
+    let kiosk = Kiosk(vault: vault)
+    kiosk.followLocks()
+    try vault.follow(SignalLockSource(lock: SIGUSR1))
+    if let idle = settings.idleLimit { try vault.follow(IdleLockSource(after: .seconds(idle))) }
+    if settings.followsLogind { try vault.follow(LogindLockSource()) }
+    say("started \(vault.lockState)")
+
+    let logging = Task { await kiosk.log(every: settings.interval) }
+    for await _ in stops { break }
+    logging.cancel()
+    await logging.value
+    await vault.close()
+    say("stopped")
+  }
+
+  private static func stopSignals() -> AsyncStream<Void> {
+    AsyncStream { stops in
+      nonisolated(unsafe) let sources = [SIGTERM, SIGINT].map { number in
+        signal(number, SIG_IGN)
+        let source = DispatchSource.makeSignalSource(signal: number)
+        source.setEventHandler { stops.yield() }
+        source.activate()
+        return source
+      }
+      stops.onTermination = { _ in for source in sources { source.cancel() } }
+    }
+  }
+}
+
+private struct Settings {
+  static let usage: String =
+    "Usage: PharmacyKiosk VAULT [--every SECONDS] [--idle SECONDS] [--logind] [--allow-test-cost]"
+
+  let vault: String
+  var interval: Double = 60
+  var idleLimit: Double?
+  var followsLogind: Bool = false
+  var allowsTestCost: Bool = false
+
+  init?(_ arguments: ArraySlice<String>) {
+    var rest = arguments
+    guard let vault = rest.popFirst(), !vault.hasPrefix("-") else { return nil }
+    self.vault = vault
+    while let option = rest.popFirst() {
+      switch option {
+      case "--logind": followsLogind = true
+      case "--allow-test-cost": allowsTestCost = true
+      case "--every", "--idle":
+        guard let seconds = rest.popFirst().flatMap(Double.init), (0...1e6).contains(seconds) else {
+          return nil
+        }
+        if option == "--every" { interval = seconds } else { idleLimit = seconds }
+      default: return nil
+      }
+    }
+  }
+}
+
+/// Unbuffered, so that the journal gets each line as it happens.
+func say(_ line: String, to descriptor: Int32 = STDOUT_FILENO) {
+  _ = write(descriptor, line + "\n", line.utf8.count + 1)
+}
