@@ -39,6 +39,7 @@ let package = Package(
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferTestingTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSystemdTests", dependencies: ["CofferSystemd", "TestSupport"]),
     .testTarget(name: "CofferCLITests", dependencies: ["TestSupport"]),
   ],

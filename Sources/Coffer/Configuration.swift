@@ -49,6 +49,9 @@ extension Vault {
     /// Classifies records and imports. Its detectors that are proof also guard every write.
     public var classifier: Classifier = Classifier()
 
+    /// Added to SQL. Every process that uses an index, a default or a trigger with one needs it too.
+    public var functions: [SQLFunction] = []
+
     /// How often expired rows are purged, besides at each unlock. With nil, only `purge()` does it.
     public var purgeInterval: Duration? = .seconds(3_600)
 

@@ -5,6 +5,9 @@ extension Invocation {
   var vaultPath: String { value(.vault) ?? "vault" }
   var schemasPath: String { value(.schemas) ?? "Schemas" }
 
+  var migrations: Migrations { Migrations(directory: schemasPath) }
+  var defaultClassification: Classification? { value(.defaultClass).flatMap(Classification.init) }
+
   var kdfCost: KDFCost? { KDFCost.all.first { $0.description == value(.kdfCost) } }
 
   func configuration() throws -> Vault.Configuration {

@@ -6,7 +6,8 @@ enum Main {
   static let version: String = "0.1.0"
 
   static let verbs: [Verb] = [
-    .initialize, .migrate, .status, .sql, .shell, .classify, .import, .recordPut, .recordGet,
+    .initialize, .new, .migrate, .rollback, .status, .baseline, .repair, .schema, .lint, .embed,
+    .sql, .shell, .classify, .import, .recordPut, .recordGet,
     .recordList, .recordDelete, .keychainAdd, .keychainUpdate, .keychainGet, .keychainList,
     .keychainDelete, .filePut, .fileGet, .fileList, .fileDelete,
     .appendsList, .appendsRetry, .appendsDiscard, .lock, .unlock, .purge, .erase, .audit, .report,

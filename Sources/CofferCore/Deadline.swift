@@ -1,13 +1,13 @@
 import Glibc
 
-/// A moment on the monotonic clock.
+/// A moment on a clock that is never set, and that runs on while the machine sleeps.
 package struct Deadline: Sendable, Comparable {
   private let sinceBoot: Duration
 
   /// Negative waits count as none, and absurd ones as a year, so that no arithmetic overflows.
   package init(after wait: Duration) {
     var now = timespec()
-    clock_gettime(CLOCK_MONOTONIC, &now)
+    clock_gettime(CLOCK_BOOTTIME, &now)
     sinceBoot = now.duration + min(max(wait, .zero), .seconds(365 * 86_400))
   }
 
@@ -15,7 +15,14 @@ package struct Deadline: Sendable, Comparable {
 
   package static func < (lhs: Self, rhs: Self) -> Bool { lhs.sinceBoot < rhs.sinceBoot }
 
-  var time: timespec { timespec(duration: sinceBoot) }
+  /// When to look again, on the monotonic clock. That one stops during sleep, so it is never far off.
+  var time: timespec {
+    var now = timespec()
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return timespec(
+      duration: now.duration
+        + min(max(sinceBoot - Deadline(after: .zero).sinceBoot, .zero), .seconds(1)))
+  }
 }
 
 /// Blocks the calling thread.

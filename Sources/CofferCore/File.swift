@@ -11,6 +11,8 @@ package final class File: Sendable {
     case updateOrCreate
     /// Fails if the file exists.
     case create
+    /// Likewise, for a file that holds no secret: its mode is left to the umask.
+    case createForAll
   }
 
   package let path: String
@@ -48,9 +50,11 @@ package final class File: Sendable {
       case .read: O_RDONLY
       case .update: O_RDWR
       case .updateOrCreate: O_RDWR | O_CREAT
-      case .create: O_RDWR | O_CREAT | O_EXCL
+      case .create, .createForAll: O_RDWR | O_CREAT | O_EXCL
       }
-    let descriptor = retrying { Glibc.open(path, flags | O_CLOEXEC | O_NOCTTY, 0o600) }
+    let descriptor = retrying {
+      Glibc.open(path, flags | O_CLOEXEC | O_NOCTTY, mode == .createForAll ? 0o666 : 0o600)
+    }
     if descriptor >= 0 { return descriptor }
     if errno == ENOENT || errno == ENOTDIR { return nil }
     throw FileSystem.error("open", path)

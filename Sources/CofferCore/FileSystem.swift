@@ -58,15 +58,15 @@ package enum FileSystem {
   }
 
   /// Makes the directory and any missing parents, with mode 0700.
-  package static func makeDirectory(_ path: String) throws {
+  package static func makeDirectory(_ path: String, syncing: Bool = true) throws {
     if try kind(of: path) == .directory { return }
     let above = parent(of: path)
-    if above != path { try makeDirectory(above) }
+    if above != path { try makeDirectory(above, syncing: syncing) }
     if mkdir(path, 0o700) != 0 {
       let failure = error("create", path)
       guard try kind(of: path) == .directory else { throw failure }
     }
-    try syncDirectory(above)
+    if syncing { try syncDirectory(above) }
   }
 
   package static func restrictToOwner(directory path: String) throws {
@@ -78,6 +78,14 @@ package enum FileSystem {
   /// Does nothing if there is no such file.
   package static func remove(_ path: String) throws {
     guard unlink(path) == 0 || errno == ENOENT else { throw error("remove", path) }
+  }
+
+  /// Follows no link.
+  package static func removeTree(_ path: String) throws {
+    guard unlink(path) != 0, errno != ENOENT else { return }
+    guard errno == EISDIR else { throw error("remove", path) }
+    for name in try list(path) { try removeTree("\(path)/\(name)") }
+    guard rmdir(path) == 0 else { throw error("remove", path) }
   }
 
   /// Overwrites a file, then removes it. One that has other names, as in a backup made of links,

@@ -30,7 +30,7 @@ package final class Socket: Sendable {
     // The file takes this mode as it is made, so it is never open to others.
     guard fchmod(socket.descriptor, 0o600) == 0,
       try withAddress(of: name, in: directory, { bind(socket.descriptor, $0, $1) }) == 0,
-      listen(socket.descriptor, 64) == 0
+      listen(socket.descriptor, SOMAXCONN) == 0
     else { throw FileSystem.error("listen on", path) }
     FileSystem.giveToOwnerOfDirectory(path)
     return socket
@@ -54,6 +54,12 @@ package final class Socket: Sendable {
   package func accept() throws -> Socket? {
     let accepted = retrying { coffer_accept(descriptor) }
     return accepted < 0 && errno == EINVAL ? nil : try Socket(accepted)
+  }
+
+  /// Whether the other end has closed.
+  package var isAbandoned: Bool {
+    var events = pollfd(fd: descriptor, events: 0, revents: 0)
+    return poll(&events, 1, 0) == 1 && events.revents & Int16(POLLHUP) != 0
   }
 
   /// Wakes whoever waits on it.

@@ -9,7 +9,7 @@ package struct Throttle: Sendable {
   private static let remembered: Int = 16
 
   private let path: String
-  private var failures: Int = 0
+  package private(set) var failures: Int = 0
   /// In Unix seconds.
   private var lastFailure: Int = 0
   /// A service that retries one stale passphrase is not guessing.

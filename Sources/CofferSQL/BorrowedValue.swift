@@ -8,6 +8,16 @@ package enum BorrowedValue {
 }
 
 extension SQLValue {
+  package init(_ value: BorrowedValue) {
+    self =
+      switch value {
+      case .null: .null
+      case .integer(let number): .integer(number)
+      case .real(let number): .real(number)
+      case .bytes(let bytes, true): .text(String(decoding: bytes, as: UTF8.self))
+      case .bytes(let bytes, false): .blob(Array(bytes))
+      }
+  }
   package func withBorrowed<T>(_ body: (BorrowedValue) throws -> T) rethrows -> T {
     // With the case spelt out inside a closure, Swift 6.3 takes that closure for one that cannot
     // throw, and crashes when it does.

@@ -32,7 +32,7 @@ final class Callbacks {
   var authorize: ((Action) -> Action.Verdict)?
   var shouldInterrupt: (() -> Bool)?
   var didCommit: ((_ schema: String, _ frames: Int) -> Void)?
-  var functions: [Function] = []
+  var functions: [AnyObject] = []
   var functionFailure: CofferError?
   var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
 

@@ -4,7 +4,9 @@ import CofferCore
 /// The arguments of one call of an SQL function, read in place.
 package struct FunctionArguments {
 
-  fileprivate let values: UnsafeBufferPointer<OpaquePointer?>
+  let values: UnsafeBufferPointer<OpaquePointer?>
+
+  package var count: Int { values.count }
 
   package subscript(index: Int) -> BorrowedValue {
     let value = values[index]
@@ -19,36 +21,71 @@ package struct FunctionArguments {
 }
 
 final class Function {
-  let body: (FunctionArguments) throws -> Double?
+  let body: (FunctionArguments) throws -> SQLValue
   unowned let callbacks: Callbacks
 
-  init(_ body: @escaping (FunctionArguments) throws -> Double?, callbacks: Callbacks) {
+  init(_ body: @escaping (FunctionArguments) throws -> SQLValue, callbacks: Callbacks) {
     (self.body, self.callbacks) = (body, callbacks)
   }
 }
 
 extension Connection {
-  /// Adds an SQL function that gives a number or NULL. A `CofferError` that it throws becomes the
-  /// statement's. With an `arity` of -1 it takes any number of arguments.
+  /// Adds an SQL function. A `CofferError` that it throws becomes the statement's. With an `arity`
+  /// of -1 it takes any number of arguments.
   package func addFunction(
-    _ name: String, arity: Int32, _ body: @escaping (FunctionArguments) throws -> Double?
+    _ name: String, arity: Int32, isDeterministic: Bool = false,
+    _ body: @escaping (FunctionArguments) throws -> SQLValue
   ) throws {
     let function = Function(body, callbacks: callbacks)
     callbacks.functions.append(function)
     try check(
       sqlite3_create_function(
-        handle, name, arity, SQLITE_UTF8, Unmanaged.passUnretained(function).toOpaque(),
+        handle, name, arity, SQLITE_UTF8 | (isDeterministic ? SQLITE_DETERMINISTIC : 0),
+        Unmanaged.passUnretained(function).toOpaque(),
         { context, count, values in
           let function = Unmanaged<Function>.fromOpaque(sqlite3_user_data(context))
             .takeUnretainedValue()
           do {
-            let arguments = FunctionArguments(
-              values: UnsafeBufferPointer(start: values, count: Int(count)))
-            if let result = try function.body(arguments) { sqlite3_result_double(context, result) }
+            try function.body(
+              FunctionArguments(values: UnsafeBufferPointer(start: values, count: Int(count)))
+            ).setAsResult(of: context)
           } catch {
             function.callbacks.functionFailure = error as? CofferError
             sqlite3_result_error(context, "a function failed", -1)
           }
         }, nil, nil))
+  }
+
+  package func add(_ functions: [SQLFunction]) throws {
+    for function in functions {
+      try addFunction(
+        function.name, arity: Int32(clamping: function.argumentCount ?? -1),
+        isDeterministic: function.isDeterministic
+      ) { arguments in
+        do {
+          return try function.body((0..<arguments.count).map { SQLValue(arguments[$0]) })?.sqlValue
+            ?? .null
+        } catch {
+          // Its own error may hold a value.
+          throw CofferError(
+            .sql, "The function \(function.name) failed, with a \(type(of: error)).")
+        }
+      }
+    }
+  }
+}
+
+extension SQLValue {
+  func setAsResult(of context: OpaquePointer?) {
+    let copying = unsafeBitCast(-1, to: sqlite3_destructor_type.self)
+    switch self {
+    case .null: break
+    case .integer(let number): sqlite3_result_int64(context, number)
+    case .real(let number): sqlite3_result_double(context, number)
+    case .text(let text):
+      sqlite3_result_text64(context, text, UInt64(text.utf8.count), copying, UInt8(SQLITE_UTF8))
+    case .blob(let bytes) where bytes.isEmpty: sqlite3_result_zeroblob(context, 0)
+    case .blob(let bytes): sqlite3_result_blob64(context, bytes, UInt64(bytes.count), copying)
+    }
   }
 }

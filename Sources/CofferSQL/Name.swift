@@ -21,6 +21,14 @@ package struct Name: Sendable, Hashable, Codable, CustomStringConvertible,
 
   package var quoted: String { description.quotedName }
 
+  /// In quotes only if it is not one plain word.
+  package var spelt: String {
+    let isPlain =
+      folded.allSatisfy { $0 == 95 || $0 &- 97 < 26 || $0 &- 48 < 10 }
+      && folded.first.map { $0 &- 48 >= 10 } == true
+    return isPlain ? description : quoted
+  }
+
   /// `prefix` is in lowercase.
   package func hasPrefix(_ prefix: String) -> Bool { folded.starts(with: prefix.utf8) }
 

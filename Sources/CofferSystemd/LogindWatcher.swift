@@ -54,14 +54,14 @@ final class LogindWatcher: @unchecked Sendable {
 
   private func handle(_ message: Bus.Message) {
     if message.isSignal(Self.manager, "PrepareForSleep"), let isGoingDown = message.flag() {
-      guard isFromLogind(message) else { return }
+      guard isFromLogind(message) ?? true else { return }
       guard isGoingDown else { return inhibit() }
       // Half, since closing the files takes time too, and logind will not wait any longer.
       receiver.requestLock(within: sleepDelay / 2) { [held = inhibitor.take()] in
         withExtendedLifetime(held) {}
       }
     } else if let isLocked = lockState(in: message), sessionPath ?? message.path == message.path,
-      isFromLogind(message)
+      isFromLogind(message) ?? isLocked
     {
       if isLocked { receiver.requestLock() } else { receiver.requestUnlock() }
     }
@@ -77,9 +77,9 @@ final class LogindWatcher: @unchecked Sendable {
   }
 
   /// A match on the sender does not stop a signal that is addressed straight to this connection.
-  private func isFromLogind(_ message: Bus.Message) -> Bool {
-    message.sender != nil
-      && message.sender == (try? askDaemon("GetNameOwner", Self.service))?.text()
+  /// Nil if the bus does not say: a lock is then carried out, and an unlock is not.
+  private func isFromLogind(_ message: Bus.Message) -> Bool? {
+    (try? askDaemon("GetNameOwner", Self.service))?.text().map { $0 == message.sender }
   }
 
   private func inhibit() {

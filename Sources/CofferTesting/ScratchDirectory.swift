@@ -3,16 +3,13 @@ import FoundationEssentials
 
 /// A private temporary directory that is removed when this is released.
 public final class ScratchDirectory: Sendable {
+  private let directory: TemporaryDirectory
+
   /// Its absolute path.
-  public let path: String
+  public var path: String { directory.path }
 
   /// Makes the directory, under `$TMPDIR` or `/tmp`.
-  public init() throws {
-    path = try FileSystem.resolve(environmentValue("TMPDIR") ?? "/tmp") + "/coffer-\(UUID())"
-    try FileSystem.makeDirectory(path)
-  }
-
-  deinit { try? FileManager.default.removeItem(atPath: path) }
+  public init() throws { directory = try TemporaryDirectory() }
 
   /// The path of `name` inside it.
   public subscript(name: String) -> String { "\(path)/\(name)" }
@@ -20,7 +17,7 @@ public final class ScratchDirectory: Sendable {
   /// Writes a file, making its directory if need be, and returns its path.
   @discardableResult
   public func write(_ contents: some Sequence<UInt8>, to name: String) throws -> String {
-    try FileSystem.makeDirectory(FileSystem.parent(of: self[name]))
+    try FileSystem.makeDirectory(FileSystem.parent(of: self[name]), syncing: false)
     try FileSystem.remove(self[name])
     try File(self[name], .create).write(Array(contents))
     return self[name]

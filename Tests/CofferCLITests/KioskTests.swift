@@ -131,7 +131,29 @@ import Testing
     #expect(
       ["stood idle", "patients is locked", "wiped"].allSatisfy(outcome.errors.contains)
         && outcome.status == 4)
-    #expect(try FileSystem.list(workspace.directory["state/coffer"]).isEmpty)
+    #expect(
+      try FileSystem.list(workspace.directory["state/coffer"]).count == 1,
+      "a copy may need the device key")
+  }
+
+  @Test func aStoppedProcessKeepsNoOtherFromLockingAndIsNotUnlockedBehindAnyonesBack() async throws
+  {
+    let workspace = try await Workspace.pharmacy()
+    let shell = try workspace.start(["shell", "--locked"])
+    shell.send(".lock")
+    _ = await shell.readLine()
+    let path = workspace.directory["vault"]
+    try await eventually { try await VaultProcess.all(at: path).map(\.hasLease) == [false] }
+    kill(shell.pid, SIGSTOP)
+    var kiosk = try await Kiosk(in: workspace)
+    #expect(try await workspace.run("unlock").status == 7)
+    try await kiosk.expect("opened")
+    #expect(try await workspace.run("lock").status == 7)
+    try await kiosk.expect("closed")
+    kill(shell.pid, SIGCONT)
+    try await eventually {
+      try await VaultProcess.all(at: path).map(\.lockState) == [.beforeFirstUnlock, .locked]
+    }
   }
 
   @Test func theUnitIsValid() async throws {

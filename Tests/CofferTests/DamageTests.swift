@@ -181,7 +181,9 @@ import Testing
     #expect(await failure { try await fixture.vault.execute(sql) }?.code == .refused)
     try copyItem(pharmacySchemas, to: fixture.directory["Schemas"])
     let inMigration = await failure { try await fixture.migrate(sql) }
-    #expect(inMigration != nil || sql.contains("foreign_keys"))
+    let isPassedOver =
+      sql.contains("foreign_keys") || sql == "VACUUM" || sql == "PRAGMA wal_checkpoint"
+    #expect((inMigration == nil) == isPassedOver)
     #expect(try FileSystem.kind(of: fixture.directory["leak"]) == nil)
   }
 

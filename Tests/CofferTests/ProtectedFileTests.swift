@@ -94,6 +94,9 @@ import Testing
       try await vault.files.put(
         Data("kept"), as: "k\(number)", options: FileOptions(.highlySensitive))
     }
+    for name in ["a", "scan of 0"] {
+      try await vault.files.put(Data("replaced"), as: name, options: FileOptions(.sensitive))
+    }
     #expect(try await vault.erase(patient).deletedFiles == 40)
     offset.add(90_000)
     #expect(try await vault.purge().first { $0.name == "files:" }?.deleted == 1)

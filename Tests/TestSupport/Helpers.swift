@@ -156,18 +156,18 @@ extension Fixture {
   public static func pharmacy(configuration: Vault.Configuration = .with { _ in }) async throws
     -> Fixture
   {
-    let fixture = try await Fixture(migrations: pharmacySchemas, configuration: configuration)
-    try await fixture.vault.execute(
-      """
-      INSERT INTO patients (id, name) VALUES (1, 'Test Patient');
-      INSERT INTO medicines VALUES (1, 'Amoxicillin', 1250);
-      INSERT INTO prescriptions (patient_id, medicine_id, dose) VALUES (1, 1, '500 mg');
-      INSERT INTO cards (id, patient_id, number) VALUES (1, 1, '4111111111111111');
-      INSERT INTO orders (id, patient_id, card_id, total_cents) VALUES (1, 1, 1, 1250);
-      INSERT INTO settings VALUES ('language', 'en');
-      """)
-    return fixture
+    try await Fixture(
+      migrations: pharmacySchemas, seed: [.sql(pharmacyRows)], configuration: configuration)
   }
+
+  private static let pharmacyRows = """
+    INSERT INTO patients (id, name) VALUES (1, 'Test Patient');
+    INSERT INTO medicines VALUES (1, 'Amoxicillin', 1250);
+    INSERT INTO prescriptions (patient_id, medicine_id, dose) VALUES (1, 1, '500 mg');
+    INSERT INTO cards (id, patient_id, number) VALUES (1, 1, '4111111111111111');
+    INSERT INTO orders (id, patient_id, card_id, total_cents) VALUES (1, 1, 1, 1250);
+    INSERT INTO settings VALUES ('language', 'en');
+    """
 
   /// Adds a migration to those of `init(schema:)`, and applies it. One that fails is removed.
   public func migrate(_ sql: String) async throws {

@@ -51,9 +51,11 @@ struct AppendQueue {
     return try AppendKey(seed: seed)
   }
 
-  func publicKeys() throws -> [String: Data] {
+  func publicKeys(of listed: [Compartment]) throws -> [String: Data] {
     try Dictionary(
-      uniqueKeysWithValues: openHomes.map { ($0.fileName, Data(try key(of: $0).publicKey)) })
+      uniqueKeysWithValues: openHomes.filter(listed.contains).map {
+        ($0.fileName, Data(try key(of: $0).publicKey))
+      })
   }
 
   func add(_ rows: [RecordSQL.Fields], to policy: TablePolicy, settings: Vault.Configuration) throws
@@ -80,6 +82,7 @@ struct AppendQueue {
         end.sqlValue, policy.compartment.code.sqlValue, .text(policy.name.description),
         rows.count.sqlValue, .blob(box),
       ])
+    connection.hasSealed = true
     connection.note(.write, of: policy.name, in: policy.compartment)
   }
 

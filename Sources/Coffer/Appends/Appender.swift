@@ -54,7 +54,7 @@ final class Appender {
           policy.compartment.protection == .completeUnlessOpen,
           let object = connection.schema[policy.name], !object.isVirtualTable
         else { throw error }
-        return try Rehearsal(object, policy: policy, classifier: db.transaction.settings.classifier)
+        return try Rehearsal(object, policy: policy, settings: db.transaction.settings)
       }
     }
   }
@@ -68,12 +68,14 @@ private final class Rehearsal {
   private let twin: Connection
   private let rules: [Name: ValueGuard]
 
-  init(_ table: Catalog.Object, policy: TablePolicy, classifier: Classifier) throws {
-    twin = try SchemaModel.emptyDatabase()
+  init(_ table: Catalog.Object, policy: TablePolicy, settings: Vault.Configuration) throws {
+    twin = try SchemaModel.emptyDatabase(functions: settings.functions)
     try twin.run(table.sql ?? "")
     (self.policy, shape) = (policy, try TableShape(policy.name, on: twin))
     rules = Dictionary(
-      policy.columns.map { ($0.name, ValueGuard($0.name, of: policy, classifier: classifier)) }
+      policy.columns.map {
+        ($0.name, ValueGuard($0.name, of: policy, classifier: settings.classifier))
+      }
     ) { first, _ in first }
   }
 

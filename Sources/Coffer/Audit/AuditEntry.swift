@@ -25,6 +25,14 @@ public struct AuditEntry: Sendable, Equatable {
     public static let refusal: Event = Event(description: "refusal")
     /// Statements were allowed to copy data to a lower class.
     public static let declassify: Event = Event(description: "declassify")
+    /// A table was moved to a lower class or a weaker protection.
+    public static let reclassify: Event = Event(description: "reclassify")
+    /// Data left the vault.
+    public static let export: Event = Event(description: "export")
+    /// A backup was made.
+    public static let backup: Event = Event(description: "backup")
+    /// The vault's keys were replaced.
+    public static let rotation: Event = Event(description: "rotation")
     /// A compartment's key was exported.
     public static let keyExport: Event = Event(description: "key-export")
     /// The passphrase was set, changed or removed.

@@ -21,9 +21,22 @@ struct Catalog: Codable, Sendable {
 
   struct Migration: Codable, Sendable {
     let version: String
-    let name: String
-    let checksum: String
+    var name: String
+    /// Nil for one that another tool applied, until its file has been seen.
+    var checksum: String?
     let appliedAt: String
+    /// The class that it gave to tables with no directive.
+    var defaultClass: Classification?
+    /// The rules that it changed or dropped, as they were, for its rollback.
+    var earlierRules: [TablePolicy]?
+  }
+
+  /// What an imported history table says besides single versions.
+  struct Inheritance: Codable, Sendable {
+    /// Every migration up to this one counts as applied.
+    var through: String?
+    /// One that the other tool began and did not finish.
+    var unfinished: String?
   }
 
   /// Adding a file takes the passphrase, so those that can be written while locked are made with
@@ -41,7 +54,11 @@ struct Catalog: Codable, Sendable {
   var tables: [TablePolicy] = []
   /// The foreign keys between compartments. SQLite enforces the others.
   var foreignKeys: [ForeignKey] = []
+  /// In the order in which they were applied.
   var migrations: [Migration] = []
+  /// By name, the checksum of each repeatable migration when it last ran.
+  var repeatables: [String: String] = [:]
+  var inheritance: Inheritance?
   /// The triggers that may copy data to a lower class, each with its reason.
   var declassifiedTriggers: [String: String] = [:]
   /// For each collection of records, the compartments beyond `ordinary` that it has used.

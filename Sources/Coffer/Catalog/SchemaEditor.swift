@@ -5,8 +5,20 @@
 final class SchemaEditor {
   private let transaction: Transaction
   private let model: SchemaModel
-  private let original: Catalog
+  let original: Catalog
   private(set) var policies: [Name: TablePolicy]
+  /// For each name, the weakest compartment in which a table may end up under it.
+  private var floors: [Name: Compartment]
+  /// The compartments that tables were moved out of, whose logs still have their rows.
+  private(set) var vacated: Set<Compartment> = []
+  /// What `finish` has made.
+  private(set) var result: Catalog?
+  /// Why the model may no longer match the files.
+  private var mismatch: CofferError?
+  /// How many changes of schema it has made.
+  private(set) var changeCount: Int = 0
+  private var changeCountAtSavepoint: Int?
+
   /// The `AUTOINCREMENT` marks of dropped tables, for tables that take over their names.
   private var droppedSequences: [Name: Int64] = [:]
   private var installer: ObjectInstaller
@@ -15,25 +27,29 @@ final class SchemaEditor {
   private var unguarded: Set<Name> = []
   /// Tables whose columns or rules are new, so that their warnings are too.
   private var changed: Set<Name> = []
+  private var settled: Set<Name> = []
   private var renames: [(old: Name, new: Name)] = []
 
-  init(_ transaction: Transaction) throws {
+  /// `previous` has finished in the same transaction, as in a dry run of several migrations.
+  init(_ transaction: Transaction, after previous: SchemaEditor? = nil) throws {
     self.transaction = transaction
-    original = try transaction.withConnection { $0.schema.catalog }
-    model = try SchemaModel(original)
+    original = try previous?.result ?? transaction.withConnection { $0.schema.catalog }
+    model = try SchemaModel(original, functions: transaction.settings.functions)
     policies = Dictionary(original.tables.map { ($0.name, $0) }) { first, _ in first }
-    installer = ObjectInstaller(stored: original)
+    floors = policies.mapValues(\.compartment)
+    installer = previous?.installer ?? ObjectInstaller(stored: original)
     declassifiedTriggers = original.declassifiedTriggers
   }
-
-  var migrations: [Catalog.Migration] { original.migrations }
 
   /// Runs any statement. `policy` is asked about a table that the statement makes.
   func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
     try transaction.withConnection { connection in
       if let head = SchemaStatement(sql), try !isTemporary(head, on: connection) {
+        changeCount += 1
         return try change(head, sql, policy: policy, on: connection)
       }
+      if sql.is(0, "rollback") { try changeCountAtSavepoint.map(requireUnchanged) }
+      if sql.is(0, "savepoint") { changeCountAtSavepoint = changeCountAtSavepoint ?? changeCount }
       if sql.has(at: 0, "pragma", "legacy_alter_table") {
         for database in [model.database, connection.sqlite] { try database.run(sql.text) }
         return
@@ -43,11 +59,21 @@ final class SchemaEditor {
     }
   }
 
+  /// The model has no savepoints, so rolling back to one must not undo a change of schema.
+  func requireUnchanged(since count: Int) throws {
+    guard changeCount > count else { return }
+    let error = CofferError(
+      .sql, "A migration cannot roll back part of its changes of schema.", hint: "Split it in two.")
+    mismatch = error
+    throw error
+  }
+
   /// Readies the schema as it is now for statements that do not go through `run`.
   func prepareForWrites() throws { try transaction.withConnection { try install(on: $0) } }
 
   /// Changes the rules of a table that exists.
   func amend(_ table: Name, _ change: (inout TablePolicy) throws -> Void) throws {
+    changeCount += 1
     guard var policy = policies[table] else {
       throw CofferError(
         .notFound, "There is no table \(table).",
@@ -55,13 +81,45 @@ final class SchemaEditor {
           "Did you mean \($0)?"
         })
     }
-    let allowed = policy.exceptions
+    let (allowed, home) = (policy.exceptions, policy.compartment)
+    try policy.readShape(from: model.database)
     try change(&policy)
     policies[table] = policy
     changed.insert(table)
     if !allowed.allSatisfy(policy.exceptions.contains) { unguarded.insert(table) }
     try transaction.withConnection { try installer.uninstall(from: $0) }
+    guard policy.compartment != home else { return }
+    try poisoning { try move(policy.name, from: home) }
   }
+
+  /// A full-text index goes with the table whose words it holds.
+  private func move(_ table: Name, from home: Compartment) throws {
+    let objects = try model.objects(placedBy: policies.mapValues(\.compartment))
+    let indexes = objects.filter { $0.contentTable == table }.map(\.name)
+    let vocabularies = objects.filter { $0.contentTable.map(indexes.contains) == true }.map(\.name)
+    guard let target = policies[table] else { return }
+    for name in indexes + vocabularies {
+      policies[name]?.compartment = target.compartment
+      policies[name]?.acceptedRisk = target.acceptedRisk
+    }
+    for name in [table] + indexes + vocabularies { floors[name] = target.compartment }
+    try TableMover(objects: objects, from: home, to: target, transaction: transaction).move(
+      [table] + indexes + vocabularies)
+    vacated.insert(home)
+  }
+
+  /// For work in the files that the model has already done. A migration in Swift may catch its error.
+  private func poisoning(_ body: () throws -> Void) throws {
+    do {
+      try body()
+    } catch let error as CofferError {
+      mismatch = error
+      throw error
+    }
+  }
+
+  /// Says that a table's rules are final, so that it inherits none.
+  func settle(_ table: Name) { settled.insert(table) }
 
   func declassify(trigger: Name, reason: String) {
     declassifiedTriggers[trigger.description.folded] = reason
@@ -72,14 +130,16 @@ final class SchemaEditor {
   func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in }) throws
     -> [Notice]
   {
+    if let mismatch { throw mismatch }
     var catalog = try transaction.withConnection { connection in
       try connection.explaining {
         try installer.uninstall(from: connection)
         inheritRules()
         var catalog = try currentCatalog()
-        try SchemaRules.check(catalog, after: original)
+        try SchemaRules.check(catalog, floors: floors)
         catalog.foreignKeys = try foreignKeysBetweenCompartments(in: catalog)
-        catalog.compartments = connection.attached
+        catalog.compartments = Set(original.compartments + catalog.tables.map(\.compartment))
+          .sorted()
         catalog.generation += 1
         try restoreSequences(in: catalog, on: connection)
         // A table that was only moved aside for a rebuild is succeeded under its old name.
@@ -98,6 +158,10 @@ final class SchemaEditor {
       }
     }
     amend(&catalog)
+    result = catalog
+    vacated.formUnion(
+      original.tables.filter { policies[$0.name]?.compartment ?? $0.compartment != $0.compartment }
+        .map(\.compartment))
     try transaction.commit(with: catalog)
     return catalog.tables.filter { changed.contains($0.name) }.flatMap { table in
       SchemaRules.warnings(about: table).map {
@@ -122,11 +186,13 @@ final class SchemaEditor {
     }
     if head.verb == .create, existing != nil || head.type != .table || !head.selects {
       try installer.uninstall(from: connection)
+      // Before the model has a table that may turn out to have no class.
+      let rules = existing == nil && head.type == .table ? try policy(head.name) : nil
       try model.database.run(sql.text)
       guard existing == nil, let made = try model.object(named: head.name, like: head.type) else {
         return
       }
-      if made.type == .table { policies[made.name] = try policy(made.name) }
+      if made.type == .table { policies[made.name] = rules }
       if made.type == .table || made.type == .index {
         try runInFile(head, sql, of: made.table, on: connection)
       }
@@ -165,6 +231,12 @@ final class SchemaEditor {
   }
 
   private func runInFile(
+    _ head: SchemaStatement, _ sql: SQLText, of table: Name, on connection: VaultConnection
+  ) throws {
+    try poisoning { try runQualified(head, sql, of: table, on: connection) }
+  }
+
+  private func runQualified(
     _ head: SchemaStatement, _ sql: SQLText, of table: Name, on connection: VaultConnection
   ) throws {
     guard let compartment = policies[table]?.compartment else {
@@ -231,11 +303,16 @@ final class SchemaEditor {
   /// A rebuilt table that states no retention or subject keeps those of the table that it
   /// succeeds. If their column is gone, the migration fails until it says what holds now.
   private func inheritRules() {
-    for old in original.tables {
+    for old in original.tables where !settled.contains(old.name) {
       guard var new = policies[old.name] else { continue }
       new.retention = new.retention ?? old.retention
       if new.subjects.isEmpty { new.subjects = old.subjects }
+      new.isLeftOutOfBackups = new.isLeftOutOfBackups ?? old.isLeftOutOfBackups
       policies[old.name] = new
+    }
+    for (name, policy) in policies where policy.defaultsToForever == true {
+      policies[name]?.retention = policy.retention ?? .forever
+      policies[name]?.defaultsToForever = nil
     }
   }
 

@@ -5,15 +5,16 @@
 final class SchemaModel {
   let database: Connection
 
-  init(_ catalog: Catalog) throws {
-    database = try Self.emptyDatabase()
+  init(_ catalog: Catalog, functions: [SQLFunction]) throws {
+    database = try Self.emptyDatabase(functions: functions)
     for object in catalog.objects where !object.isImplied {
       try object.sql.map { try database.run($0) }
     }
   }
 
-  static func emptyDatabase() throws -> Connection {
+  static func emptyDatabase(functions: [SQLFunction]) throws -> Connection {
     let database = try Connection.inMemory()
+    try database.add(functions)
     try database.run("PRAGMA foreign_keys = OFF")
     try database.run("PRAGMA temp_store = MEMORY")
     return database

@@ -56,10 +56,14 @@ struct TablePolicy: Codable, Sendable {
   var compartment: Compartment
   /// Nil if none is stated.
   var retention: Retention?
+  /// Set during a migration for a table of the default class, which is kept forever unless it
+  /// succeeds one with a retention.
+  var defaultsToForever: Bool?
   var subjects: [Subject] = []
   var exceptions: [Exception] = []
   /// Why it may be sensitive with no passphrase before it.
   var acceptedRisk: String?
+  var isLeftOutOfBackups: Bool?
 
   var columns: [Column] = []
   var primaryKey: [Name] = []
@@ -68,6 +72,33 @@ struct TablePolicy: Codable, Sendable {
   var references: [Reference] = []
 
   subscript(column: Name) -> Column? { columns.first { $0.name == column } }
+
+  /// This policy without the table's shape.
+  var rules: TablePolicy {
+    TablePolicy(
+      name: name, compartment: compartment, retention: retention, subjects: subjects,
+      exceptions: exceptions, acceptedRisk: acceptedRisk, isLeftOutOfBackups: isLeftOutOfBackups)
+  }
+
+  /// As they would stand above its `CREATE TABLE`, without the `-- coffer:`.
+  var directives: [String] {
+    var lines = ["class \(compartment.classification)"]
+    if compartment.protection != StoragePolicy().defaultProtection(for: compartment.classification)
+    {
+      lines.append("protection \(compartment.protection)")
+    }
+    if let acceptedRisk { lines.append("accept-risk \(acceptedRisk)") }
+    if let retention {
+      lines.append(
+        retention.days.map { "retain \(counted($0, "day")) after \(retention.column?.spelt ?? "")" }
+          ?? "retain forever")
+    }
+    if isLeftOutOfBackups == true { lines.append("backup exclude") }
+    lines += subjects.map {
+      "subject \($0.column.spelt)" + ($0.table.map { " of \($0.spelt)" } ?? "")
+    }
+    return lines + exceptions.map { "allow \($0.kind) in \($0.column.spelt)" }
+  }
 
   /// The key column, if this is declared a table of people.
   var personKey: Name? {

@@ -41,6 +41,12 @@ struct TableShape {
     columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }.map(\.name)
   }
 
+  /// What a copy of its rows has to carry.
+  func storedNames(dropping dropped: Set<Name> = []) -> [Name] {
+    (rowIDName.map { [$0] } ?? [])
+      + columns.filter { !$0.isGenerated && !dropped.contains($0.name) }.map(\.name)
+  }
+
   /// The column that is the rowid under another name.
   var rowIDAlias: Name? {
     hasRowID && primaryKey.count == 1 && self[primaryKey[0]]?.declaredType.folded == "integer"

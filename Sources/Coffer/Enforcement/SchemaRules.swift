@@ -1,18 +1,18 @@
 /// What must hold of a schema before a migration or an import may commit it.
 enum SchemaRules {
-  static func check(_ catalog: Catalog, after earlier: Catalog) throws {
+  /// `floors` has, for each name, the weakest compartment that a table of that name may have.
+  static func check(_ catalog: Catalog, floors: [Name: Compartment]) throws {
     let schema = Schema(catalog)
-    for table in catalog.tables { try check(table, in: schema) }
-    for old in earlier.tables {
-      guard let new = schema.compartment(of: old.name), schema[old.name]?.type == .table,
-        new.classification < old.compartment.classification
-          || new.protection < old.compartment.protection
-      else { continue }
+    for table in catalog.tables {
+      try check(table, in: schema)
+      guard let old = floors[table.name], table.compartment.isWeaker(than: old) else { continue }
       throw CofferError(
-        .refused, "Table \(old.name) was \(old.compartment), and would end up \(new).",
-        hint: "Give the table that replaces it the same class and protection.",
-        table: old.name.description)
+        .refused, "Table \(table.name) was \(old), and would end up \(table.compartment).",
+        hint:
+          "Give the table that replaces it the same class and protection, or `-- coffer:reclassify` it first.",
+        table: table.name.description)
     }
+
     for index in catalog.objects {
       if let view = index.contentTable, schema[view]?.type == .view {
         throw CofferError(
@@ -88,5 +88,12 @@ extension TablePolicy {
   var erasureKey: Name? {
     personKey
       ?? (primaryKey.count == 1 ? primaryKey.first : primaryKey.isEmpty ? identity.first : nil)
+  }
+}
+
+extension Compartment {
+  /// In either respect.
+  func isWeaker(than other: Compartment) -> Bool {
+    classification < other.classification || protection < other.protection
   }
 }

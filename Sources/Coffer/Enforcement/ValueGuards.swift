@@ -21,10 +21,10 @@ final class ValueGuards {
     try connection.addFunction(Self.function, arity: 2) { [unowned self] arguments in
       guard case .integer(let number) = arguments[0], let index = Int(exactly: number),
         columns.indices.contains(index)
-      else { return nil }
+      else { return .null }
       try Self.check(
         arguments[1], by: columns[index].rule, for: columns[index].column, of: columns[index].table)
-      return nil
+      return .null
     }
   }
 
@@ -34,10 +34,7 @@ final class ValueGuards {
     return objects.schema.catalog.tables.filter { objects.isOpen($0.name) }.flatMap {
       table -> [String] in
       let first = columns.count
-      columns += table.columns.map { column in
-        let rule = ValueGuard(column.name, of: table, classifier: classifier)
-        return Guarded(table: table, column: column.name, rule: rule)
-      }
+      columns += guarded(table)
       guard objects.schema[table.name]?.isVirtualTable == false else { return [] }
       // A value that an update leaves alone was judged when it came.
       let values = [
@@ -64,6 +61,21 @@ final class ValueGuards {
     let indexes = columns.indices.filter { columns[$0].table.name == table }
     guard !indexes.isEmpty else { return }
     try connection.run("SELECT \(calls(indexes) { $0 }) FROM \(table.quoted)")
+  }
+
+  /// Judges the rows of `source` as if they were written to a table with this policy.
+  func check(rowsOf source: String, against table: TablePolicy, on connection: Connection) throws {
+    let first = columns.count
+    columns += guarded(table)
+    defer { columns.removeSubrange(first...) }
+    try connection.run("SELECT \(calls(columns.indices[first...]) { $0 }) FROM \(source)")
+  }
+
+  private func guarded(_ table: TablePolicy) -> [Guarded] {
+    table.columns.map {
+      Guarded(
+        table: table, column: $0.name, rule: ValueGuard($0.name, of: table, classifier: classifier))
+    }
   }
 
   /// For virtual tables. Which value goes to which column is not known, so a value is refused if

@@ -6,6 +6,7 @@ struct FileTable {
   struct Stored: Sendable {
     let id: Int64
     let file: ProtectedFile
+    var subject: Subject?
   }
 
   static let name: Name = Name(Schema.reservedPrefix + "files")
@@ -54,7 +55,10 @@ struct FileTable {
             name: row.decode("name") as String? ?? "", size: row.decode("size") as Int? ?? 0,
             compartment: home,
             modified: Date(timeIntervalSince1970: row.decode("modified") as Double? ?? 0),
-            expiry: (row.decode("expiry") as Double?).map(Date.init(timeIntervalSince1970:))))
+            expiry: (row.decode("expiry") as Double?).map(Date.init(timeIntervalSince1970:))),
+          subject: (row.decode("subject_table") as String?).map {
+            Subject(table: $0, key: try row.decode("subject_key") as String)
+          })
       }
     }
   }

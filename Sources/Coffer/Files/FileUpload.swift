@@ -8,6 +8,7 @@ final class FileUpload: @unchecked Sendable {
   private let name: String
   private let options: FileOptions
   private let home: Compartment
+  private let replaced: FileTable.Stored?
   private let id: Int64 = .random(in: 1 ... .max)
   private var inspector: StreamGuard
   private var chunks: [Data] = []
@@ -17,7 +18,7 @@ final class FileUpload: @unchecked Sendable {
   init(_ name: String, options: FileOptions, to files: Files) async throws {
     let (vault, classifier) = (files.vault, files.vault.configuration.classifier)
     (self.name, self.options) = (name, options)
-    _ = try options.retention.expiry(from: vault.configuration.now())
+    _ = try options.retention?.expiry(from: vault.configuration.now())
     let allowed = try options.exceptions.map {
       try TablePolicy.Exception(kind: $0, column: "", among: classifier.knownKinds).kind
     }
@@ -31,9 +32,10 @@ final class FileUpload: @unchecked Sendable {
     try await vault.scheduler.provide(home)
     self.files = files.holding(for: home)
     // Before the stream is consumed for nothing.
-    try await self.files.with(.read, isUse: false) { [home] table in
+    replaced = try await self.files.with(.read, isUse: false) { [home] table in
       try table.connection.requireAttached(home)
-      _ = (try table.find(name), try options.subject?.resolved(in: table.connection.schema))
+      _ = try options.subject?.resolved(in: table.connection.schema)
+      return try table.find(name)
     }
   }
 
@@ -55,7 +57,7 @@ final class FileUpload: @unchecked Sendable {
       timeIntervalSince1970: files.vault.configuration.now().timeIntervalSince1970.rounded(.down))
     let file = ProtectedFile(
       name: name, size: size, compartment: home, modified: now,
-      expiry: try options.retention.expiry(from: now))
+      expiry: try options.retention.map { try $0.expiry(from: now) } ?? replaced?.file.expiry)
     let left = try await write(isLast: true) {
       [id, options, placement = files.vault.placement] table in
       // The passphrase may have been removed meanwhile.
@@ -101,7 +103,9 @@ final class FileUpload: @unchecked Sendable {
     }
     let result = try await files.with(.write, isUse: isLast) { [self] table in
       if chunksWritten == 0 {
-        try table.begin(id, in: home, writer: files.vault.tenant.name, subject: options.subject)
+        try table.begin(
+          id, in: home, writer: files.vault.tenant.name,
+          subject: options.subject ?? replaced?.subject)
       }
       try table.add(chunks, to: id, from: chunksWritten, in: home)
       return try body(table)

@@ -29,15 +29,6 @@ struct DeviceKeyLocator: Sendable {
     self.binding = binding
   }
 
-  /// The first device key, if it was named for this vault and so opens no other.
-  static func ownPath(in keybag: Keybag) -> String? {
-    keybag.deviceKeyPath.flatMap { $0.hasSuffix(standardName(keybag.vaultID)) ? $0 : nil }
-  }
-
-  private static func standardName(_ vaultID: [UInt8]) -> String {
-    "/coffer/\(vaultID.hex).device-key"
-  }
-
   /// Whether this process has what the binding needs. An operator's command line may not.
   var canHaveKey: Bool {
     (!binding.contains(.applicationSecret) || configuration.applicationSecret != nil)
@@ -116,7 +107,7 @@ struct DeviceKeyLocator: Sendable {
     let service = environmentValue("STATE_DIRECTORY")?.split(separator: ":").first.map(String.init)
     let home = environmentValue("HOME") ?? Self.accountHome()
     return try [service, environmentValue("XDG_STATE_HOME"), home.map { $0 + "/.local/state" }]
-      .compactMap { $0.map { $0 + Self.standardName(vaultID) } }
+      .compactMap { $0.map { "\($0)/coffer/\(vaultID.hex).device-key" } }
       .first { try $0.hasPrefix("/") && !directory.contains($0) }
   }
 

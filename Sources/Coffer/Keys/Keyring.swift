@@ -52,6 +52,9 @@ final class Keyring: @unchecked Sendable {
   var keybag: Keybag { state.read(\.keybag) }
   var deviceKeyPath: String? { state.read(\.deviceKeyPath) }
 
+  /// How many wrong passphrases have come since the last right one.
+  var recentFailures: Int { mutex.withLock { throttle.failures } }
+
   /// Nil while no device key is enrolled.
   var itemKey: DeviceItemKey? { state.read(\.itemKey) }
 

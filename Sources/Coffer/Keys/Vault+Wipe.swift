@@ -12,31 +12,31 @@ extension Vault {
   /// does not open, and a second call finishes it.
   ///
   /// Every process that has the vault open closes it at once, and its calls throw `locked`. The
-  /// directory stays, with any file that is not Coffer's. The device key goes too, if Coffer chose its place.
+  /// directory stays, with any file that is not Coffer's. So does the device key, which copies may need.
   @discardableResult
   public static func wipe(at path: String) async throws -> Wipe {
     let workers = WorkerPool()
-    let (directory, deviceKey) = try await workers.run {
+    let directory = try await workers.run {
       let directory = try VaultDirectory(path)
       if try FileSystem.kind(of: directory.wipeMarker) == nil { try directory.requireVault() }
-      let deviceKey = (try? directory.keybag.load()).flatMap(DeviceKeyLocator.ownPath)
       // On a full disk there is no marker, and the keys must go all the same.
       if (try? File(directory.wipeMarker, .updateOrCreate)) != nil {
         try? FileSystem.syncDirectory(directory.path)
       }
       try directory.destroyKeybag()
-      return (directory, deviceKey)
+      return directory
     }
     var (closed, unreached) = ([VaultProcess](), [VaultProcess]())
-    for process in try await workers.run({ try VaultProcess.all(in: directory, but: nil) }) {
-      do { closed.append(try await process.send(ControlRequest(.wiped))) } catch {
+    for (process, outcome) in try await VaultProcess.sendToAll(.wiped, in: directory) {
+      if let answer = try? outcome.get() {
+        closed.append(answer)
+      } else {
         unreached.append(process)
       }
     }
     try await workers.run {
       // A process that was unlocking may have mended the keybag meanwhile.
       try directory.destroyKeybag()
-      try deviceKey.map(FileSystem.destroy)
       try directory.removeFiles()
     }
     return Wipe(closedProcesses: closed, unreachedProcesses: unreached)

@@ -7,6 +7,8 @@ final class Lifecycle: Sendable {
     var machine: LockMachine
     /// Counts requests to lock, so that an unlock that one has overtaken can be dropped.
     var lockRequests: Int = 0
+    /// Counts the locks and closes that have begun.
+    var locksBegun: Int = 0
     /// The ends of the grace periods of the requests not yet met. The earliest binds them all.
     var deadlines: [Deadline] = []
     var didUnlock: (@Sendable () async -> Void)?
@@ -60,31 +62,42 @@ final class Lifecycle: Sendable {
   }
 
   func unlock(_ passphrase: Passphrase?, unlessLockedSince requests: Int? = nil) async throws {
-    // The lease may be long in coming, and a lock that is asked for meanwhile must win.
-    let requests = requests ?? (store.lease.isHeld ? nil : lockRequests)
-    let opened = try await exclusively { [self] in
-      guard requests == nil || requests == lockRequests else {
-        throw CofferError(.locked, "The vault was locked again while it waited for its passphrase.")
+    let before = lockRequests
+    let (opened, locks) = try await store.lease.spanning { hasWaited in
+      // The lease may have been long in coming, and a lock that was asked for meanwhile must win.
+      let requests = requests ?? (hasWaited ? before : nil)
+      return try await exclusively { [self] in
+        guard requests == nil || requests == lockRequests else {
+          throw CofferError(.locked, "The vault was locked again while the unlock waited.")
+        }
+        try checkPosture()
+        let failures = keyring.recentFailures
+        let opened = try store.audit.notingFailure {
+          try keyring.withAllKeys(passphrase) { try open(with: $0, after: failures) }
+        }
+        for listener in unlockListeners.values { listener() }
+        return (opened, state.read(\.locksBegun))
       }
-      try checkPosture()
-      return try store.audit.notingFailure { try keyring.withAllKeys(passphrase, open) }
     }
     guard let opened else { return }
     await state.read(\.didUnlock)?()
+    // They would run after the did-close hooks, and show what has just been hidden.
+    guard state.read(\.locksBegun) == locks else { return }
     await runHooks(at: .open, of: opened)
   }
 
   /// Returns the protection classes that it opened; nil if everything was open.
-  private func open(with keys: KeySet) throws -> [ProtectionClass]? {
+  private func open(with keys: KeySet, after failures: Int) throws -> [ProtectionClass]? {
     guard !isWhollyOpen else { return nil }
     store.audit.open(with: keys)
-    store.audit.recordOrNotify(.unlock)
+    // A process with no device key could not log those itself.
+    store.audit.recordOrNotify(
+      .unlock, note: failures > 0 ? "after \(counted(failures, "wrong passphrase"))" : nil)
     for fault in try store.open(with: keys) {
       configuration.onNotice(Notice(.compartmentUnusable, fault.description))
     }
     let opening = machine.changes(on: .unlock)
     finish(.unlock, announcing: .open, of: opening)
-    for listener in unlockListeners.values { listener() }
     return opening
   }
 
@@ -216,6 +229,7 @@ final class Lifecycle: Sendable {
   {
     guard machine.after(event) != machine else { return [] }
     let closing = machine.changes(on: event)
+    state.update { $0.locksBegun += 1 }
     observers.announce(.closing, of: closing)
     observers.runHooks(at: .closing, of: closing, until: deadline)
     store.drain(until: deadline)

@@ -1,14 +1,19 @@
 /// The `-- coffer:` comments above one statement.
 struct Directives: Sendable {
-  /// Directives under `table NAME`, for a table that exists.
+  /// Directives under `table NAME` or `reclassify`, for a table that exists.
   struct Amendment: Sendable {
     let table: Name
     let line: Int
+    /// Where `reclassify` moves it.
+    var classification: Classification?
+    var protection: ProtectionClass?
+    var acceptedRisk: String?
     var rules: TableRules = TableRules()
   }
 
   private static let names: [String] = [
     "class", "protection", "retain", "subject", "allow", "table", "declassify", "accept-risk",
+    "reclassify", "backup",
   ]
 
   private(set) var amendments: [Amendment] = []
@@ -39,8 +44,16 @@ struct Directives: Sendable {
             .invalidInput, "There is no directive coffer:\(words[0]).",
             hint: name.suggestion(from: Self.names))
         }
-        isAmending = name == "table" || isAmending && TableRules.names.contains(name)
-        if name == "table" {
+        let isMoving = isAmending && name == "accept-risk" && amendments.last?.classification != nil
+        isAmending =
+          name == "table" || name == "reclassify" || isMoving
+          || isAmending && TableRules.names.contains(name)
+        if isMoving {
+          guard !arguments.isEmpty else { throw Self.malformed("accept-risk REASON") }
+          amendments[amendments.count - 1].acceptedRisk = arguments
+        } else if name == "reclassify" {
+          amendments.append(try Self.move(arguments, line: comment.line))
+        } else if name == "table" {
           let text = SQLText(arguments)
           guard text.tokens.count == 1, let table = text.name(at: 0) else {
             throw Self.malformed("table NAME")
@@ -59,9 +72,11 @@ struct Directives: Sendable {
         }
       }
     }
-    for amendment in amendments where amendment.rules.isEmpty {
-      throw Self.malformed("table NAME, with retain, subject or allow on the lines under it")
-        .at("\(file):\(amendment.line)")
+    for amendment in amendments where amendment.rules.isEmpty && amendment.classification == nil {
+      throw Self.malformed(
+        "table NAME, with retain, subject, allow or backup on the lines under it"
+      )
+      .at("\(file):\(amendment.line)")
     }
   }
 
@@ -81,6 +96,17 @@ struct Directives: Sendable {
     case "accept-risk": acceptedRisk = arguments
     default: try rules.read(name, arguments, kinds: kinds)
     }
+  }
+
+  private static func move(_ arguments: String, line: Int) throws -> Amendment {
+    let text = SQLText(arguments)
+    let rest = text.text(1..<max(1, text.tokens.count)).split(separator: " ").map(String.init)
+    guard let table = text.name(at: 0), (1...2).contains(rest.count) else {
+      throw malformed("reclassify TABLE CLASS [PROTECTION]")
+    }
+    return try Amendment(
+      table: table, line: line, classification: choice("class", rest[0], earlier: nil),
+      protection: rest.dropFirst().first.map { try choice("protection", $0, earlier: nil) })
   }
 
   private static func choice<T: RawRepresentable<String> & CaseIterable>(

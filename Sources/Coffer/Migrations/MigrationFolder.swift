@@ -1,42 +1,141 @@
-/// The migrations in a directory, in order.
-struct MigrationFolder: Sendable {
+/// One migration, ready to run.
+struct MigrationUnit: Sendable {
+  enum Body: Sendable {
+    case sql(MigrationScript)
+    case swift(Migrations.Step)
+    /// It cannot run, which matters only once it has to.
+    case unusable(CofferError)
+  }
+
+  /// What stands for the checksum of code.
+  static let codeChecksum: String = "code"
+
+  /// Nil for a repeatable migration.
+  let version: MigrationVersion?
+  let name: String
+  /// For messages.
   let path: String
-  let files: [MigrationFile]
+  let checksum: String
+  let up: Body
+  /// Nil if it has none.
+  var down: Body?
+
+  func migration(_ state: Migration.State, changes: [String] = []) -> Migration {
+    Migration(
+      version: version?.description ?? Migration.repeatableVersion, name: name, state: state,
+      changes: changes)
+  }
+}
+
+/// Migrations, parsed and in order.
+struct MigrationFolder: Sendable {
+  let place: String
+  /// The repeatable ones come last, by name.
+  private(set) var units: [MigrationUnit] = []
+  private let kinds: [Finding.Kind]
 
   /// `kinds` are those that `allow` may name.
-  init(_ path: String, kinds: [Finding.Kind]) throws {
-    guard try FileSystem.kind(of: path) == .directory else {
-      throw CofferError(
-        .notFound, "There is no directory of migrations at \(path).", hint: "Check the path.")
+  init(_ migrations: Migrations, kinds: [Finding.Kind]) throws {
+    (place, self.kinds) = (migrations.place, kinds)
+    let files = try migrations.fileNames().map { file in
+      guard let name = MigrationName(file) else {
+        throw CofferError(
+          .invalidInput, "\(migrations.path(of: file)) is not named as a migration.",
+          hint: "Name it <number>_<name>.sql, or move it out of the directory.")
+      }
+      return (file: file, name: name)
     }
-    self.path = path
-    files = try FileSystem.list(path)
-      .filter { $0.folded.hasSuffix(".sql") && !$0.hasPrefix(".") }
-      .map { try Self.read($0, in: path, kinds: kinds) }
-      .sorted { $0.version < $1.version }
-    for (first, second) in zip(files, files.dropFirst()) where first.version == second.version {
+    for step in migrations.steps {
+      guard let name = MigrationName(step.name + ".swift") else {
+        throw CofferError(
+          .invalidInput, "\(step.name) is not named as a migration.",
+          hint: "Name it <number>_<name>.")
+      }
+      units.append(
+        MigrationUnit(
+          version: name.version, name: name.name, path: step.name,
+          checksum: MigrationUnit.codeChecksum, up: .swift(step.up),
+          down: step.down.map { .swift($0) }))
+    }
+    let inSwift = Set(units.map(\.version))
+    for (file, name) in files
+    where name.role != .down && !(name.role == .code && inSwift.contains(name.version)) {
+      units.append(
+        try unit(name, path: migrations.path(of: file)) { try migrations.contents(of: file) })
+    }
+    units.sort {
+      ($0.version == nil ? 1 : 0, $0.version ?? .zero, $0.name) < (
+        $1.version == nil ? 1 : 0, $1.version ?? .zero, $1.name
+      )
+    }
+    for (first, second) in zip(units, units.dropFirst())
+    where first.version == second.version && first.version != nil {
       throw CofferError(
         .invalidInput, "\(first.path) and \(second.path) have the same version.",
         hint: "Renumber the one that has not been applied.")
     }
+    for (file, name) in files where name.role == .down {
+      try addDown(name, path: migrations.path(of: file), contents: migrations.contents(of: file))
+    }
   }
 
-  private static func read(_ fileName: String, in directory: String, kinds: [Finding.Kind]) throws
-    -> MigrationFile
+  var newest: MigrationVersion? { units.compactMap(\.version).last }
+
+  subscript(version: MigrationVersion) -> MigrationUnit? { units.first { $0.version == version } }
+
+  /// Zero stands for the start.
+  func version(typed text: String) throws -> MigrationVersion {
+    let version = try MigrationVersion(typed: text)
+    guard version == .zero || self[version] != nil else {
+      throw CofferError(
+        .notFound, "There is no migration \(version) in \(place).",
+        hint: "`coffer status` lists them.")
+    }
+    return version
+  }
+
+  private func unit(_ name: MigrationName, path: String, contents: () throws -> [UInt8]) throws
+    -> MigrationUnit
   {
-    let path = directory.hasSuffix("/") ? directory + fileName : "\(directory)/\(fileName)"
-    let parts = fileName.dropLast(4).split(separator: "_", maxSplits: 1)
-    guard parts.count == 2, let version = MigrationVersion(parts[0]) else {
-      throw CofferError(
-        .invalidInput, "\(path) is not named as a migration.",
-        hint: "Name it <number>_<name>.sql, or move it out of the directory.")
+    guard name.role != .code else {
+      let error = CofferError(
+        .historyMismatch,
+        "\(path) is a migration in the service's own code, which is not in this process.",
+        hint: "Let the service run it. In Swift, add it to `Migrations` under the same number.")
+      return MigrationUnit(
+        version: name.version, name: name.name, path: path, checksum: MigrationUnit.codeChecksum,
+        up: .unusable(error), down: .unusable(error))
     }
-    guard let contents = try File(path, .read).readToEnd(limit: MigrationFile.sizeLimit) else {
-      throw CofferError(
-        .invalidInput, "\(path) is larger than \(MigrationFile.sizeLimit >> 20) MiB.",
-        hint: "Bring data in with an import.")
+    let text = try MigrationText(contents(), path: path)
+    let up = try MigrationScript(text.up, path: path, kinds: kinds)
+    // A marker with nothing under it is what a template leaves. A comment there says that it is meant.
+    let down = text.down.flatMap { down in
+      down.text.trimmed.isEmpty && !up.isEmpty
+        ? nil
+        : body { try MigrationScript(down.text, path: path, firstLine: down.line, kinds: kinds) }
     }
-    return try MigrationFile(
-      version: version, name: String(parts[1]), path: path, contents: contents, kinds: kinds)
+    return MigrationUnit(
+      version: name.version, name: name.name, path: path, checksum: text.checksum, up: .sql(up),
+      down: down)
+  }
+
+  private mutating func addDown(_ name: MigrationName, path: String, contents: [UInt8]) throws {
+    guard let index = units.firstIndex(where: { $0.version == name.version }),
+      units[index].down == nil
+    else {
+      throw CofferError(
+        .invalidInput, "\(path) undoes no migration, or one that has a down part already.",
+        hint: "Check its number.")
+    }
+    units[index].down = body {
+      try MigrationScript(
+        MigrationText(contents, path: path, isDown: true).up, path: path, kinds: kinds)
+    }
+  }
+
+  private func body(_ parse: () throws -> MigrationScript) -> MigrationUnit.Body {
+    do { return .sql(try parse()) } catch {
+      return .unusable(error as? CofferError ?? CofferError(.invalidInput, "\(error)"))
+    }
   }
 }

@@ -1,89 +1,185 @@
-import FoundationEssentials
-
-/// Applies migrations, each as one atomic commit.
+/// Applies and undoes migrations, each as one atomic commit.
 struct Migrator: Sendable {
-  let placement: Placement
-  let defaultClassification: Classification?
-
-  /// The compartments that `file` may need, which must exist before its transaction begins.
-  func compartments(for file: MigrationFile) -> Set<Compartment> {
-    Set(
-      file.steps.compactMap { step in
-        guard let head = SchemaStatement(step.sql), head.verb == .create, head.type == .table,
-          !head.isTemporary
-        else { return nil }
-        return try? policy(for: head.name, step.directives).compartment
-      })
+  enum Direction {
+    case up, down
   }
 
-  /// Returns its warnings; nil if another task got there first.
-  func apply(_ file: MigrationFile, of folder: MigrationFolder, in transaction: Transaction) throws
-    -> [Notice]?
+  struct Outcome: Sendable {
+    let migration: Migration
+    let warnings: [Notice]
+    let before: Catalog
+    let after: Catalog
+    let vacated: Set<Compartment>
+  }
+
+  /// Which migrations are due, given the history.
+  typealias Choice = @Sendable (MigrationPlan) throws -> [MigrationUnit]
+
+  private struct Rehearsed: Error {
+    let outcomes: [Outcome]
+  }
+
+  let folder: MigrationFolder
+  let rules: TableRulings
+  let scheduler: Scheduler
+
+  /// Runs what `choose` gives, but for what another process gets to first.
+  func run(_ direction: Direction, choose: @escaping Choice, didRun: (Outcome) -> Void = { _ in })
+    async throws -> [Migration]
   {
-    let editor = try SchemaEditor(transaction)
-    let pending = try MigrationPlan(folder, history: editor.migrations).pending()
-    guard pending.first?.version == file.version else { return nil }
-    for step in file.steps {
-      for amendment in step.directives.amendments {
-        try locating("\(file.path):\(amendment.line)") {
-          try editor.amend(amendment.table, amendment.rules.apply)
-        }
+    var done: [Migration] = []
+    for unit in try await choose(plan()) {
+      let kind = try await kind(for: [unit], direction)
+      let outcome = try await scheduler.runAfterMerging(kind) { transaction in
+        let editor = try SchemaEditor(transaction)
+        let due = try choose(MigrationPlan(folder, catalog: editor.original))
+        return try due.first?.path == unit.path
+          ? run(unit, direction, with: editor, in: transaction) : nil
       }
-      guard !step.sql.tokens.isEmpty, !Self.isCoffersJob(step.sql) else { continue }
-      do {
-        try run(step, with: editor, in: transaction)
-      } catch var error as CofferError {
-        let statement = step.sql.redacted
-        error.message += " In: \(statement.prefix(60))\(statement.count > 60 ? "…" : ";")"
-        throw error.at("\(file.path):\(step.line)")
-      }
+      guard let outcome else { continue }
+      done.append(outcome.migration)
+      didRun(outcome)
+      try await scheduler.emptyLogs(of: outcome.vacated)
     }
-    let record = Catalog.Migration(
-      version: file.version.description, name: file.name, checksum: file.checksum,
-      appliedAt: Date().formatted(.iso8601))
-    return try locating(file.path) { try editor.finish { $0.migrations.append(record) } }
+    return done
+  }
+
+  /// Runs all of it in one transaction, and rolls that back.
+  func rehearse(_ direction: Direction, choose: @escaping Choice) async throws -> [Outcome] {
+    let units = try await choose(plan())
+    guard !units.isEmpty else { return [] }
+    do {
+      return try await scheduler.runAfterMerging(kind(for: units, direction)) { transaction in
+        var (editor, outcomes) = (try SchemaEditor(transaction), [Outcome]())
+        for unit in try choose(MigrationPlan(folder, catalog: editor.original)) {
+          if editor.result != nil { editor = try SchemaEditor(transaction, after: editor) }
+          outcomes.append(try run(unit, direction, with: editor, in: transaction))
+        }
+        throw Rehearsed(outcomes: outcomes)
+      }
+    } catch let rehearsed as Rehearsed {
+      return rehearsed.outcomes
+    }
+  }
+
+  /// Changes the history alone.
+  func amendHistory(_ amend: @escaping @Sendable (inout MigrationPlan) throws -> Void) async throws
+  {
+    try await scheduler.run(.schemaChange(using: [])) { transaction in
+      var catalog = try transaction.withConnection(\.schema.catalog)
+      var plan = MigrationPlan(folder, catalog: catalog)
+      try amend(&plan)
+      plan.store(in: &catalog)
+      catalog.generation += 1
+      try transaction.commit(with: catalog)
+    }
+  }
+
+  func plan() async throws -> MigrationPlan {
+    MigrationPlan(folder, catalog: try await scheduler.catalog())
+  }
+
+  private func kind(for units: [MigrationUnit], _ direction: Direction) async throws
+    -> Transaction.Kind
+  {
+    let catalog = try await scheduler.catalog()
+    var wanted: Set<Compartment> = []
+    for unit in units {
+      if case .unusable(let error) = direction == .up ? unit.up : unit.down,
+        unit.path == units[0].path
+      {
+        throw error
+      }
+      wanted.formUnion(
+        rules(for: unit, direction, in: catalog).compartments(
+          for: direction == .up ? unit.up : unit.down))
+    }
+    let keys = scheduler.store.layout.keys
+    return .schemaChange(
+      using: wanted.count == Compartment.all.count ? wanted.filter { keys[$0] != nil } : wanted)
+  }
+
+  private func rules(for unit: MigrationUnit, _ direction: Direction, in catalog: Catalog)
+    -> TableRulings
+  {
+    guard direction == .down else { return rules }
+    var rules = rules
+    let record = catalog.migrations.last { $0.version == unit.version?.description }
+    rules.defaultClassification = rules.defaultClassification ?? record?.defaultClass
+    let known = catalog.tables.map(\.rules) + (record?.earlierRules ?? [])
+    rules.earlier = Dictionary(known.map { ($0.name, $0) }) { now, _ in now }
+    return rules
   }
 
   private func run(
-    _ step: MigrationFile.Step, with editor: SchemaEditor, in transaction: Transaction
-  ) throws {
-    let run = { try editor.run(step.sql) { try policy(for: $0, step.directives) } }
-    guard let reason = step.directives.declassifyReason else { return try run() }
-    try Writer(transaction).declassify(reason: reason, run)
-    if let head = SchemaStatement(step.sql), head.verb == .create, head.type == .trigger {
-      editor.declassify(trigger: head.name, reason: reason)
+    _ unit: MigrationUnit, _ direction: Direction, with editor: SchemaEditor,
+    in transaction: Transaction
+  ) throws -> Outcome {
+    let before = editor.original
+    let runner = ScriptRunner(
+      editor: editor, rules: rules(for: unit, direction, in: before), transaction: transaction)
+    try (direction == .up ? unit.up : unit.down).map { try runner.run($0, of: unit.path) }
+    let warnings = try locating(unit.path) {
+      if direction == .down { try restoreRules(before: unit, with: runner) }
+      return try editor.finish { catalog in
+        MigrationPlan(folder, catalog: before).store(in: &catalog)
+        note(unit, direction, in: &catalog, before: before)
+      }
     }
+    let after = editor.result ?? before
+    return Outcome(
+      migration: unit.migration(
+        direction == .up ? .applied : .pending,
+        changes: SchemaChanges(from: before, to: after).lines),
+      warnings: warnings, before: before, after: after, vacated: editor.vacated)
   }
 
-  /// Files written for other tools begin their own transaction and turn foreign keys off.
-  private static func isCoffersJob(_ sql: SQLText) -> Bool {
-    let control = TransactionControl(sql)
-    return control == .begin || control == .commit
-      || (sql.is(0, "pragma") && sql.is(1, anyOf: "foreign_keys", "defer_foreign_keys"))
+  private func note(
+    _ unit: MigrationUnit, _ direction: Direction, in catalog: inout Catalog, before: Catalog
+  ) {
+    guard let version = unit.version else {
+      catalog.repeatables[unit.name] = unit.checksum
+      return
+    }
+    guard direction == .up else {
+      // They may stand on what has just gone.
+      catalog.repeatables = [:]
+      return catalog.migrations.removeAll { $0.version == version.description }
+    }
+    let after = Schema(catalog)
+    let earlier = before.tables.filter { $0.directives != after.policy(of: $0.name)?.directives }
+      .map(\.rules)
+    var record = Catalog.Migration(unit)
+    (record.defaultClass, record.earlierRules) = (
+      rules.defaultClassification, earlier.isEmpty ? nil : earlier
+    )
+    catalog.migrations.append(record)
   }
 
-  private func policy(for table: Name, _ directives: Directives) throws -> TablePolicy {
-    guard let classification = directives.classification ?? defaultClassification else {
-      throw CofferError(
-        .refused, "Table \(table) has no class.",
-        hint: "Put `-- coffer:class highly-sensitive`, `sensitive` or `consumer-grade` above it.",
-        table: table.description)
+  /// A retention that outlived its migration would go on deleting rows. The class is not put back:
+  /// moving data takes a `reclassify` of its own.
+  private func restoreRules(before unit: MigrationUnit, with runner: ScriptRunner) throws {
+    let editor = runner.editor
+    let earlier =
+      editor.original.migrations.last { $0.version == unit.version?.description }?.earlierRules
+      ?? []
+    let tables = Set(editor.policies.keys)
+    for old in earlier where tables.contains(old.name) && !runner.directed.contains(old.name) {
+      try editor.amend(old.name) { now in
+        let has = { [now] (column: Name?) in
+          column.map { now[$0] != nil || now.identity.contains($0) } ?? true
+        }
+        let needsOne = now.compartment.classification == .highlySensitive
+        if has(old.retention?.column) {
+          now.retention = old.retention ?? (needsOne ? .forever : nil)
+        }
+        now.subjects = old.subjects.filter {
+          has($0.column) && $0.table.map(tables.contains) != false
+        }
+        now.exceptions = old.exceptions.filter { has($0.column) }
+        (now.isLeftOutOfBackups, now.defaultsToForever) = (old.isLeftOutOfBackups, nil)
+      }
+      editor.settle(old.name)
     }
-    var policy = TablePolicy(
-      name: table,
-      compartment: try placement.compartment(
-        for: table, classification, directives.protection,
-        acceptsRisk: directives.acceptedRisk != nil),
-      retention: directives.classification == nil ? .forever : nil)
-    policy.acceptedRisk = classification == .sensitive ? directives.acceptedRisk : nil
-    directives.rules.apply(to: &policy)
-    guard classification != .highlySensitive || policy.retention != nil else {
-      throw CofferError(
-        .refused,
-        "Table \(table) is highly sensitive, and does not say how long its rows are kept.",
-        hint: "Add `-- coffer:retain N days after COLUMN`, or `-- coffer:retain forever`.",
-        table: table.description)
-    }
-    return policy
   }
 }

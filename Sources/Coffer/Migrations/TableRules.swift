@@ -1,20 +1,23 @@
-/// The `retain`, `subject` and `allow` directives of one table.
+/// The `retain`, `subject`, `allow` and `backup` directives of one table.
 struct TableRules: Sendable {
-  static let names: [String] = ["retain", "subject", "allow"]
+  static let names: [String] = ["retain", "subject", "allow", "backup"]
 
   private var retention: TablePolicy.Retention?
   private var subjects: [TablePolicy.Subject] = []
   private var exceptions: [TablePolicy.Exception] = []
   private var clearsExceptions: Bool = false
+  private var isLeftOutOfBackups: Bool?
 
   var isEmpty: Bool {
     retention == nil && subjects.isEmpty && exceptions.isEmpty && !clearsExceptions
+      && isLeftOutOfBackups == nil
   }
 
   /// Retention and subjects take the place of earlier ones. Exceptions are added.
   func apply(to policy: inout TablePolicy) {
     policy.retention = retention ?? policy.retention
     if !subjects.isEmpty { policy.subjects = subjects }
+    policy.isLeftOutOfBackups = isLeftOutOfBackups ?? policy.isLeftOutOfBackups
     policy.exceptions =
       policy.exceptions.filter { !clearsExceptions && !exceptions.contains($0) } + exceptions
   }
@@ -26,6 +29,11 @@ struct TableRules: Sendable {
       retention = try Self.retention(SQLText(arguments))
     case "subject":
       subjects.append(try Self.subject(SQLText(arguments)))
+    case "backup":
+      guard ["exclude", "include"].contains(arguments.folded) else {
+        throw Directives.malformed("backup exclude")
+      }
+      isLeftOutOfBackups = arguments.folded == "exclude"
     case _ where arguments.folded == "nothing":
       clearsExceptions = true
     default:

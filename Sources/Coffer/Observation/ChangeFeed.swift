@@ -26,17 +26,19 @@ final class ChangeFeed: Sendable {
   }
 
   private let inboxes: Registry<Inbox> = Registry()
-  private let commitListeners: Registry<@Sendable () -> Void> = Registry()
+  private let commitListeners: Registry<@Sendable (_ hasSealed: Bool) -> Void> = Registry()
 
   func add(_ inbox: Inbox) -> Subscription { inboxes.add(inbox) }
 
   /// `listener` runs on the committing thread, before the commit is acknowledged.
-  func onCommit(_ listener: @escaping @Sendable () -> Void) { _ = commitListeners.add(listener) }
+  func onCommit(_ listener: @escaping @Sendable (_ hasSealed: Bool) -> Void) {
+    _ = commitListeners.add(listener)
+  }
 
   func didChangeElsewhere() { post { $0.isUnknown = true } }
 
-  func didCommit(_ statements: [StatementFacts]) {
-    for listener in commitListeners.values { listener() }
+  func didCommit(_ statements: [StatementFacts], hasSealed: Bool) {
+    for listener in commitListeners.values { listener(hasSealed) }
     post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
   }
 

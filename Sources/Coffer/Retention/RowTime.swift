@@ -11,19 +11,22 @@ enum RowTime {
   private static let plausibleSeconds: Range<Double> = 946_684_800..<1e10
 
   static func addFunction(to connection: Connection) throws {
-    try connection.addFunction(function, arity: 1) { arguments in
-      switch arguments[0] {
-      case .integer(let number): return seconds(Double(number))
-      case .real(let number): return seconds(number)
-      case .bytes(let bytes, true) where bytes.count <= 64:
-        let text = String(decoding: bytes, as: UTF8.self).trimmed
-        // The year 1 is how some languages write "not set".
-        return Date(sqlValue: .text(text)).flatMap {
-          text.hasPrefix("0") ? nil : $0.timeIntervalSince1970
-        }
-          ?? Double(text).flatMap(seconds)
-      case .bytes, .null: return nil
+    try connection.addFunction(function, arity: 1) { seconds(in: $0[0]).sqlValue }
+  }
+
+  private static func seconds(in value: BorrowedValue) -> Double? {
+
+    switch value {
+    case .integer(let number): return seconds(Double(number))
+    case .real(let number): return seconds(number)
+    case .bytes(let bytes, true) where bytes.count <= 64:
+      let text = String(decoding: bytes, as: UTF8.self).trimmed
+      // The year 1 is how some languages write "not set".
+      return Date(sqlValue: .text(text)).flatMap {
+        text.hasPrefix("0") ? nil : $0.timeIntervalSince1970
       }
+        ?? Double(text).flatMap(seconds)
+    case .bytes, .null: return nil
     }
   }
 

@@ -32,7 +32,9 @@ final class Upkeep: Sendable {
       InstallMarker(at: $0, scheduler: scheduler)
     }
     if let installMarker { Task.detached { try? await installMarker.check() } }
-    tenant.didSeeChange.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
+    if !configuration.leavesLeaseWhenIdle {
+      tenant.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
+    }
     lifecycle.afterEachUnlock { [weak self] in await self?.didUnlock() }
     if configuration.policy.highlySensitiveCloses != .onLock {
       scheduler.didUseHighlySensitiveData.update {

@@ -11,6 +11,8 @@ package struct ControlRequest: Sendable {
     case changed
     /// The vault's keys have been destroyed.
     case wiped
+    /// The sender has sealed some appends.
+    case appended
   }
 
   private static let version: UInt8 = 1

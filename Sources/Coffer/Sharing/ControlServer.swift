@@ -30,7 +30,8 @@ final class ControlServer: Sendable {
       while true {
         do {
           guard let connection = try listener.accept() else { return }
-          guard directory.trusts(try connection.peer()), admit() else { continue }
+          guard directory.trusts(try connection.peer()) else { continue }
+          connections.update(when: { $0 < Self.mostConnections }, { $0 += 1 })
           workers.submit { self.serve(connection, handle) }
         } catch {
           // Out of descriptors, most likely.
@@ -45,14 +46,6 @@ final class ControlServer: Sendable {
     listener.shutDown()
   }
 
-  private func admit() -> Bool {
-    connections.update { count in
-      guard count < Self.mostConnections else { return false }
-      count += 1
-      return true
-    }
-  }
-
   private func serve(_ connection: Socket, _ handle: Handler) {
     defer { connections.update { $0 -= 1 } }
     let reply: @Sendable (ControlReply) -> Void = { reply in
@@ -62,7 +55,10 @@ final class ControlServer: Sendable {
     do {
       let message = try SecretBytes(capacity: Socket.longestMessage, fill: connection.receive)
       guard message.count > 0 else { return }
-      handle(try wipingStack { try message.withBytes(ControlRequest.init) }, reply)
+      let request = try wipingStack { try message.withBytes(ControlRequest.init) }
+      // Whoever asked has been told that it failed, and may have left.
+      if request.kind == .unlock, connection.isAbandoned { return }
+      handle(request, reply)
     } catch {
       reply(ControlReply(name: "", state: "", holds: 0, hasLease: false).failing(with: error))
     }

@@ -125,23 +125,30 @@ final class Lease: Sendable {
   }
 
   /// No other process gets a turn until `body` returns, however many transactions it runs.
+  func spanning<T>(isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T)
+    async throws -> T
+  {
+    try await spanning { (_: Bool) in try await body() }
+  }
+
   func spanning<T>(
-    isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T
+    isolation: isolated (any Actor)? = #isolation, _ body: (_ hasWaited: Bool) async throws -> T
   ) async throws -> T {
+    let ready = state.update {
+      $0.phase == .held && $0.ending == nil ? $0.admit(spanning: true) : nil
+    }
+    let use = if let ready { ready } else { try await waitToSpan() }
+    defer { leave(use) }
+    return try await body(ready == nil)
+  }
+
+  private func waitToSpan() async throws -> Use {
     let isCancelled = Monitor(false)
-    let use = try await withTaskCancellationHandler {
-      let ready = state.update {
-        $0.phase == .held && $0.ending == nil ? $0.admit(spanning: true) : nil
-      }
-      if let ready { return ready }
-      return try await WorkerPool().run {
-        try self.enter(spanning: true) { isCancelled.read { $0 } }
-      }
+    return try await withTaskCancellationHandler {
+      try await WorkerPool().run { try self.enter(spanning: true) { isCancelled.read { $0 } } }
     } onCancel: {
       isCancelled.update { $0 = true }
     }
-    defer { leave(use) }
-    return try await body()
   }
 
   /// For tidying that is needless if another process has the files. It never waits.

@@ -9,16 +9,18 @@ final class Tenant: LeaseHolder {
   private let keyring: Keyring
   private let lifecycle: Lifecycle
 
-  /// Called after another process has committed.
-  let didSeeChange: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
-  /// Whether others have been told of a commit since the lease came. Once is enough: to see that
-  /// commit they must take the lease.
-  private let hasAnnounced: Monitor<Bool> = Monitor(false)
+  /// Called after another process has sealed appends.
+  let didSeeAppends: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
+  /// What others have been told since the lease came. Once is enough: to act on it they must take the lease.
+  private let announced: Monitor<Set<ControlRequest.Kind>> = Monitor([])
 
   init(store: Store, keyring: Keyring, lifecycle: Lifecycle, server: ControlServer?) {
     (self.store, self.keyring, self.lifecycle) = (store, keyring, lifecycle)
     name = server?.name ?? VaultDirectory.newSocketName()
-    store.changes.onCommit { [weak self] in self?.announceCommit() }
+    store.changes.onCommit { [weak self] hasSealed in
+      self?.announce(.changed)
+      if hasSealed { self?.announce(.appended) }
+    }
     store.lease.serve(self)
     server?.start { [weak self] in self?.handle($0, reply: $1) }
     lifecycle.onClose { server?.stop() }
@@ -39,19 +41,14 @@ final class Tenant: LeaseHolder {
     try keyring.reload()
     try store.reread(keybag: keyring.keybag)
     store.audit.resume()
-    hasAnnounced.update { $0 = false }
+    announced.update { $0 = [] }
   }
 
   func hurry() { store.endIdleTransactions() }
 
-  private func announceCommit() {
-    guard
-      !hasAnnounced.update({ was in
-        defer { was = true }
-        return was
-      })
-    else { return }
-    ControlClient.tellAll(.changed, in: store.layout.directory, but: name)
+  private func announce(_ kind: ControlRequest.Kind) {
+    guard announced.update({ $0.insert(kind).inserted }) else { return }
+    ControlClient.tellAll(kind, in: store.layout.directory, but: name)
   }
 
   // MARK: Requests
@@ -65,7 +62,8 @@ final class Tenant: LeaseHolder {
       store.lease.handOver()
     case .changed:
       store.changes.didChangeElsewhere()
-      didSeeChange.read { $0 }?()
+    case .appended:
+      didSeeAppends.read { $0 }?()
     case .lock:
       lifecycle.requestLock(within: nil) { reply(self.standing) }
     case .wiped:

@@ -1,7 +1,7 @@
 /// A running process that has a vault open, as it stood when it last answered.
 ///
 /// ```swift
-/// for process in try await VaultProcess.all(at: "vault") { try await process.lock() }
+/// try await VaultProcess.lockAll(at: "vault")
 /// ```
 ///
 /// Only the vault's owner and root can ask. None of this needs a key, or waits for the lease.
@@ -21,15 +21,18 @@ public struct VaultProcess: Sendable {
   public let hasLease: Bool
 
   private let directory: VaultDirectory
-  let socket: String
+  private let socket: String
 
   /// The processes that have the vault at `path` open, this one too.
   public static func all(at path: String) async throws -> [VaultProcess] {
-    try await WorkerPool().run {
-      let directory = try VaultDirectory(path)
-      try directory.requireVault()
-      return try all(in: directory, but: nil)
-    }
+    try await all(in: existing(path), but: nil)
+  }
+
+  /// Locks them all at once, and returns when their keys are wiped. If one does not answer, the others
+  /// are locked all the same, and this throws `busy`; that one locks when it wakes.
+  @discardableResult
+  public static func lockAll(at path: String) async throws -> [VaultProcess] {
+    try await sendToAll(.lock, in: existing(path)).map { try $0.outcome.get() }
   }
 
   /// Locks it, and returns once its keys are wiped.
@@ -39,17 +42,59 @@ public struct VaultProcess: Sendable {
   /// Unlocks it. The passphrase, which is nil in a vault that has none, goes over its socket.
   @discardableResult
   public func unlock(_ passphrase: Passphrase?) async throws -> VaultProcess {
-    try await send(ControlRequest(.unlock, secret: passphrase?.bytes))
+    guard lockState != nil else { throw CofferError(.busy, "Process \(id) does not answer.") }
+    return try await send(ControlRequest(.unlock, secret: passphrase?.bytes))
   }
 
-  static func all(in directory: VaultDirectory, but own: String?) throws -> [VaultProcess] {
-    try directory.sockets().filter { $0 != own }.compactMap { socket in
-      guard let client = try ControlClient(socket, in: directory, timeout: ControlClient.promptness)
-      else { return nil }
-      let reply = try? client.ask(ControlRequest(.status))
+  private static func existing(_ path: String) throws -> VaultDirectory {
+    let directory = try VaultDirectory(path)
+    try directory.requireVault()
+    return directory
+  }
+
+  /// The request goes out before anything is waited for, so one stopped process delays no other.
+  static func sendToAll(_ kind: ControlRequest.Kind, in directory: VaultDirectory) async throws
+    -> [(process: VaultProcess, outcome: Result<VaultProcess, any Error>)]
+  {
+    let sockets = try directory.sockets()
+    let requests = sockets.map { socket in
+      Task { () -> (VaultProcess, Result<VaultProcess, any Error>)? in
+        guard directory.isLive(socket: socket) else { return nil }
+        let sending = Task {
+          try await VaultProcess(0, nil, socket: socket, in: directory).send(
+            ControlRequest(kind), within: patience)
+        }
+        let probed = await probe(socket, in: directory)
+        if let probed, probed.lockState == nil {
+          return (probed, .failure(CofferError(.busy, "Process \(probed.id) does not answer.")))
+        }
+        let outcome = await sending.result
+        return (probed ?? (try? outcome.get())).map { ($0, outcome) }
+      }
+    }
+    var results: [(process: VaultProcess, outcome: Result<VaultProcess, any Error>)] = []
+    for request in requests { if let result = await request.value { results.append(result) } }
+    return results.sorted { $0.process.id < $1.process.id }
+  }
+
+  static func all(in directory: VaultDirectory, but own: String?) async throws -> [VaultProcess] {
+    var found: [VaultProcess] = []
+    for probing in try directory.sockets().filter({ $0 != own }).map({ socket in
+      Task { await probe(socket, in: directory) }
+    }) {
+      if let process = await probing.value { found.append(process) }
+    }
+    return found.sorted { $0.id < $1.id }
+  }
+
+  /// Nil if the process is gone.
+  private static func probe(_ socket: String, in directory: VaultDirectory) async -> VaultProcess? {
+    await WorkerPool().perform {
+      let client = try? ControlClient(socket, in: directory, timeout: ControlClient.promptness)
+      let reply = try? client?.ask(ControlRequest(.status))
       guard reply != nil || directory.isLive(socket: socket) else { return nil }
-      return VaultProcess(client.peer.process, reply, socket: socket, in: directory)
-    }.sorted { $0.id < $1.id }
+      return VaultProcess(client?.peer.process ?? 0, reply, socket: socket, in: directory)
+    }
   }
 
   private init(_ id: Int32, _ reply: ControlReply?, socket: String, in directory: VaultDirectory) {
@@ -58,20 +103,21 @@ public struct VaultProcess: Sendable {
     (holdCount, hasLease) = (reply?.holds ?? 0, reply?.hasLease ?? false)
   }
 
-  /// A process that has ended meanwhile counts as closed. One that was not answering gets the
-  /// request all the same, and carries it out when it wakes.
-  func send(_ request: ControlRequest) async throws -> VaultProcess {
+  /// A process that has ended meanwhile counts as closed.
+  private func send(_ request: ControlRequest, within limit: Duration? = nil) async throws
+    -> VaultProcess
+  {
     try await WorkerPool().run {
-      try locating("Process \(id)") {
-        let timeout = lockState == nil ? ControlClient.promptness : Self.patience
-        let reply = try ControlClient(socket, in: directory, timeout: timeout)?.ask(request)
-        guard reply != nil || !directory.isLive(socket: socket) else {
-          throw CofferError(.busy, "It did not take the request.", hint: "Try again.")
-        }
-        let ended = ControlReply(
-          name: name ?? "", state: LockState.closed.rawValue, holds: 0, hasLease: false)
-        return VaultProcess(id, reply ?? ended, socket: socket, in: directory)
+      let timeout = limit ?? (lockState == nil ? ControlClient.promptness : Self.patience)
+      let client = try ControlClient(socket, in: directory, timeout: timeout)
+      let id = client?.peer.process ?? id
+      let reply = try locating("Process \(id)") { try client?.ask(request) }
+      guard reply != nil || !directory.isLive(socket: socket) else {
+        throw CofferError(.busy, "Process \(id) did not take the request.", hint: "Try again.")
       }
+      let ended = ControlReply(
+        name: name ?? "", state: LockState.closed.rawValue, holds: 0, hasLease: false)
+      return VaultProcess(id, reply ?? ended, socket: socket, in: directory)
     }
   }
 }
@@ -79,8 +125,6 @@ public struct VaultProcess: Sendable {
 extension Vault {
   /// The other processes that have this vault open.
   public func otherProcesses() async throws -> [VaultProcess] {
-    try await scheduler.workers.run { [directory = store.layout.directory, own = tenant.name] in
-      try VaultProcess.all(in: directory, but: own)
-    }
+    try await VaultProcess.all(in: store.layout.directory, but: tenant.name)
   }
 }

@@ -9,7 +9,7 @@ struct OpenedFiles {
   init(opening path: String, configuration: Vault.Configuration) throws {
     let directory = try VaultDirectory(path)
     try directory.requireVault()
-    try Self.requireWipingAllocator()
+    try Self.requireSound(configuration)
     let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: configuration.leaseTimeout))
     try directory.requireNotWiped()
@@ -21,7 +21,7 @@ struct OpenedFiles {
     creating path: String, passphrase: Passphrase?, cost: KDFCost,
     configuration: Vault.Configuration
   ) throws {
-    try Self.requireWipingAllocator()
+    try Self.requireSound(configuration)
     try passphrase?.checkStrength()
     let directory = try VaultDirectory(path)
     let lease = try directory.beginCreation(leaseWait: configuration.leaseTimeout)
@@ -119,6 +119,21 @@ struct OpenedFiles {
           generation: catalog.generation,
           on: $0, in: .main)
       }
+    }
+  }
+
+  private static func requireSound(_ configuration: Vault.Configuration) throws {
+    try requireWipingAllocator()
+    // Coffer's own SQL depends on the built-in functions.
+    for function in configuration.functions
+    where !["lower", "upper", "like"].contains(function.name.folded) {
+      let isBuiltIn =
+        try Connection.inMemory().value(
+          Bool.self, "SELECT 1 FROM pragma_function_list WHERE name = lower(?)",
+          [.text(function.name)]) ?? false
+      guard isBuiltIn || Name(function.name).hasPrefix(Schema.reservedPrefix) else { continue }
+      throw CofferError(
+        .misuse, "The function \(function.name) is built in, and cannot be replaced.")
     }
   }
 

@@ -15,10 +15,8 @@ extension VaultConnection {
     }
     try explaining {
       for (name, home) in tables {
-        let shape = try TableShape(name, on: sqlite)
-        let names =
-          (shape.rowIDName.map { [$0] } ?? [])
-          + shape.columns.filter { !$0.isGenerated }.map(\.name)
+        let names = try TableShape(name, on: sqlite).storedNames()
+
         let columns = names.map(\.quoted).joined(separator: ", ")
         // In the same file, so that it takes no memory and stays under the same key.
         let (table, spare) = (

@@ -18,7 +18,7 @@ extension Store {
       connection.rollBack()
       throw error
     }
-    changes.didCommit(connection.statementsRun)
+    changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
     connection.logs?.tend(connection)
   }
 
@@ -47,7 +47,7 @@ extension Store {
       throw CofferError.schemaNeedsUnlock
     }
     var catalog = catalog
-    catalog.appendKeys = try AppendQueue(connection).publicKeys()
+    catalog.appendKeys = try AppendQueue(connection).publicKeys(of: catalog.compartments)
     let signed = try SignedCatalog(catalog, vaultID: layout.vaultID, signingKey: key)
     for compartment in catalog.compartments {
       try CompartmentFile.store(

@@ -26,6 +26,8 @@ final class Store: @unchecked Sendable {
     var isClosed: Bool = false
     /// How many holds have not ended.
     var holds: Int = 0
+    /// The files that were made for the change of schema that is running.
+    var newFiles: Set<Compartment> = []
   }
 
   let settings: Vault.Configuration
@@ -140,7 +142,9 @@ final class Store: @unchecked Sendable {
     for compartment in listed { _ = try layout.file(compartment) }
     for compartment in compartments.subtracting(listed) {
       let file = try layout.file(compartment)
-      if try !file.exists() { try file.create() }
+      guard try !file.exists() else { continue }
+      try file.create()
+      state.update { _ = $0.newFiles.insert(compartment) }
     }
     // Its marks would go stale.
     closeIdle { $0.role == .writer }
@@ -152,6 +156,20 @@ final class Store: @unchecked Sendable {
       throw fault
     }
     return try begin(on: connection)
+  }
+
+  /// Call when a change of schema has ended, in its turn. It may have failed, been a dry run, or
+  /// not needed every file that was made for it.
+  func removeUnusedFiles() {
+    let (made, isSound, layout) = state.update { state in
+      defer { state.newFiles = [] }
+      return (state.newFiles, state.failedCommit == nil, state.layout)
+    }
+    guard isSound, let listed = try? layout.schema.get().catalog.compartments else { return }
+    for compartment in made.subtracting(listed) {
+      try? FileSystem.remove(layout.directory.database(compartment))
+      try? FileSystem.remove(layout.directory.log(compartment))
+    }
   }
 
   private func assign(_ connection: VaultConnection, to transaction: Transaction) -> VaultConnection

@@ -32,6 +32,8 @@ final class VaultConnection {
   /// The highest data that each temporary table has been given.
   var temporaryContents: [Name: Flow.Source] = [:]
   var isDeclassifying: Bool = false
+  /// Whether the transaction has sealed an append.
+  var hasSealed: Bool = false
   var changedRowCount: Int = 0
   var lastInsertedRowID: Int64 = 0
   /// The foreign keys between compartments that have keys queued for the commit.
@@ -64,6 +66,10 @@ final class VaultConnection {
     // The authorizer is not asked about a function in a column's default.
     try sqlite.addFunction("sqlcipher_export", arity: -1) { _ in
       throw Authorizer.refusal("SQL cannot call sqlcipher_export.")
+    }
+    try sqlite.add(settings.functions)
+    try ForeignKeyList.add(to: sqlite, functions: settings.functions) { [weak authorizer] in
+      authorizer?.schema
     }
     if role.writes {
       try guards.addFunction(to: sqlite)
@@ -154,7 +160,7 @@ final class VaultConnection {
     transactionCount += 1
     statementsRun.removeAll(keepingCapacity: true)
     (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
-    (protectedTable, isDeclassifying) = (nil, false)
+    (protectedTable, isDeclassifying, hasSealed) = (nil, false, false)
     try sqlite.cached("BEGIN").run()
     guard !role.writes else { return }
     for compartment in attached { try probe(compartment) }

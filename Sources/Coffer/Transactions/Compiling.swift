@@ -8,6 +8,7 @@ struct NeedsWideReader: Error {
 extension VaultConnection {
   /// Compiles one statement, and keeps it under `text`. Nil if it has nothing to do.
   func compile(_ sql: SQLText, keptAs text: String? = nil) throws -> PreparedStatement? {
+    let sql = ForeignKeyList.query(for: sql) ?? sql
     let isPragma = sql.is(0, "pragma")
     // These look at every file, and would give a partial answer or fail halfway.
     if role == .narrowReader, isPragma || sql.names.contains(where: { $0.hasPrefix("pragma_") }) {

@@ -190,6 +190,7 @@ final class Transaction: @unchecked Sendable {
     }
     store.remove(self, returning: connections)
     connections = []
+    if case .schemaChange = kind, use != nil { store.removeUnusedFiles() }
     use.take().map(store.lease.leave)
     turnstile.leave()
   }

@@ -8,6 +8,13 @@
 /// ```
 public final class Writer: Reader {
   private var savepointDepth: Int = 0
+  /// Set in a migration that is written in Swift.
+  private let migration: ScriptRunner?
+
+  init(_ transaction: Transaction, migrating migration: ScriptRunner? = nil) {
+    self.migration = migration
+    super.init(transaction)
+  }
 
   /// How many rows the last `INSERT`, `UPDATE` or `DELETE` changed, not counting its triggers.
   public var changedRowCount: Int { transaction.lastChange.rowCount }
@@ -16,6 +23,7 @@ public final class Writer: Reader {
 
   /// Runs one or more statements. Each takes as many of the bound values as it has places for.
   public func execute(_ sql: SQL) throws {
+    if try migration?.run(ifEditing: sql) == true { return }
     try transaction.withConnection { connection in
       if let known = connection.statements.statement(for: sql.text) {
         return try Execution(known, values: sql.values[...], on: connection).runToEnd()
@@ -43,12 +51,14 @@ public final class Writer: Reader {
     savepointDepth += 1
     defer { savepointDepth -= 1 }
     let name = "\(Schema.reservedPrefix)savepoint_\(savepointDepth)"
+    let changes = migration?.editor.changeCount
     try transaction.withConnection { try $0.sqlite.cached("SAVEPOINT \(name)").run() }
     do {
       let result = try body()
       try transaction.withConnection { try $0.sqlite.cached("RELEASE \(name)").run() }
       return result
     } catch {
+      try changes.map { try migration?.editor.requireUnchanged(since: $0) }
       // If this fails, the transaction has ended, and its next call or its commit says why.
       try? transaction.withConnection { try $0.abandon(savepoint: name) }
       throw error

@@ -24,7 +24,9 @@ struct DatabaseImport: Sendable {
     let editor = try SchemaEditor(transaction)
     let imported = try plan.tables.map { table in
       try locating("Table \(table.source.name)") {
-        try editor.run(table.definition()) { _ in table.policy }
+        try editor.run(table.definition(functions: transaction.settings.functions)) { _ in
+          table.policy
+        }
         return ImportedTable(
           name: table.source.name.description, compartment: table.policy.compartment,
           rowCount: try copy(table, in: transaction), verdict: table.verdict)
@@ -46,7 +48,17 @@ struct DatabaseImport: Sendable {
     }
     try carryVersionNumbers(in: transaction)
     do {
-      warnings += try editor.finish(toleratingOrphans: options.keepsOrphans)
+      let history = try source.reading { try ForeignHistory(in: source.connection) }
+      let hasOwn = !editor.original.migrations.isEmpty || editor.original.inheritance != nil
+      if history != nil, hasOwn {
+        warnings.append(
+          Notice(
+            .leftOut, "The vault has a migration history, so the source's came in only as a table.")
+        )
+      }
+      warnings += try editor.finish(toleratingOrphans: options.keepsOrphans) {
+        if !hasOwn { history?.store(in: &$0) }
+      }
     } catch var error as CofferError where error.code == .constraint {
       error.hint = "Mend the source, or import these rows as they are with --keep-orphans."
       throw error

@@ -49,9 +49,9 @@ struct ImportPlan: Sendable {
 
 extension ImportPlan.Table {
   /// Its definition without the dropped columns, as SQLite's own `DROP COLUMN` leaves it.
-  func definition() throws -> SQLText {
+  func definition(functions: [SQLFunction]) throws -> SQLText {
     guard !dropped.isEmpty else { return SQLText(source.sql ?? "") }
-    let scratch = try SchemaModel.emptyDatabase()
+    let scratch = try SchemaModel.emptyDatabase(functions: functions)
     try scratch.run(source.sql ?? "")
     for column in dropped {
       do {

@@ -48,12 +48,7 @@ final class SourceDatabase: @unchecked Sendable {
 
   /// The tables in which a virtual table keeps its data.
   func shadows(of table: Name) -> [Catalog.Object] {
-    objects.filter { object in
-      object.type == .table && object.isImplied
-        && Name(
-          String(object.name.description.reversed().drop { $0 != "_" }.dropFirst().reversed()))
-          == table
-    }
+    objects.filter { $0.type == .table && $0.isImplied && $0.name.ownerIfShadow == table }
   }
 
   func requireUnchanged() throws {

@@ -12,9 +12,8 @@ struct TableCopier {
   /// Returns the number of rows.
   func copy(progress: (Int) -> Void) throws -> Int {
     let shape = try source.reading { try TableShape(table, on: source.connection) }
-    let names =
-      (shape.rowIDName.map { [$0] } ?? [])
-      + shape.columns.filter { !$0.isGenerated && !dropped.contains($0.name) }.map(\.name)
+    let names = shape.storedNames(dropping: dropped)
+
     let columns = names.map(\.quoted).joined(separator: ", ")
     let order = (shape.rowIDName.map { [$0] } ?? shape.primaryKey).map(\.quoted)
     let ordering = order.isEmpty ? "" : "ORDER BY " + order.joined(separator: ", ")

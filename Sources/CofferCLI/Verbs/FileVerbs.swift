@@ -17,7 +17,8 @@ extension Verb {
   static let filePut: Verb = Verb(
     name: "file put", summary: "Store standard input as a protected file.", arguments: fileName,
     options: [fileClass, protection, .retain, .subject, allowKind],
-    details: "It replaces a file of that name, but only once the new one is whole.",
+    details:
+      "It replaces a file of that name, but only once the new one is whole. What is not given stays as it was.",
     example:
       "coffer file put scans/17.png --class highly-sensitive --subject patients:17 < scan.png"
   ) { invocation in
@@ -28,7 +29,7 @@ extension Verb {
         invocation.value(fileClass).flatMap(Classification.init) ?? old?.classification
           ?? .sensitive,
         protection: invocation.value(protection).flatMap(ProtectionClass.init) ?? old?.protection,
-        retention: kept.retention ?? .forever, subject: kept.subject)
+        retention: kept.retention, subject: kept.subject)
       options.exceptions = Set(invocation.values(allowKind))
       if isatty(STDIN_FILENO) == 1 { Console.note("Type the contents, then Ctrl-D.") }
       return try await vault.files.put(contentsOf: standardInput(), as: name, options: options)

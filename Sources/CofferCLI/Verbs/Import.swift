@@ -62,7 +62,7 @@ extension Verb {
   private static func importOptions(in invocation: Invocation) throws -> ImportOptions {
     var options = ImportOptions(
       classifications: try classifications(in: invocation),
-      defaultClassification: invocation.value(.defaultClass).flatMap(Classification.init))
+      defaultClassification: invocation.defaultClassification)
     options.droppedColumns = Set(
       try invocation.values(dropColumn).map { try column($0, in: invocation) })
     for (name, kind) in try invocation.pairs(allow) {
@@ -81,7 +81,7 @@ extension Verb {
       throw invocation.mistake("--\(option.name) is for tables, not for --collection.")
     }
     var options = try invocation.recordOptions()
-    options.classification = invocation.value(.defaultClass).flatMap(Classification.init)
+    options.classification = invocation.defaultClassification
     let counts = try await invocation.withVault {
       try await $0.importRecords(
         from: invocation.arguments[0], into: collection, idField: invocation.value(idField),

@@ -6,10 +6,7 @@ extension Verb {
     details: "It returns when their keys are wiped. It takes no passphrase.",
     example: "coffer lock --vault /var/lib/kiosk/vault"
   ) { invocation in
-    let processes = try await VaultProcess.all(at: invocation.vaultPath)
-    // Side by side, so that one's grace period does not keep another open.
-    let locks = processes.map { process in Task { try await process.lock() } }
-    try await report(locks, in: invocation)
+    try report(try await VaultProcess.lockAll(at: invocation.vaultPath), in: invocation)
   }
 
   static let unlock: Verb = Verb(
@@ -25,16 +22,12 @@ extension Verb {
     }
     let passphrase =
       try Vault.hasPassphrase(at: invocation.vaultPath) ? PassphraseSource(invocation).read() : nil
-    var unlocks: [Task<VaultProcess, any Error>] = []
-    for process in processes {
-      unlocks.append(Task { try await process.unlock(passphrase) })
-      if case .failure(let error as CofferError) = await unlocks.last?.result,
-        ExitStatus(error.code) == .wrongPassphrase
-      {
-        break
-      }
+    var (done, status) = ([VaultProcess](), ExitStatus.done)
+    for process in processes where status != .wrongPassphrase {
+      do { done.append(try await process.unlock(passphrase)) } catch { status = Main.report(error) }
     }
-    try await report(unlocks, in: invocation)
+    if !done.isEmpty { try report(done, in: invocation) }
+    throw status
   }
 
   static let wipe: Verb = Verb(
@@ -58,19 +51,10 @@ extension Verb {
       hint: "End it.")
   }
 
-  private static func report(_ requests: [Task<VaultProcess, any Error>], in invocation: Invocation)
-    async throws
-  {
-    var (done, status) = ([VaultProcess](), ExitStatus.done)
-    for request in requests {
-      do { done.append(try await request.value) } catch { status = Main.report(error) }
-    }
-    if !done.isEmpty || status == .done {
-      try invocation.print(
-        json: JSON(["processes": .array(done.map(\.json))]),
-        text: done.isEmpty ? "No process has the vault open." : done.table.text)
-    }
-    if status != .done { throw status }
+  private static func report(_ processes: [VaultProcess], in invocation: Invocation) throws {
+    try invocation.print(
+      json: JSON(["processes": .array(processes.map(\.json))]),
+      text: processes.isEmpty ? "No process has the vault open." : processes.table.text)
   }
 }
 

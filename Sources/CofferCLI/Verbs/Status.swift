@@ -21,7 +21,7 @@ extension Verb {
         || FileSystem.kind(of: invocation.schemasPath) == .directory
       let migrations =
         hasFolder
-        ? try await vault.migrations(in: invocation.schemasPath) : status.appliedMigrations
+        ? try await vault.status(of: invocation.migrations) : status.appliedMigrations
       return StatusReport(
         vault: vault, status: status, migrations: migrations, processes: processes)
     }

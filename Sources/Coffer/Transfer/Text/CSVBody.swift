@@ -53,7 +53,8 @@ struct CSVBody {
         "Line \(row.line) has \(counted(row.cells.count, "cell")), and the header on line \(headerLine) has \(header.count).",
         hint: (missing
           ? "If the rest are empty, use --short-rows. "
-          : "A cell with a separator in it needs quotes. ") + Self.headerHint)
+          : "A cell with a separator in it needs quotes, or the file has another --separator. ")
+          + Self.headerHint)
     }
     guard header.count == 1 || row.cells != header else {
       throw CofferError(

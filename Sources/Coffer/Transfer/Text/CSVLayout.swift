@@ -8,12 +8,17 @@ struct CSVLayout {
   private let width: Int
   private let agreement: Int
 
-  /// Takes the separator that makes the most rows the same width; then the one that makes them widest.
+  /// Takes the separator that makes the most rows the same width; then one that splits the first
+  /// row so too, then the one that makes them widest.
   init(_ source: TextSource, separator given: UInt8? = nil, fromLine first: Int = 1) {
     let trials = (given.map { [$0] } ?? Array(",;\t|".utf8)).map {
       CSVLayout(source.sample, splitting: $0, fromLine: first)
     }
-    self = trials.max { ($0.agreement, $0.width) < ($1.agreement, $1.width) } ?? trials[0]
+    self = trials.max { $0.merit < $1.merit } ?? trials[0]
+  }
+
+  private var merit: (Int, Int, Int) {
+    (agreement, rows.first?.cells.count == width ? 1 : 0, width)
   }
 
   private init(_ sample: TextSource, splitting separator: UInt8, fromLine first: Int) {

@@ -1,0 +1,57 @@
+/// What a file's path within a folder of migrations says, in any tool's convention.
+struct MigrationName {
+  enum Role {
+    /// Its up part, and any down part after a marker.
+    case whole
+    case up, down
+    /// Stands for a migration in the service's own code.
+    case code
+  }
+
+  enum Convention {
+    /// `1_name.sql`, as dbmate and goose have it.
+    case single
+    /// `1_name.up.sql`, as golang-migrate and sqlx have it.
+    case pair
+    /// Diesel's `1_name/up.sql`.
+    case folder
+    /// `V1__name.sql`, `U1__name.sql` and `R__name.sql`.
+    case flyway
+  }
+
+  /// Nil for a repeatable migration.
+  let version: MigrationVersion?
+  /// The version as it is written.
+  let digits: String
+  let name: String
+  let role: Role
+  let convention: Convention
+
+  private static let endings: [(ending: String, role: Role, convention: Convention)] = [
+    ("/up.sql", .up, .folder), ("/down.sql", .down, .folder), (".up.sql", .up, .pair),
+    (".down.sql", .down, .pair),
+    (".sql", .whole, .single), (".swift", .code, .single), (".go", .code, .single),
+  ]
+
+  init?(_ path: String) {
+    guard let match = Self.endings.first(where: { path.folded.hasSuffix($0.ending) }) else {
+      return nil
+    }
+    let stem = path.dropLast(match.ending.count)
+    if match.role == .whole, let letter = stem.first, "VUR".contains(letter) {
+      let parts = stem.dropFirst().split(
+        separator: "__", maxSplits: 1, omittingEmptySubsequences: false)
+      digits = String(parts[0].map { $0 == "_" ? "." : $0 })
+      (version, name) = (MigrationVersion(digits), String(parts.dropFirst().first ?? ""))
+      (role, convention) = (letter == "U" ? .down : .whole, .flyway)
+      guard letter == "R" ? digits.isEmpty && !name.isEmpty : version != nil else { return nil }
+      return
+    }
+    let parts = stem.split(separator: "_", maxSplits: 1)
+    guard parts.count == 2, !stem.contains("/"), let version = MigrationVersion(parts[0]) else {
+      return nil
+    }
+    (self.version, digits, name) = (version, String(parts[0]), String(parts[1]))
+    (role, convention) = (match.role, match.convention)
+  }
+}

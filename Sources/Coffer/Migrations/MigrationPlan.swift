@@ -1,0 +1,181 @@
+import FoundationEssentials
+
+/// A vault's history laid beside its migrations.
+struct MigrationPlan {
+  let folder: MigrationFolder
+  /// With what was inherited from another tool spelt out, and given the checksums of today's files.
+  private(set) var history: [Catalog.Migration]
+  /// Whether `history` says more than the catalog does.
+  private(set) var isNewlyAdopted: Bool = false
+  private(set) var entries: [(migration: Migration, unit: MigrationUnit?)] = []
+  private let unfinished: String?
+
+  init(_ folder: MigrationFolder, catalog: Catalog) {
+    (self.folder, history, unfinished) = (
+      folder, catalog.migrations, catalog.inheritance?.unfinished
+    )
+    adopt(through: catalog.inheritance?.through.flatMap { MigrationVersion($0) })
+    let applied = Dictionary(
+      history.compactMap { record in MigrationVersion(record.version).map { ($0, record) } }
+    ) { first, _ in first }
+    let newest = applied.keys.max()
+    entries = Set(applied.keys).union(folder.units.compactMap(\.version)).sorted().map { version in
+      let (record, unit) = (applied[version], folder[version])
+      let state: Migration.State =
+        if let record {
+          unit == nil ? .missing : unit?.checksum == record.checksum ? .applied : .edited
+        } else {
+          version < newest ?? version ? .late : .pending
+        }
+      return (
+        Migration(
+          version: version.description, name: unit?.name ?? record?.name ?? "", state: state), unit
+      )
+    }
+    for unit in folder.units where unit.version == nil {
+      entries.append(
+        (
+          unit.migration(catalog.repeatables[unit.name] == unit.checksum ? .applied : .pending),
+          unit
+        ))
+    }
+  }
+
+  /// The migrations to apply. Throws if the history and the files disagree.
+  func pending(upTo target: MigrationVersion? = nil, allowingLate: Bool = false) throws
+    -> [MigrationUnit]
+  {
+    try requireAgreement(allowingLate: allowingLate)
+    return entries.filter { [.pending, .late].contains($0.migration.state) }.compactMap(\.unit)
+      .filter { unit in
+        target.map { target in unit.version.map { $0 <= target } ?? (target == folder.newest) }
+          ?? true
+      }
+  }
+
+  /// The migrations to undo, the last applied first: those above `target`, or else one.
+  func toUndo(downTo target: MigrationVersion?) throws -> [MigrationUnit] {
+    try requireAgreement(allowingLate: true)
+    let applied = history.reversed().compactMap {
+      MigrationVersion($0.version).flatMap { folder[$0] }
+    }
+    let units =
+      target.map { target in applied.filter { target == .zero || $0.version ?? .zero > target } }
+      ?? Array(applied.prefix(1))
+    for unit in units {
+      if case .unusable(let error) = unit.down { throw error }
+      guard unit.down == nil else { continue }
+      throw CofferError(
+        .invalidInput, "\(unit.path) has no down part, so nothing was rolled back.",
+        hint:
+          "Write one, and accept the edit with `coffer repair`. If there is nothing to undo, say so there in a comment."
+      )
+    }
+    return units
+  }
+
+  /// Makes this plan's history the catalog's.
+  func store(in catalog: inout Catalog) {
+    (catalog.migrations, catalog.inheritance) = (history, nil)
+  }
+
+  /// Counts everything up to `version` as applied.
+  mutating func adopt(through version: MigrationVersion?) {
+    let known = Set(history.map(\.version))
+    let implied = folder.units.filter { unit in
+      guard let version, let own = unit.version else { return false }
+      return own <= version && !known.contains(own.description)
+    }
+    history = implied.map { Catalog.Migration($0) } + history
+    // A version whose file is gone must still show that the vault is newer than the files.
+    if let version, version != .zero,
+      !history.contains(where: { $0.version == version.description }),
+      version > folder.newest ?? .zero
+    {
+      history.append(Catalog.Migration(inherited: version))
+    }
+    for index in history.indices where history[index].checksum == nil {
+      guard let unit = MigrationVersion(history[index].version).flatMap({ folder[$0] }) else {
+        continue
+      }
+      (history[index].name, history[index].checksum, isNewlyAdopted) = (
+        unit.name, unit.checksum, true
+      )
+    }
+    isNewlyAdopted = isNewlyAdopted || version != nil
+  }
+
+  /// Accepts the files as they are: takes the checksums of edited ones, and forgets missing ones.
+  mutating func repair() throws {
+    try requireFinished()
+    history = history.compactMap { record in
+      MigrationVersion(record.version).flatMap { folder[$0] }.map { unit in
+        var record = record
+        (record.name, record.checksum) = (unit.name, unit.checksum)
+        return record
+      }
+    }
+  }
+
+  private func requireFinished() throws {
+    guard let unfinished else { return }
+    throw mismatch(
+      "The imported history says that migration \(unfinished) failed halfway.",
+      "Finish or undo it in the source, or say how far the schema is with `coffer baseline VERSION`."
+    )
+  }
+
+  private func requireAgreement(allowingLate: Bool) throws {
+    try requireFinished()
+    for (migration, unit) in entries {
+      let wasCode = history.contains {
+        $0.version == migration.version && $0.checksum == MigrationUnit.codeChecksum
+      }
+      let stem = "\(migration.version)_\(migration.name)"
+      let label =
+        unit?.path
+        ?? (migration.name.isEmpty
+          ? "migration \(migration.version)" : wasCode ? stem : stem + ".sql")
+      switch migration.state {
+      case .edited:
+        throw mismatch(
+          "\(label) has changed since it was applied.",
+          "Put it back as it was, and make the change in a new migration. If the edit changes nothing, run `coffer repair`."
+        )
+      case .late where !allowingLate:
+        throw mismatch(
+          "\(label) has not been applied, but a later migration has.",
+          "Give it a higher number, or use --allow-out-of-order.")
+      case .missing:
+        let isNewer = MigrationVersion(migration.version) ?? .zero > folder.newest ?? .zero
+        throw mismatch(
+          isNewer
+            ? "The vault is newer than \(folder.place): it has \(label) applied, which is not there."
+            : "\(label) was applied, but is not in \(folder.place).",
+          wasCode
+            ? "It is in Swift. An empty file \(label).swift there tells the command line so."
+            : isNewer
+              ? "Use the newer version of the service, or restore the file."
+              : "Restore the file, or forget it with `coffer repair`.")
+      default:
+        break
+      }
+    }
+  }
+
+  private func mismatch(_ message: String, _ hint: String) -> CofferError {
+    CofferError(.historyMismatch, message, hint: hint)
+  }
+}
+
+extension Catalog.Migration {
+  init(_ unit: MigrationUnit) {
+    self.init(
+      version: unit.version?.description ?? "", name: unit.name, checksum: unit.checksum,
+      appliedAt: Date().formatted(.iso8601))
+  }
+
+  init(inherited version: MigrationVersion) {
+    self.init(version: version.description, name: "", appliedAt: Date().formatted(.iso8601))
+  }
+}

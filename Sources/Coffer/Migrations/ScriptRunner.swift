@@ -1,0 +1,101 @@
+/// Runs a migration's statements through a schema editor, with the policy that their directives give.
+final class ScriptRunner {
+  /// Settings that other tools' files make, and that are Coffer's to choose: with any value, or with
+  /// one of these. Asking for less safety is still refused.
+  private static let ownPragmas: [Name: [String]] = [
+    "foreign_keys": [], "defer_foreign_keys": [], "busy_timeout": [], "cache_size": [],
+    "mmap_size": [], "auto_vacuum": [],
+    "incremental_vacuum": [], "page_size": [], "encoding": [], "wal_checkpoint": [],
+    "wal_autocheckpoint": [], "journal_size_limit": [],
+    "journal_mode": ["wal", "delete"], "synchronous": ["normal", "full", "extra"],
+    "temp_store": ["memory"], "secure_delete": ["on", "true"],
+  ]
+
+  let editor: SchemaEditor
+  private let rules: TableRulings
+  private let transaction: Transaction
+  /// The tables, by their last names, that got directives of their own.
+  private(set) var directed: Set<Name> = []
+
+  init(editor: SchemaEditor, rules: TableRulings, transaction: Transaction) {
+    (self.editor, self.rules, self.transaction) = (editor, rules, transaction)
+  }
+
+  func run(_ body: MigrationUnit.Body, of path: String) throws {
+    switch body {
+    case .unusable(let error): throw error
+    case .sql(let script): try run(script)
+    case .swift(let step):
+      try editor.prepareForWrites()
+      try locating(path) { try step(Writer(transaction, migrating: self)) }
+    }
+  }
+
+  /// For SQL from a migration in Swift. Returns false if it is none of the editor's business.
+  func run(ifEditing sql: SQL) throws -> Bool {
+    let text = sql.text.folded
+    guard
+      ["create", "drop", "alter", "coffer", "pragma", "savepoint", "rollback"].contains(
+        where: text.contains)
+    else { return false }
+    let script = try MigrationScript(
+      sql.text, path: "Line", kinds: transaction.settings.classifier.knownKinds)
+    guard sql.values.isEmpty else {
+      let isEditing = script.steps.contains {
+        SchemaStatement($0.sql) != nil || !$0.directives.amendments.isEmpty
+          || $0.directives.declassifyReason != nil
+      }
+      guard isEditing else { return false }
+      throw CofferError(
+        .sql, "SQL that changes the schema, or has a directive, cannot have bound values.",
+        hint: "Give it a call of its own.")
+    }
+    defer { try? editor.prepareForWrites() }
+    try run(script)
+    return true
+  }
+
+  private func run(_ script: MigrationScript) throws {
+    for step in script.steps {
+      for amendment in step.directives.amendments {
+        try locating("\(script.path):\(amendment.line)") {
+          try editor.amend(amendment.table) { try rules.apply(amendment, to: &$0) }
+        }
+        directed.insert(script.finalName(of: amendment.table, after: step.line))
+      }
+      guard !step.sql.tokens.isEmpty, !Self.isCoffersJob(step.sql) else { continue }
+      do {
+        try run(step, of: script)
+      } catch var error as CofferError {
+        let statement = step.sql.redacted
+        error.message += " In: \(statement.prefix(60))\(statement.count > 60 ? "…" : ";")"
+        throw error.at("\(script.path):\(step.line)")
+      }
+    }
+  }
+
+  private func run(_ step: MigrationScript.Step, of script: MigrationScript) throws {
+    let run = { [self] in
+      try editor.run(step.sql) { table in
+        let last = script.finalName(of: table, after: step.line)
+        if step.directives.classification != nil { directed.insert(last) }
+        return try rules.policy(
+          for: table, step.directives, endingAs: last, place: (script.path, step.line))
+      }
+    }
+    guard let reason = step.directives.declassifyReason else { return try run() }
+    try Writer(transaction).declassify(reason: reason, run)
+    if let head = SchemaStatement(step.sql), head.verb == .create, head.type == .trigger {
+      editor.declassify(trigger: head.name, reason: reason)
+    }
+  }
+
+  /// Files written for other tools begin their own transaction, turn foreign keys off, and tune.
+  private static func isCoffersJob(_ sql: SQLText) -> Bool {
+    let (control, start) = (TransactionControl(sql), sql.is(2, ".") ? 3 : 1)
+    guard sql.is(0, "pragma"), let values = sql.name(at: start).flatMap({ ownPragmas[$0] }) else {
+      return control == .begin || control == .commit || sql.is(0, "vacuum") && sql.tokens.count == 1
+    }
+    return values.isEmpty || values.contains(sql.name(at: start + 2)?.description.folded ?? "")
+  }
+}
