@@ -49,3 +49,23 @@ bool coffer_allocator_is_installed(void) { return installed; }
 int coffer_db_config(void *connection, int option, bool on) {
   return sqlite3_db_config(connection, option, on ? 1 : 0, NULL);
 }
+
+// SQLite has no call for this short of a checkpoint. The index's layout is documented as part of
+// the WAL format: the frame count is at offset 16 of its header, and the salt at 32.
+int coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames) {
+  enum { region_size = 32768, index_version = 3007000 };
+  sqlite3_file *file = NULL;
+  volatile void *region = NULL;
+  int status = sqlite3_file_control(connection, schema, SQLITE_FCNTL_FILE_POINTER, &file);
+  if (status != SQLITE_OK) return status;
+  if (file->pMethods == NULL || file->pMethods->iVersion < 2) return SQLITE_IOERR;
+  status = file->pMethods->xShmMap(file, 0, region_size, 0, &region);
+  if (status != SQLITE_OK) return status;
+  const unsigned char *header = (const unsigned char *)region;
+  unsigned version = 0;
+  if (header != NULL) memcpy(&version, header, 4);
+  if (version != index_version) return SQLITE_IOERR;
+  memcpy(frames, header + 16, 4);
+  memcpy(salt, header + 32, 8);
+  return SQLITE_OK;
+}

@@ -18,7 +18,7 @@ public final class Vault: Sendable {
   let upkeep: Upkeep
   let configuration: Configuration
 
-  private init(_ parts: OpenedFiles, configuration: Configuration) {
+  init(_ parts: OpenedFiles, configuration: Configuration) {
     (store, keyring, self.configuration) = (parts.store, parts.keyring, configuration)
     scheduler = Scheduler(store, readers: configuration.maximumReaders)
     lifecycle = Lifecycle(

@@ -104,6 +104,24 @@ extension Invocation {
     }
   }
 
+  func number(_ option: Option) throws -> Int? {
+    try value(option).map { text in
+      guard let number = Int(text), number > 0 else {
+        throw mistake("--\(option.name) takes a whole number above 0.")
+      }
+      return number
+    }
+  }
+
+  /// For a verb that works on the vault's files, with no vault open.
+  func passphrase() throws -> Passphrase? {
+    guard try Vault.hasPassphrase(at: vaultPath) else {
+      return PassphraseSource(self).needsPerson
+        ? nil : try RecoveryKey.only(PassphraseSource(self).read())
+    }
+    return has(.locked) ? nil : try PassphraseSource(self).read()
+  }
+
   func required(_ option: Option) throws -> String {
     guard let value = value(option) else { throw mistake("\(verb.name) needs --\(option.name).") }
     return value
@@ -142,6 +160,13 @@ extension Option {
   static let table: Option = Option(
     name: "table", value: "TABLE", help: "The table, for a CSV or JSON file.")
 
+  static let collection: Option = Option(
+    name: "collection", value: "NAME",
+    help: "A collection of classified records, in the place of a table.")
+
+  static let raw: Option = Option(
+    name: "raw", help: "In CSV, leave text as it is that a spreadsheet would run as a formula.")
+
   static let dryRun: Option = Option(
     name: "dry-run", help: "Show what would happen, and change nothing.")
   static let force: Option = Option(name: "force", help: "Replace a file that exists.")
@@ -153,5 +178,11 @@ extension Option {
 extension Compartment {
   var jsonMembers: [(String, JSON)] {
     [("class", JSON(describing: classification)), ("protection", JSON(describing: protection))]
+  }
+}
+
+extension RecoveryKey {
+  fileprivate static func only(_ secret: Passphrase) -> Passphrase? {
+    RecoveryKey(secret) == nil ? nil : secret
   }
 }

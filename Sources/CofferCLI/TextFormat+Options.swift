@@ -35,11 +35,6 @@ extension TextFormat {
       }
       separator = text.first
     }
-    if let text = invocation.value(Self.headerLineOption) {
-      guard let line = Int(text), line > 0 else {
-        throw invocation.mistake("--header-line takes a line's number, from 1.")
-      }
-      headerLine = line
-    }
+    headerLine = try invocation.number(Self.headerLineOption)
   }
 }

@@ -7,6 +7,7 @@ import Glibc
 package final class File: Sendable {
   package enum Mode {
     case read
+    case write
     case update
     case updateOrCreate
     /// Fails if the file exists.
@@ -32,9 +33,17 @@ package final class File: Sendable {
   }
 
   package static func standardInput() throws -> File {
-    let descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
-    guard descriptor >= 0 else { throw FileSystem.error("read", "standard input") }
-    return File(path: "standard input", descriptor: descriptor)
+    try duplicate(STDIN_FILENO, as: "standard input")
+  }
+
+  package static func standardOutput() throws -> File {
+    try duplicate(STDOUT_FILENO, as: "standard output")
+  }
+
+  private static func duplicate(_ original: Int32, as name: String) throws -> File {
+    let descriptor = fcntl(original, F_DUPFD_CLOEXEC, 3)
+    guard descriptor >= 0 else { throw FileSystem.error("use", name) }
+    return File(path: name, descriptor: descriptor)
   }
 
   private init(path: String, descriptor: Int32) {
@@ -48,6 +57,7 @@ package final class File: Sendable {
     let flags =
       switch mode {
       case .read: O_RDONLY
+      case .write: O_WRONLY
       case .update: O_RDWR
       case .updateOrCreate: O_RDWR | O_CREAT
       case .create, .createForAll: O_RDWR | O_CREAT | O_EXCL
@@ -117,6 +127,22 @@ package final class File: Sendable {
     try bytes.withUnsafeBytes { try write($0, at: offset) }
   }
 
+  /// Writes on from the current position. Works on pipes.
+  package func append(_ bytes: UnsafeRawBufferPointer) throws {
+    let written = try transfer("write", bytes.count) {
+      Glibc.write(descriptor, bytes.baseAddress?.advanced(by: $0), bytes.count - $0)
+    }
+    guard written == bytes.count else { throw FileSystem.error("write", path, ENOSPC) }
+  }
+
+  /// The next `count` bytes, or fewer at the end. Works on pipes.
+  package func readNext(_ count: Int) throws -> [UInt8] {
+    try [UInt8](unsafeUninitializedCapacity: count) { buffer, filled in
+      filled = try read(
+        into: UnsafeMutableRawBufferPointer(start: buffer.baseAddress, count: count))
+    }
+  }
+
   package func truncate(to size: Int) throws {
     guard retrying({ ftruncate(descriptor, off_t(size)) }) == 0 else {
       throw FileSystem.error("truncate", path)
@@ -133,8 +159,8 @@ package final class File: Sendable {
   }
 
   /// Takes the file's advisory lock if it is free. The kernel frees it when the process dies.
-  package func tryLock() throws -> Bool {
-    if retrying({ flock(descriptor, LOCK_EX | LOCK_NB) }) == 0 { return true }
+  package func tryLock(shared: Bool = false) throws -> Bool {
+    if retrying({ flock(descriptor, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) }) == 0 { return true }
     if errno == EWOULDBLOCK { return false }
     throw FileSystem.error("lock", path)
   }

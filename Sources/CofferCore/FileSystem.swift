@@ -80,6 +80,8 @@ package enum FileSystem {
     guard unlink(path) == 0 || errno == ENOENT else { throw error("remove", path) }
   }
 
+  package static func removeIfEmpty(directory path: String) { rmdir(path) }
+
   /// Follows no link.
   package static func removeTree(_ path: String) throws {
     guard unlink(path) != 0, errno != ENOENT else { return }
@@ -107,13 +109,13 @@ package enum FileSystem {
     try syncDirectory(parent(of: target))
   }
 
-  /// After a crash, `path` has its old contents or the new ones. One writer at a time.
-  package static func replace(_ path: String, with bytes: [UInt8], inVault: Bool = false) throws {
+  /// For a file of a vault. After a crash, `path` has its old contents or the new ones. One writer at a time.
+  package static func replace(_ path: String, with bytes: [UInt8]) throws {
     let draft = path + ".new"
     try remove(draft)
     defer { try? remove(draft) }
     let file = try File(draft, .create)
-    if inVault { giveToOwnerOfDirectory(draft) }
+    giveToOwnerOfDirectory(draft)
     try file.write(bytes)
     try file.sync()
     try move(draft, to: path)

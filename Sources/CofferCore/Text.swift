@@ -1,7 +1,19 @@
+import Glibc
+
 extension StringProtocol {
   /// Lowercased as SQLite compares names: ASCII letters only.
   package var folded: String {
-    String(decoding: utf8.map { (65...90).contains($0) ? $0 + 32 : $0 }, as: UTF8.self)
+    var text = String(self)
+    return text.withUTF8 { bytes in
+      String(unsafeUninitializedCapacity: bytes.count) { folded in
+        var index = 0
+        while index < bytes.count {
+          folded[index] = bytes[index] &- 65 < 26 ? bytes[index] + 32 : bytes[index]
+          index += 1
+        }
+        return index
+      }
+    }
   }
 
   package var trimmed: String {
@@ -43,4 +55,9 @@ private func editDistance(_ a: [UInt8], _ b: [UInt8]) -> Int {
     }
   }
   return row[b.count]
+}
+
+extension String {
+  /// Whether `word`, which is lowercase ASCII, stands anywhere in this, in any case.
+  package func holds(word: String) -> Bool { strstr(folded, word) != nil }
 }

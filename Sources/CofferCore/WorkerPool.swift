@@ -37,6 +37,18 @@ package final class WorkerPool: Sendable {
     try await perform { Result(catching: job) }.get()
   }
 
+  /// For long work that looks now and then whether its task was cancelled, by calling `check`.
+  package func runCancellable<T: Sendable>(
+    _ job: @escaping @Sendable (_ check: @escaping @Sendable () throws -> Void) throws -> T
+  ) async throws -> T {
+    let isCancelled = Monitor(false)
+    return try await withTaskCancellationHandler {
+      try await run { try job { if isCancelled.read({ $0 }) { throw CancellationError() } } }
+    } onCancel: {
+      isCancelled.update { $0 = true }
+    }
+  }
+
   package func perform<T: Sendable>(_ job: @escaping @Sendable () -> T) async -> T {
     await withCheckedContinuation { continuation in
       submit { continuation.resume(returning: job()) }

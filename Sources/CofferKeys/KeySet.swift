@@ -91,6 +91,41 @@ package struct KeySet: Sendable {
       })
   }
 
+  /// A part of a vault that has keys of its own.
+  package enum Part: Equatable, Sendable {
+    /// The main one's include the catalog's.
+    case compartment(Compartment)
+    case auditLog, auditSeed
+  }
+
+  /// These keys, with a new one for every secret. Public keys of devices and of the recovery key stay.
+  package func rotated() throws -> KeySet {
+    let fresh = try KeySet.random().entries
+    return KeySet(
+      entries: entries.map { old in
+        guard var new = fresh.first(where: { ($0.kind, $0.subject) == (old.kind, old.subject) })
+        else { return old }
+        new.generation = old.generation &+ 1
+        return new
+      })
+  }
+
+  /// These keys, with those of `parts`, and the keybag's own, taken from their `rotated()` form.
+  package func taking(_ parts: [Part], from rotated: KeySet) -> KeySet {
+    KeySet(
+      entries: zip(entries, rotated.entries).map { old, new in
+        let part: Part? =
+          switch old.kind {
+          case .compartment: Compartment(code: old.subject).map(Part.compartment)
+          case .catalogSigning, .catalogVerifying: .compartment(.main)
+          case .auditLog: .auditLog
+          case .auditSeed: .auditSeed
+          default: nil
+          }
+        return part.map(parts.contains) ?? true ? new : old
+      })
+  }
+
   /// The keys that a process keeps while the vault is open.
   var inUse: [SecretBytes] {
     entries.filter { [.compartment, .catalogSigning, .auditLog].contains($0.kind) }.map(\.bytes)

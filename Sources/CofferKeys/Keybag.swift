@@ -161,6 +161,17 @@ package struct Keybag: Sendable, Equatable {
       after: Unlocked(keys: keys, wrapping: wipingStack { try Wrapping(passphrase, cost: cost) }))
   }
 
+  /// What wraps keys under `passphrase` with a new salt, and this keybag's cost. It is one derivation.
+  package func freshWrapping(for passphrase: Passphrase?, keys: KeySet) throws -> Unlocked {
+    guard var derivation, let passphrase else { return Unlocked(keys: keys, wrapping: nil) }
+    derivation.salt = Sodium.randomBytes(KeyDerivation.saltLength)
+    return Unlocked(
+      keys: keys,
+      wrapping: Wrapping(
+        derivation: derivation, key: try wipingStack { try derivation.deriveKey(from: passphrase) })
+    )
+  }
+
   /// This keybag with no passphrase. Device slots then hold every key, so only `device` keeps one.
   package func removingPassphrase(keys: KeySet, leaving device: DeviceKey) throws -> Keybag {
     var (keybag, keys) = (self, KeySet(entries: keys.entries.filter { $0.kind != .device }))
@@ -169,7 +180,7 @@ package struct Keybag: Sendable, Equatable {
     return keybag
   }
 
-  private func rewrapped(after unlocked: Unlocked) throws -> Keybag {
+  package func rewrapped(after unlocked: Unlocked) throws -> Keybag {
     guard canRewrap(after: unlocked) else {
       throw CofferError(
         .refused, "This takes the passphrase, not the recovery key.",

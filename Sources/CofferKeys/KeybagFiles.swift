@@ -68,12 +68,12 @@ package struct KeybagFiles: Sendable {
       try FileSystem.syncDirectory(FileSystem.parent(of: order[1].0))
     }
     for (path, copy) in order where copy != keybag {
-      try FileSystem.replace(path, with: keybag.encoded, inVault: true)
+      try FileSystem.replace(path, with: keybag.encoded)
     }
     return zip(Self.names, copies).filter { $0.1 == nil }.map(\.0)
   }
 
-  private func read(_ path: String) throws -> Keybag? {
+  package func read(_ path: String) throws -> Keybag? {
     try File(ifPresent: path).map {
       try Keybag(decoding: $0.readToEnd(limit: Keybag.maximumSize) ?? [])
     }

@@ -4,7 +4,7 @@ import CofferCore
 extension Keybag {
   static let magic: [UInt8] = Array("COFFERKB".utf8)
   static let formatVersion: UInt16 = 1
-  static let maximumSize: Int = 1 << 20
+  package static let maximumSize: Int = 1 << 20
 
   var authenticatedBytes: [UInt8] {
     var bytes = Self.magic + Self.formatVersion.bigEndianBytes + vaultID + generation.bigEndianBytes
@@ -16,12 +16,12 @@ extension Keybag {
   }
 
   /// Ends in a checksum, which tells damage from a wrong passphrase without any key.
-  var encoded: [UInt8] {
+  package var encoded: [UInt8] {
     let bytes = authenticatedBytes + authenticator
     return bytes + Sodium.digest(bytes)
   }
 
-  init(decoding bytes: [UInt8]) throws {
+  package init(decoding bytes: [UInt8]) throws {
     let damaged = CofferError(.damaged, "The keybag is damaged.")
     let body = Array(bytes.dropLast(Sodium.digestLength))
     guard body.starts(with: Self.magic),

@@ -25,17 +25,27 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
   ///
   /// The text is UTF-8 or UTF-16. A byte order mark and one trailing line end are dropped.
   public init(contentsOfFile path: String) throws {
+    bytes = try wipingStack { Self.normalized(try Self.text(ofFile: path)) }
+  }
+
+  static func text(ofFile path: String) throws -> SecretBytes {
     guard let contents = try SecretBytes.read(File(path, .read), limit: Self.maximumLength) else {
       throw CofferError(
         .invalidInput, "\(path) is too long for a passphrase file.",
         hint: "The limit is \(Self.maximumLength) bytes.")
     }
-    self = try locating(path) { try Passphrase(encoded: contents, droppingLineEnd: true) }
+    return try locating(path) { try text(of: contents, droppingLineEnd: true) }
   }
 
   package init(encoded: SecretBytes, droppingLineEnd: Bool) throws {
     bytes = try wipingStack {
-      let text = try SecretBytes(capacity: encoded.count * 2) { buffer in
+      Self.normalized(try Self.text(of: encoded, droppingLineEnd: droppingLineEnd))
+    }
+  }
+
+  private static func text(of encoded: SecretBytes, droppingLineEnd: Bool) throws -> SecretBytes {
+    try wipingStack {
+      try SecretBytes(capacity: encoded.count * 2) { buffer in
         var count = 0
         let isValid = encoded.withBytes {
           TextEncoding.decode($0) { byte in
@@ -53,7 +63,6 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
         }
         return count
       }
-      return Self.normalized(text)
     }
   }
 
@@ -61,7 +70,7 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
   public var description: String { "<passphrase>" }
 
   /// `text` is valid UTF-8, which is all that utf8proc can object to.
-  private static func normalized(_ text: SecretBytes) -> SecretBytes {
+  static func normalized(_ text: SecretBytes) -> SecretBytes {
     let options = utf8proc_option_t(UTF8PROC_STABLE.rawValue | UTF8PROC_COMPOSE.rawValue)
     return text.withPointer { source in
       let scalars = max(0, utf8proc_decompose(source, text.count, nil, 0, options))

@@ -70,6 +70,6 @@ package struct Throttle: Sendable {
     let bytes =
       UInt16(failures).bigEndianBytes + UInt64(clamping: lastFailure).bigEndianBytes
       + fingerprints.joined()
-    isUnsaved = (try? FileSystem.replace(path, with: bytes, inVault: true)) == nil
+    isUnsaved = (try? FileSystem.replace(path, with: bytes)) == nil
   }
 }

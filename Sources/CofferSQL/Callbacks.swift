@@ -31,7 +31,7 @@ package struct Action {
 final class Callbacks {
   var authorize: ((Action) -> Action.Verdict)?
   var shouldInterrupt: (() -> Bool)?
-  var didCommit: ((_ schema: String, _ frames: Int) -> Void)?
+
   var functions: [AnyObject] = []
   var functionFailure: CofferError?
   var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
@@ -70,16 +70,6 @@ extension Connection {
       handle, 1_000, { Callbacks.from($0)?.shouldInterrupt?() == true ? 1 : 0 }, callbacks.context)
   }
 
-  /// Reports each commit to a log, with the log's length. Replaces automatic checkpoints.
-  package func setCommitObserver(_ didCommit: @escaping (_ schema: String, _ frames: Int) -> Void) {
-    callbacks.didCommit = didCommit
-    sqlite3_wal_hook(
-      handle,
-      { context, _, schema, frames in
-        if let schema { Callbacks.from(context)?.didCommit?(String(cString: schema), Int(frames)) }
-        return SQLITE_OK
-      }, callbacks.context)
-  }
 }
 
 extension Action {

@@ -182,6 +182,39 @@ package final class Connection {
     return Int(frames)
   }
 
+  /// Where a write-ahead log ends. The file has been read on this connection, and no other is writing.
+  package func logMark(of schema: String) throws -> (salt: [UInt8], frames: UInt32) {
+    var (salt, frames) = ([UInt8](repeating: 0, count: 8), UInt32(0))
+    guard
+      coffer_log_mark(UnsafeMutableRawPointer(try openHandle()), schema, &salt, &frames)
+        == SQLITE_OK
+    else {
+      throw CofferError(.io, "The index of a write-ahead log cannot be read.")
+    }
+    return (salt, frames)
+  }
+
+  /// Copies the main database, page by page, to that of `target`, which may have another key.
+  /// `didCopy` gets the pages so far and in all, and can end the copy by throwing.
+  package func copyPages(to target: Connection, didCopy: (_ done: Int, _ total: Int) throws -> Void)
+    throws
+  {
+    guard let copy = sqlite3_backup_init(try target.openHandle(), "main", try openHandle(), "main")
+    else {
+      throw target.failure(sqlite3_errcode(target.handle), whilePreparing: false)
+    }
+    var status = SQLITE_OK
+    do {
+      defer { sqlite3_backup_finish(copy) }
+      while status == SQLITE_OK {
+        status = sqlite3_backup_step(copy, 2_048)
+        let total = Int(sqlite3_backup_pagecount(copy))
+        try didCopy(total - Int(sqlite3_backup_remaining(copy)), total)
+      }
+    }
+    if status != SQLITE_DONE { try target.check(status) }
+  }
+
   private func status(_ counter: Int32) -> Int32 {
     var (current, highest): (Int32, Int32) = (0, 0)
     if let handle { sqlite3_db_status(handle, counter, &current, &highest, 0) }

@@ -25,7 +25,7 @@ public struct Seed: Sendable {
   public static func file(_ path: String, into table: String? = nil) -> Seed {
     Seed { vault, _ in
       if try ImportSource(path) == .database { return try await vault.copyRows(fromDatabase: path) }
-      if path.folded.hasSuffix(".sql") {
+      if try ImportSource(path) == .dump {
         let script = String(
           decoding: try File(path, .read).readToEnd(limit: .max - 1) ?? [], as: UTF8.self)
         try await vault.write { db in try locating(path) { try db.run(script: script) } }

@@ -11,6 +11,10 @@ bool coffer_allocator_is_installed(void);
 /// Calls `sqlite3_db_config` for an option that is on or off.
 int coffer_db_config(void *connection, int option, bool on);
 
+/// Reads the salt (8 bytes) and the number of committed frames of a database's write-ahead log
+/// from its index in memory. Returns an SQLite status.
+int coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames);
+
 /// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
 

@@ -51,6 +51,18 @@ struct AppendQueue {
     return try AppendKey(seed: seed)
   }
 
+  /// The queue must be empty: nothing opens the boxes of the old keys afterwards.
+  func renewKeys() throws {
+    guard try counts().isEmpty else {
+      throw CofferError(.busy, "Sealed appends are still waiting.", hint: "Try again.")
+    }
+    for home in openHomes {
+      try connection.own("UPDATE \(home.qualify(Self.keyTable)) SET seed = ?") { statement in
+        try AppendKey.newSeed().withBytes { try statement.run([], blob: $0) }
+      }
+    }
+  }
+
   func publicKeys(of listed: [Compartment]) throws -> [String: Data] {
     try Dictionary(
       uniqueKeysWithValues: openHomes.filter(listed.contains).map {

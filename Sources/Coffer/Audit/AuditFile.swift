@@ -22,7 +22,7 @@ struct AuditFile {
     }
   }
 
-  private init(_ connection: Connection) { self.connection = connection }
+  init(_ connection: Connection) { self.connection = connection }
 
   static func create(at path: String, keys: KeySet, first: AuditEntry) throws {
     guard let key = keys.auditLogKey, let seed = keys.auditSeed else {
@@ -91,6 +91,35 @@ struct AuditFile {
           "was lost, and was started again at \(time) UTC. The entries since then are whole")
       }
       return total
+    }
+  }
+
+  /// Authenticates every entry afresh under another seed. Returns false, and changes nothing, if
+  /// they are not all authentic under the old one.
+  func reseed(from old: SecretBytes, to new: SecretBytes, limit: Int) throws -> Bool {
+    try inTransaction {
+      guard
+        Self.chains.allSatisfy({ (try? verify(chain: $0, seed: old, limit: Int64(limit))) != nil })
+      else { return false }
+      for chain in Self.chains {
+        let (next, _, salt) = try state(of: chain)
+        var ratchet = Ratchet(seed: new, context: chain.bigEndianBytes + salt)
+        for number in 0..<next {
+          let key = [chain.sqlValue, number.sqlValue]
+          guard number >= next - Int64(limit),
+            let row = try connection.cached("SELECT * FROM entries WHERE chain = ? AND number = ?")
+              .rows(key).first
+          else {
+            ratchet.advance()
+            continue
+          }
+          try connection.cached("UPDATE entries SET tag = ? WHERE chain = ? AND number = ?").run(
+            [.blob(ratchet.tag(Self.message(row.values.dropLast())))] + key)
+        }
+        try connection.run(
+          "UPDATE chains SET key = ? WHERE id = ?", [.blob(ratchet.state), chain.sqlValue])
+      }
+      return true
     }
   }
 

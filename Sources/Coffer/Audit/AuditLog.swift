@@ -35,11 +35,11 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// With every key at hand, a log that is lost is started again, and says so in its first entry.
-  func open(with keys: KeySet) {
+  func open(with keys: KeySet, mayRestart: Bool = true) {
     mutex.withLock {
       guard !batch.read(\.isClosed) else { return }
       key = keys.auditLogKey
-      guard keys.auditSeed != nil else { return }
+      guard keys.auditSeed != nil, mayRestart else { return }
       do {
         try withFile { _ in }
       } catch let error as CofferError where error.code == .damaged {
@@ -59,7 +59,9 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
-  func resume() { mutex.withLock { isSuspended = false } }
+  func resume(renewing renew: (SecretBytes) -> SecretBytes?) {
+    mutex.withLock { (isSuspended, key) = (false, key.flatMap(renew)) }
+  }
 
   /// Fetches the lease, if that is quick, for entries that are not synced yet.
   func flushBeforeClosing() {
@@ -92,6 +94,13 @@ final class AuditLog: @unchecked Sendable {
       event, at: configuration.now(), table: table, count: count,
       note: note.map { String($0.prefix(500)) })
     try mutex.withLock { try flush(adding: [entry], syncing: true) }
+  }
+
+  /// Likewise, with an entry for each table and one sync.
+  func record(_ event: AuditEntry.Event, tables: [String], note: String) throws {
+    guard !tables.isEmpty else { return }
+    let entries = tables.map { AuditEntry(event, at: configuration.now(), table: $0, note: note) }
+    try mutex.withLock { try flush(adding: entries, syncing: true) }
   }
 
   /// For an event that must not wait on the log: a broken log does not keep anyone from their data.
@@ -162,6 +171,22 @@ final class AuditLog: @unchecked Sendable {
     return try mutex.withLock {
       try? flush(syncing: false)
       return try withFile(body)
+    }
+  }
+
+  /// A copy of the file as it is now, made at `scratch` and unlinked. The log is not pinned, since its
+  /// entries are synced by checkpoints.
+  func snapshot(at scratch: String) throws -> PageScan {
+    try reading { log in
+      try log.sync()
+      file.take()?.close()
+      let (original, copy) = (try File(path, .read), try File(scratch, .create))
+      try FileSystem.remove(scratch)
+      while case let bytes = try original.readNext(PageScan.stretch), !bytes.isEmpty {
+        try bytes.withUnsafeBytes(copy.append)
+      }
+      guard let key else { throw CofferError.vaultClosed }
+      return try PageScan(copy, named: VaultDirectory.auditName, key: key)
     }
   }
 

@@ -76,7 +76,7 @@ enum ObjectType: String, Codable, Sendable, CaseIterable {
 }
 
 /// A catalog, indexed for lookups.
-struct Schema: Sendable {
+final class Schema: Sendable {
   /// The prefix of Coffer's own tables, views, triggers and savepoints.
   static let reservedPrefix: String = "_coffer_"
 
@@ -87,14 +87,25 @@ struct Schema: Sendable {
   private let relations: [Name: Catalog.Object]
   private let triggers: [Name: Catalog.Object]
   private let policies: [Name: TablePolicy]
+  private let definitions: Monitor<[[Compartment]: [String]]> = Monitor([:])
 
   init(_ catalog: Catalog) {
     self.catalog = catalog
-    mayReplace = catalog.objects.contains { $0.sql.map(SQLText.init)?.mayReplace == true }
+    mayReplace = catalog.objects.contains {
+      $0.sql.map { $0.holds(word: "replace") && SQLText($0).mayReplace } == true
+    }
     policies = Dictionary(catalog.tables.map { ($0.name, $0) }) { first, _ in first }
     let named = catalog.objects.map { ($0.name, $0) }
     relations = Dictionary(named.filter { $0.1.type != .trigger }) { first, _ in first }
     triggers = Dictionary(named.filter { $0.1.type == .trigger }) { first, _ in first }
+  }
+
+  /// The SQL that each new connection with these files runs, worked out once.
+  func views(with attached: [Compartment]) -> [String] {
+    if let known = definitions.read({ $0[attached] }) { return known }
+    let made = SpanningObjects(schema: self, attached: attached).views
+    definitions.update { $0[attached] = made }
+    return made
   }
 
   subscript(name: Name) -> Catalog.Object? { relations[name] }

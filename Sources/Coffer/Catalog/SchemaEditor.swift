@@ -152,7 +152,7 @@ final class SchemaEditor {
           try connection.guards.check(allRowsOf: table, on: connection.sqlite)
         }
         catalog.keptOrphans = try StoredTables.countOrphans(
-          catalog, on: connection, allowed: toleratingOrphans ? .max : original.keptOrphans)
+          catalog, on: connection.sqlite, allowed: toleratingOrphans ? .max : original.keptOrphans)
         try catalog.noteSchemaDigests(on: connection)
         return catalog
       }
@@ -349,9 +349,9 @@ final class SchemaEditor {
   /// A rebuilt table must not hand out the numbers of rows that were deleted before.
   private func restoreSequences(in catalog: Catalog, on connection: VaultConnection) throws {
     for table in catalog.objects where table.countsRows {
-      guard let mark = droppedSequences[table.name] else { continue }
+      guard let mark = droppedSequences[table.name], let home = table.compartment else { continue }
       try StoredTables.raiseSequence(
-        of: table.name, to: mark, in: table.compartment, on: connection)
+        of: table.name, to: mark, in: home.schemaName, on: connection.sqlite)
     }
   }
 }

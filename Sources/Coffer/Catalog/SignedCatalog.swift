@@ -18,18 +18,25 @@ struct SignedCatalog {
     signature = Sodium.signature(of: Self.message(json, vaultID), key: signingKey)
   }
 
-  func verified(vaultID: [UInt8], key: [UInt8]) throws -> Catalog {
+  /// The last few that were read. A process reads the same one at each unlock and each hand-over.
+  private static let recent: Monitor<[(digest: [UInt8], schema: Schema)]> = Monitor([])
+
+  func verified(vaultID: [UInt8], key: [UInt8]) throws -> Schema {
     guard Sodium.verify(signature: signature, of: Self.message(json, vaultID), key: key) else {
       throw CofferError.tampered("The catalog was changed by someone without the passphrase.")
     }
+    let digest = Sodium.digest(Array(json.utf8))
+    if let known = Self.recent.read({ $0.first { $0.digest == digest } }) { return known.schema }
     guard let catalog = try? JSONDecoder().decode(Catalog.self, from: Data(json.utf8)),
       catalog.format == Catalog.currentFormat
     else { throw CofferError.newerFormat("The catalog") }
-    return catalog
+    let schema = Schema(catalog)
+    Self.recent.update { $0 = $0.suffix(3) + [(digest, schema)] }
+    return schema
   }
 
   private static func message(_ json: String, _ vaultID: [UInt8]) -> [UInt8] {
-    Array("coffer catalog ".utf8) + vaultID + json.utf8
+    Array("coffer catalog ".utf8) + vaultID + Array(json.utf8)
   }
 }
 

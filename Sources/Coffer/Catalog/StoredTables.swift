@@ -27,18 +27,19 @@ enum StoredTables {
   }
 
   /// Counts the rows whose parent is missing, and throws if there are more than `allowed`.
-  static func countOrphans(_ catalog: Catalog, on connection: VaultConnection, allowed: Int) throws
+  @discardableResult
+  static func countOrphans(_ catalog: Catalog, on sqlite: Connection, allowed: Int) throws
     -> Int
   {
     var found: [(child: String, parent: String, count: Int)] = []
     for table in catalog.tables {
-      found += try connection.sqlite.rows(
+      found += try sqlite.rows(
         "SELECT parent, count(*) AS n FROM pragma_foreign_key_check(?, ?) GROUP BY parent",
         [.text(table.name.description), .text(table.compartment.schemaName)]
       ).map { try (table.name.description, $0.decode("parent"), $0.decode("n")) }
     }
     for key in catalog.foreignKeys {
-      let count = try connection.sqlite.value(Int.self, key.orphanCount) ?? 0
+      let count = try sqlite.value(Int.self, key.orphanCount) ?? 0
       if count > 0 { found.append((key.child.description, key.parent.description, count)) }
     }
     let total = found.reduce(0) { $0 + $1.count }
@@ -49,13 +50,12 @@ enum StoredTables {
       table: found.first?.child)
   }
 
-  static func raiseSequence(
-    of table: Name, to mark: Int64, in compartment: Compartment?, on connection: VaultConnection
-  ) throws {
-    guard let sequence = compartment?.qualify("sqlite_sequence") else { return }
+  static func raiseSequence(of table: Name, to mark: Int64, in file: String, on sqlite: Connection)
+    throws
+  {
     let values = [SQLValue.text(table.description), .integer(mark)]
-    try connection.sqlite.run("UPDATE \(sequence) SET seq = max(seq, ?2) WHERE name = ?1", values)
-    guard connection.sqlite.changedRowCount == 0 else { return }
-    try connection.sqlite.run("INSERT INTO \(sequence) VALUES (?1, ?2)", values)
+    try sqlite.run("UPDATE \(file).sqlite_sequence SET seq = max(seq, ?2) WHERE name = ?1", values)
+    guard sqlite.changedRowCount == 0 else { return }
+    try sqlite.run("INSERT INTO \(file).sqlite_sequence VALUES (?1, ?2)", values)
   }
 }

@@ -69,6 +69,14 @@ enum SchemaRules {
         "The subject of table \(name) is in \(people), which is no table with a single key.",
         table: name)
     }
+    for parent in table.references.map(\.parent)
+    where table.isLeftOutOfBackups != true && schema.policy(of: parent)?.isLeftOutOfBackups == true
+    {
+      throw CofferError(
+        .refused,
+        "Table \(parent) is left out of backups, so a restored \(name) would refer to rows that are not there.",
+        hint: "Give both `-- coffer:backup exclude`, or neither.", table: name)
+    }
     let code = Finding.Kind.securityCode
     for column in table.columns.map(\.name)
     where FieldName(column.description).secret == .securityCode

@@ -50,6 +50,38 @@ struct Purge: Sendable {
     return results.sorted { $0.name < $1.name }
   }
 
+  /// A look on a reader, which holds up no writer. Mostly there is nothing to do.
+  func mayFindAnything() async -> Bool {
+    let found = try? await scheduler.run(.read, isUse: false) { transaction in
+      try transaction.withConnection { connection in
+        let (catalog, time) = (connection.schema.catalog, now.timeIntervalSince1970)
+        var sources = catalog.tables.filter { connection.attached.contains($0.compartment) }
+          .compactMap { table -> String? in
+            guard let days = table.retention?.days, let column = table.retention?.column else {
+              return nil
+            }
+            return
+              "\(table.name.quoted) WHERE coalesce(\(RowTime.function)(\(column.quoted)), 0) < \(time - Double(days) * 86_400)"
+          }
+        for home in connection.attached {
+          sources.append("\(home.qualify(FileTable.name)) WHERE name IS NULL OR expiry <= \(time)")
+          if home.protection != .none {
+            sources.append("\(home.qualify(RecordTable.name)) WHERE expiry <= \(time)")
+          }
+          if home.protection == .completeUnlessOpen {
+            sources.append(home.qualify(SetAsideTable.name))
+          }
+        }
+        return try connection.explaining {
+          try sources.contains {
+            try !connection.sqlite.rows("SELECT 1 FROM \($0) LIMIT 1").isEmpty
+          }
+        }
+      }
+    }
+    return found ?? true
+  }
+
   private func purge(_ table: TablePolicy) async throws -> PurgeResult {
     guard let days = table.retention?.days, let column = table.retention?.column else {
       return PurgeResult(name: table.name.description)

@@ -115,11 +115,11 @@ final class Upkeep: Sendable {
     }
     // Not at each unlock, which would cost a sync.
     if trusted == nil || step > 3_600 { await trustClock() }
-    guard await hasRetention(catalog) else { return }
+    let purge = Purge(
+      store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName)
+    guard await purge.mayFindAnything() else { return }
     let results =
-      (try? await Purge(
-        store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName
-      ).run()) ?? []
+      (try? await purge.run()) ?? []
     for result in results {
       if let failure = result.failure, failure.code != .locked {
         notify("\(result.name) was not purged. \(failure)")

@@ -36,15 +36,21 @@ struct ControlClient {
     return reply
   }
 
-  /// Waits for no answer. A process that cannot be reached is passed over.
+  /// A process that cannot be reached is passed over. Unless `waiting`, no answer is waited for.
   static func tellAll(
-    _ kind: ControlRequest.Kind, in directory: VaultDirectory, but own: String? = nil
+    _ request: ControlRequest, in directory: VaultDirectory, but own: String? = nil,
+    waiting: Bool = false
   ) {
     for name in (try? directory.sockets()) ?? [] where name != own {
-      guard let client = try? ControlClient(name, in: directory, timeout: .milliseconds(20)) else {
-        continue
+      guard
+        let client = try? ControlClient(
+          name, in: directory, timeout: waiting ? promptness : .milliseconds(20))
+      else { continue }
+      if waiting {
+        _ = try? client.ask(request)
+      } else {
+        try? request.encoded.withBytes(client.socket.send)
       }
-      try? ControlRequest(kind).encoded.withBytes(client.socket.send)
     }
   }
 }

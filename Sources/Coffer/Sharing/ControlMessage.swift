@@ -13,6 +13,8 @@ package struct ControlRequest: Sendable {
     case wiped
     /// The sender has sealed some appends.
     case appended
+    /// Carries a `Succession`.
+    case succession
   }
 
   private static let version: UInt8 = 1

@@ -143,11 +143,8 @@ final class Lease: Sendable {
   }
 
   private func waitToSpan() async throws -> Use {
-    let isCancelled = Monitor(false)
-    return try await withTaskCancellationHandler {
-      try await WorkerPool().run { try self.enter(spanning: true) { isCancelled.read { $0 } } }
-    } onCancel: {
-      isCancelled.update { $0 = true }
+    try await WorkerPool().runCancellable { check in
+      try self.enter(spanning: true) { (try? check()) == nil }
     }
   }
 

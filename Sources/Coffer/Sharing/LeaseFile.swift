@@ -31,7 +31,7 @@ final class LeaseFile: Sendable {
       if isFirst || mayJumpQueue.hasPassed {
         if try file.tryLock() { return sign() }
         if nextRequest.hasPassed {
-          ControlClient.tellAll(.handOver, in: directory)
+          ControlClient.tellAll(ControlRequest(.handOver), in: directory)
           nextRequest = Deadline(after: Self.reminder)
         }
       }

@@ -3,20 +3,39 @@ extension Store {
   /// How long a transaction may wait for a person while another process waits for it.
   private static let longestIdleness: Duration = .seconds(5)
 
-  /// Reads the catalog afresh, and drops the keys that `keybag` no longer has. No connection is open.
-  func reread(keybag: Keybag) throws {
+  /// Reads the catalog afresh, with keys that are current. No connection is open.
+  func reread(with renewal: KeyRenewal) throws {
     try gate.exclusive {
       let old = layout
       guard case .success(let schema) = old.schema else { return }
-      let isCurrent = { (key: SecretBytes) in keybag.hasKey(withFingerprint: key.fingerprint) }
-      let stale = Set(old.allKeys.filter { !isCurrent($0.value) }.keys)
-      let remaining = old.without(stale)
-      let catalog = try remaining.file(.main).readCatalog()
-        .verified(vaultID: old.vaultID, key: old.verifyingKey)
+      let current = Dictionary(
+        uniqueKeysWithValues: old.allKeys.compactMap { compartment, key in
+          renewal.current(key) { $0.key(for: compartment) }.map { (compartment, $0) }
+        })
+      // The catalog's key changes with the main file's. It is taken on the word of the best key here.
+      let hasNewMain = current[.main]?.key !== old.keys[.main]
+      let vouched = current.sorted { $0.key > $1.key }.lazy.compactMap(\.value.verifyingKey).first
+      let renewed = Layout(
+        directory: old.directory, vaultID: old.vaultID, schema: old.schema,
+        keys: current.filter { old.keys[$0.key] != nil }.mapValues(\.key),
+        heldKeys: current.filter { old.heldKeys[$0.key] != nil }.mapValues(\.key),
+        signingKey: old.signingKey.flatMap { renewal.current($0, or: \.catalogSigningKey)?.key },
+        verifyingKey: hasNewMain ? vouched ?? [] : old.verifyingKey)
+      let catalog = try renewed.file(.main).readCatalog().verified(
+        vaultID: old.vaultID, key: renewed.verifyingKey
+      ).catalog
       guard catalog.generation >= schema.catalog.generation else { throw Layout.catalogIsOld }
+      let stale = old.allKeys.filter { current[$0.key]?.key !== $0.value }
       guard catalog.generation > schema.catalog.generation || !stale.isEmpty else { return }
-      replaceLayout(with: remaining.with(catalog))
-      for compartment in stale { old.allKeys[compartment]?.wipe() }
+      replaceLayout(with: renewed.with(catalog))
+      for key in stale.values { wipe(key) }
+      if renewed.signingKey !== old.signingKey { old.signingKey?.wipe() }
+      guard stale.keys.contains(where: { current[$0] == nil && catalog.compartments.contains($0) })
+      else { return }
+      settings.onNotice(
+        Notice(
+          .compartmentUnusable,
+          "The vault's keys were replaced while this process did not answer. Unlock it again."))
     }
   }
 
@@ -26,5 +45,31 @@ extension Store {
       .busy, "The transaction stood idle while another process waited, so it was rolled back.",
       hint: "End it, and run it again in one go.")
     Transaction.demand(.end(reason), of: idle)
+  }
+}
+
+/// Finds what has become of a key that a process kept while another had the vault.
+struct KeyRenewal {
+  let keyring: Keyring
+  let successions: [Succession]
+
+  /// The key itself, its successor, or what `fallback` finds in the device's slot. Nil if the keybag has
+  /// none of those. A new key comes with the catalog's public key.
+  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) -> (
+    key: SecretBytes, verifyingKey: [UInt8]?
+  )? {
+    let keybag = keyring.keybag
+    var candidates: [(key: SecretBytes, verifyingKey: [UInt8]?)] = [(key, nil)]
+    // A rotation that was interrupted has told of keys that never came into force.
+    for succession in successions {
+      candidates += candidates.compactMap { succession.successor(of: $0.key) }.map {
+        ($0.key, $0.verifyingKey)
+      }
+    }
+    if let found = candidates.first(where: { keybag.hasKey(withFingerprint: $0.key.fingerprint) }) {
+      return found
+    }
+    guard let keys = try? keyring.device()?.opens else { return nil }
+    return fallback(keys).map { ($0, keys.catalogVerifyingKey) }
   }
 }

@@ -37,10 +37,13 @@ final class Tenant: LeaseHolder {
 
   func regain() throws {
     try store.layout.directory.requireNotWiped()
-    try store.intent.recover()
     try keyring.reload()
-    try store.reread(keybag: keyring.keybag)
-    store.audit.resume()
+    try Rotation.recover(store.layout.directory, keybag: keyring.keybag)
+    try store.intent.recover()
+    let keys = KeyRenewal(keyring: keyring, successions: store.state.read(\.successions))
+    try store.reread(with: keys)
+    store.audit.resume { keys.current($0, or: \.auditLogKey)?.key }
+    store.state.update { $0.successions = [] }
     announced.update { $0 = [] }
   }
 
@@ -48,7 +51,7 @@ final class Tenant: LeaseHolder {
 
   private func announce(_ kind: ControlRequest.Kind) {
     guard announced.update({ $0.insert(kind).inserted }) else { return }
-    ControlClient.tellAll(kind, in: store.layout.directory, but: name)
+    ControlClient.tellAll(ControlRequest(kind), in: store.layout.directory, but: name)
   }
 
   // MARK: Requests
@@ -64,6 +67,12 @@ final class Tenant: LeaseHolder {
       store.changes.didChangeElsewhere()
     case .appended:
       didSeeAppends.read { $0 }?()
+    case .succession:
+      let succession = Succession(encoded: request.secret?.withBytes { Array($0) } ?? [])
+      store.state.update { $0.successions = $0.successions.suffix(15) + [succession] }
+      reply(standing)
+      // So that the old keys go as soon as the rotation ends, and not at this process's next call.
+      Task.detached { [lease = store.lease] in try? await lease.spanning {} }
     case .lock:
       lifecycle.requestLock(within: nil) { reply(self.standing) }
     case .wiped:

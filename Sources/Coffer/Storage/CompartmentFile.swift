@@ -49,6 +49,22 @@ struct CompartmentFile {
     return generation
   }
 
+  /// Throws unless this is the file that `catalog` was written with.
+  func verify(against catalog: Catalog, on sqlite: Connection) throws {
+    let generation = try generation(on: sqlite, as: compartment.schemaName)
+    let expected = catalog.compartments.contains(compartment) ? catalog.generation : 0
+    if generation > expected { throw Layout.catalogIsOld }
+    if generation < expected {
+      throw CofferError.damaged(compartment, "is from before a migration")
+    }
+    guard let digest = catalog.schemaDigests[compartment.fileName] else { return }
+    guard try Self.schemaDigest(on: sqlite, of: compartment) == digest else {
+      throw CofferError.tampered(
+        "The schema in \(compartment.fileName) was changed by someone without the passphrase.",
+        in: compartment)
+    }
+  }
+
   func readCatalog() throws -> SignedCatalog {
     let connection = try open()
     defer { connection.close() }
@@ -91,13 +107,24 @@ struct CompartmentFile {
   /// failed its check: SQLCipher hands over a bad last overflow page as zeros, with success.
   static func probe(_ schema: String) -> String { "SELECT 1 FROM \(schema).sqlite_schema LIMIT 1" }
 
-  /// Moves the log into the database. No other connection may have the file open.
-  func flushLog() throws {
-    guard try FileSystem.stamp(of: directory.log(compartment))?.size ?? 0 > 0 else { return }
+  /// Moves the log into the database, unless that is pinned. No other connection may have the file open.
+  func flushLog() throws { if try hasLog(), !Pin.isTaken(in: directory) { try emptyLog() } }
+
+  /// For whoever holds the pin.
+  func emptyLog() throws {
+    guard try exists() else { throw CofferError.damaged(compartment, "is missing") }
+    guard try hasLog() else { return }
     let connection = try open()
     defer { connection.close() }
     _ = try generation(on: connection, as: "main")
     try connection.checkpoint("main", truncating: true)
+    guard try !hasLog() else {
+      throw CofferError(.busy, "Another program has \(compartment.fileName) open.")
+    }
+  }
+
+  private func hasLog() throws -> Bool {
+    try FileSystem.stamp(of: directory.log(compartment))?.size ?? 0 > 0
   }
 
   /// SQLCipher says the same of every file that it cannot read. This tells the causes apart.
@@ -143,7 +170,10 @@ struct CompartmentFile {
 extension Connection {
   /// Reads the database file alone: takes no lock, ignores any log, and makes no file.
   convenience init(immutable path: String) throws {
-    let escaped = path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined()
-    try self.init(path: "file:\(escaped)?immutable=1", access: .readOnly, isURI: true)
+    try self.init(path: Self.immutableURI(path), access: .readOnly, isURI: true)
+  }
+
+  static func immutableURI(_ path: String) -> String {
+    "file:\(path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined())?immutable=1"
   }
 }

@@ -9,12 +9,9 @@ struct EncryptedFile {
     for stale in [draft, draft + "-journal", draft + "-wal", path + "-wal"] {
       try FileSystem.remove(stale)
     }
-    _ = try File(draft, .create)
-    FileSystem.giveToOwnerOfDirectory(draft)
-    let connection = try connect(to: draft)
+    let connection = try EncryptedFile(path: draft, key: key).createBare()
     defer { connection.close() }
-    try connection.run("PRAGMA journal_mode = MEMORY")
-    try connection.run("PRAGMA synchronous = OFF")
+
     try connection.run("BEGIN")
     try fill(connection)
     try connection.run("COMMIT")
@@ -24,6 +21,17 @@ struct EncryptedFile {
     connection.close()
     try File(draft, .read).sync()
     try FileSystem.move(draft, to: path)
+  }
+
+  /// A new, empty file, with no journal and no syncs. It is thrown away if anything fails.
+  func createBare() throws -> Connection {
+    _ = try File(path, .create)
+    FileSystem.giveToOwnerOfDirectory(path)
+    let connection = try connect(to: path)
+    try connection.run("PRAGMA journal_mode = OFF")
+    try connection.run("PRAGMA synchronous = OFF")
+    try connection.run("PRAGMA temp_store = MEMORY")
+    return connection
   }
 
   /// A connection that checkpoints only when it is told to.

@@ -1,7 +1,8 @@
 /// Where a compartment's write-ahead log ended at its last commit.
 ///
 /// The salt and the count are true only as a pair: SQLite restarts a log, with a new salt, as soon
-/// as a transaction spills a page into it, even one that is then rolled back.
+/// as a transaction spills a page into it, even one that is then rolled back. So both come from one
+/// reading of the log's index.
 struct LogMark: Sendable, Equatable {
   private static let headerLength: Int = 32
   private static let frameLength: Int = 24 + 4_096
@@ -9,14 +10,6 @@ struct LogMark: Sendable, Equatable {
 
   let salt: [UInt8]
   let frames: UInt32
-
-  /// Call while nothing has been written since the log had `frames` committed frames.
-  static func read(log path: String, frames: Int) throws -> LogMark {
-    let salt =
-      frames == 0 ? [UInt8](repeating: 0, count: saltLength) : try salt(of: File(path, .read))
-    guard salt.count == saltLength else { throw CofferError(.io, "\(path) is cut short.") }
-    return LogMark(salt: salt, frames: UInt32(clamping: frames))
-  }
 
   /// Undoes everything after this mark. A log is restarted only once the database has all of it,
   /// so a log with another salt holds nothing from before the mark.

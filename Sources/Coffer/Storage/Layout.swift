@@ -35,17 +35,17 @@ final class Layout: Sendable {
     }
     let bare = Layout(
       directory: directory, vaultID: vaultID, schema: .failure(.vaultClosed), keys: keys)
-    let catalog = try bare.file(.main).readCatalog()
+    let schema = try bare.file(.main).readCatalog()
       .verified(vaultID: vaultID, key: keySet.catalogVerifyingKey)
     // An older catalog may not know of a compartment at all.
-    for compartment in keys.keys where !catalog.compartments.contains(compartment) {
+    for compartment in keys.keys where !schema.catalog.compartments.contains(compartment) {
       let file = try bare.file(compartment)
       guard try file.exists(), let connection = try? file.open() else { continue }
       defer { connection.close() }
       if (try? file.generation(on: connection, as: "main")) ?? 0 > 0 { throw Self.catalogIsOld }
     }
     self.init(
-      directory: directory, vaultID: vaultID, schema: .success(Schema(catalog)), keys: keys,
+      directory: directory, vaultID: vaultID, schema: .success(schema), keys: keys,
       signingKey: current.signingKey == keySet.catalogSigningKey
         ? current.signingKey : keySet.catalogSigningKey,
       verifyingKey: keySet.catalogVerifyingKey)

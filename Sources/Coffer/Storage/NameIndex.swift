@@ -30,7 +30,11 @@ struct NameIndex {
       isPresent
         ? "INSERT OR IGNORE INTO \(table) VALUES (?, ?, ?, ?)"
         : "DELETE FROM \(table) WHERE (space, scope, name, home) = (?, ?, ?, ?)",
-      [space.rawValue.sqlValue, tag(scope), tag(scope, name), home.code.sqlValue])
+      row(scope: scope, name: name, in: home))
+  }
+
+  func row(scope: String, name: String, in home: Compartment) -> [SQLValue] {
+    [space.rawValue.sqlValue, tag(scope), tag(scope, name), home.code.sqlValue]
   }
 
   func removeAll() throws {

@@ -7,13 +7,42 @@ struct OpenedFiles {
   private(set) var machine: LockMachine
 
   init(opening path: String, configuration: Vault.Configuration) throws {
+    let (directory, lease) = try Self.takeLease(at: path, configuration: configuration)
+    try self.init(directory, lease: lease, keys: nil, configuration: configuration)
+  }
+
+  /// Replaces every key, and then opens with the new ones.
+  init(
+    rotating path: String, passphrase: Passphrase?, configuration: Vault.Configuration,
+    progress: @escaping (WorkProgress) throws -> Void
+  ) throws {
+    let (directory, lease) = try Self.takeLease(at: path, configuration: configuration)
+    guard let pin = try Pin(directory) else { throw Pin.taken }
+    let keyring = try Keyring(directory, configuration: configuration)
+    try Rotation.recover(directory, keybag: keyring.keybag)
+    _ = try IntentRecord(recovering: directory)
+    var keys: KeySet?
+    try keyring.change(with: passphrase) { keybag, unlocked, save in
+      // With the recovery key, the passphrase's slot could not be written.
+      keys = try Rotation(directory: directory, configuration: configuration, progress: progress)
+        .run(
+          keybag, unlocked.keys, passphrase: keybag.canRewrap(after: unlocked) ? passphrase : nil,
+          save: save)
+    }
+    pin.release()
+    try self.init(directory, lease: lease, keys: keys, configuration: configuration)
+  }
+
+  private static func takeLease(at path: String, configuration: Vault.Configuration) throws -> (
+    VaultDirectory, LeaseFile
+  ) {
     let directory = try VaultDirectory(path)
     try directory.requireVault()
-    try Self.requireSound(configuration)
+    try requireSound(configuration)
     let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: configuration.leaseTimeout))
     try directory.requireNotWiped()
-    try self.init(directory, lease: lease, keys: nil, configuration: configuration)
+    return (directory, lease)
   }
 
   /// The keybag is written last: until then there is no vault, and nothing to lose.
@@ -56,6 +85,7 @@ struct OpenedFiles {
     keyring = try Keyring(directory, configuration: configuration)
     try directory.endCreation()
     let keybag = keyring.keybag
+    try Rotation.recover(directory, keybag: keybag)
     let deviceKeys = try keyring.device()?.opens
     guard keybag.hasPassphrase || keybag.hasRecoveryKey || deviceKeys != nil else {
       throw Keyring.deviceKeyIsLost

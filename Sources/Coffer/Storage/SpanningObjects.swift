@@ -90,7 +90,7 @@ struct SpanningObjects {
 extension Catalog.Object {
   /// Whether this is a table with `AUTOINCREMENT`.
   var countsRows: Bool {
-    guard type == .table, let sql, sql.folded.utf8.firstRange(of: "autoincrement".utf8) != nil
+    guard type == .table, let sql, sql.holds(word: "autoincrement")
     else { return false }
     let text = SQLText(sql)
     return text.tokens.indices.contains { text.is($0, "autoincrement") }

@@ -3,7 +3,7 @@ extension Store {
   /// Opens what `keySet` opens. Returns the faults of compartments that would not open; if the
   /// catalog itself cannot be trusted, throws and opens nothing.
   func open(with keySet: KeySet) throws -> [CofferError] {
-    let (next, faults) = try whenSound {
+    let connection = try whenSound {
       let next = try Layout(loading: layout, keySet: keySet)
       // A crash may have left deleted rows in a log.
       for compartment in try next.openCompartments()
@@ -11,10 +11,12 @@ extension Store {
         try? next.file(compartment).flushLog()
       }
       let connection = try VaultConnection(next, role: .wideReader, settings: settings)
-      defer { connection.close() }
-      return (next, connection.faults.sorted { $0.key < $1.key }.map(\.value))
+      // It is kept for the first read, and is not handed out until its layout is the vault's.
+      state.update { $0.idle.append(connection) }
+      return connection
     }
-    gate.exclusive { replaceLayout(with: next) }
+    let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
+    gate.exclusive { replaceLayout(with: connection.layout) }
     return faults
   }
 
@@ -79,13 +81,43 @@ extension Store {
   private func wipeKeys(of old: Layout, notIn next: Layout) {
     for (compartment, key) in old.allKeys where next.key(of: compartment, held: true) == nil {
       flushLog(of: compartment, in: old)
-      key.wipe()
+      wipe(key)
     }
     old.signingKey?.wipe()
     for key in state.update({ state in
       defer { state.retiredKeys = [] }
       return state.retiredKeys
-    }) { key.wipe() }
+    }) { wipe(key) }
+  }
+
+  /// Lends a key for work outside a transaction, which must stop as soon as `isRecalled` says so.
+  func lending<T>(
+    keyOf compartment: Compartment,
+    _ body: (SecretBytes, _ isRecalled: @escaping () -> Bool) throws -> T
+  ) throws -> T {
+    let key = try state.update { state in
+      let key = try state.layout.file(compartment).key
+      state.loans[ObjectIdentifier(key), default: 0] += 1
+      return key
+    }
+    defer {
+      state.update {
+        $0.loans[ObjectIdentifier(key)] = $0.loans[ObjectIdentifier(key)].flatMap {
+          $0 > 1 ? $0 - 1 : nil
+        }
+      }
+    }
+    let isRecalled = { self.layout.keys[compartment] !== key }
+    do {
+      return try wipingStack { try body(key, isRecalled) }
+    } catch {
+      throw isRecalled() ? CofferError.locked(compartment) : error
+    }
+  }
+
+  func wipe(_ key: SecretBytes) {
+    state.update(when: { $0.loans[ObjectIdentifier(key)] == nil }, { _ in })
+    key.wipe()
   }
 
   /// A log that is not flushed is encrypted and whole, and is read at the next opening.
@@ -131,7 +163,7 @@ extension Store {
       if layout.allKeys[compartment] == nil, !isAttached(compartment) {
         flushLog(of: compartment, in: withdrawal.layout)
       }
-      key.wipe()
+      wipe(key)
       state.update { $0.retiredKeys.removeAll { $0 === key } }
     }
   }
@@ -152,7 +184,7 @@ extension Store {
   /// The gate is held exclusively.
   func replaceLayout(with next: Layout) {
     state.update { $0.layout = next }
-    closeIdle()
+    closeIdle { $0.layout !== next || !$0.isReusable }
     changes.didChangeLayout()
   }
 }

@@ -7,11 +7,13 @@ extension Store {
     if connection.compartments({ $0 == .write }).isEmpty && catalog == nil {
       return try connection.sqlite.cached("COMMIT").run()
     }
+    var written: [Compartment] = []
     do {
       try gate.exclusive {
         let next = try catalog.map { try store($0, on: connection) }
         giveNarrowReadsTheirSnapshot()
-        try commitAtomically(connection)
+        written = connection.compartments { $0 == .write }
+        try commit(connection, atomicallyTo: written)
         if let next { replaceLayout(with: next) }
       }
     } catch {
@@ -19,23 +21,20 @@ extension Store {
       throw error
     }
     changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
-    connection.logs?.tend(connection)
+    connection.checkpointLongLogs(of: written, over: settings.checkpointFrames)
   }
 
-  private func commitAtomically(_ connection: VaultConnection) throws {
-    let written = connection.compartments { $0 == .write }
+  private func commit(_ connection: VaultConnection, atomicallyTo written: [Compartment]) throws {
     // One file needs no record. But if only its sync fails, the commit is in the log all the same.
-    let needsRecord = written.count > 1
-    let marks =
-      needsRecord
-      ? try connection.logs?.marks(of: written) : try? connection.logs?.marks(of: written)
+    let (needsRecord, marks) = (written.count > 1, try connection.marks(of: written))
     do {
-      if needsRecord, let marks { try intent.record(marks) }
+      if needsRecord { try intent.record(marks) }
+
       try connection.sqlite.cached("COMMIT").run()
       if needsRecord { try intent.clear() }
     } catch {
       connection.isReusable = false
-      if let marks { state.update { $0.failedCommit = marks } }
+      state.update { $0.failedCommit = marks }
       throw error
     }
   }

@@ -26,6 +26,10 @@ final class Store: @unchecked Sendable {
     var isClosed: Bool = false
     /// How many holds have not ended.
     var holds: Int = 0
+    /// How many pieces of work outside a transaction are using each key.
+    var loans: [ObjectIdentifier: Int] = [:]
+    /// What a rotation has handed over, until the lease comes back.
+    var successions: [Succession] = []
     /// The files that were made for the change of schema that is running.
     var newFiles: Set<Compartment> = []
   }
@@ -114,12 +118,13 @@ final class Store: @unchecked Sendable {
   func begin(_ role: VaultConnection.Role, for transaction: Transaction) throws -> VaultConnection {
     let (layout, isHeld, idle) = state.update { state in
       let isHeld = transaction.isHeld && (role == .narrowReader || !state.layout.heldKeys.isEmpty)
-      let index = state.idle.lastIndex { $0.role == role && $0.isHeld == isHeld }
+      let index = state.idle.lastIndex {
+        $0.role == role && $0.isHeld == isHeld && $0.layout === state.layout
+      }
       return (state.layout, isHeld, index.map { state.idle.remove(at: $0) })
     }
     if let idle { return try begin(on: idle) }
-    // Its marks would go stale.
-    if role == .writer { closeIdle { $0.role == .writer } }
+
     return try begin(on: VaultConnection(layout, role: role, isHeld: isHeld, settings: settings))
   }
 
@@ -146,8 +151,7 @@ final class Store: @unchecked Sendable {
       try file.create()
       state.update { _ = $0.newFiles.insert(compartment) }
     }
-    // Its marks would go stale.
-    closeIdle { $0.role == .writer }
+
     let connection = try VaultConnection(
       layout, role: .schemaEditor, settings: settings, adding: compartments)
     connection.isReusable = false

@@ -22,7 +22,7 @@ final class VaultConnection {
   private(set) var attached: [Compartment] = []
   /// Why a compartment whose key is open could not be attached.
   private(set) var faults: [Compartment: CofferError] = [:]
-  private(set) var logs: LogKeeper?
+
   /// False once the connection differs from a new one, or cannot be trusted.
   var isReusable: Bool = true
   /// The last table that the transaction used and that a lock would close.
@@ -71,11 +71,9 @@ final class VaultConnection {
     try ForeignKeyList.add(to: sqlite, functions: settings.functions) { [weak authorizer] in
       authorizer?.schema
     }
-    if role.writes {
-      try guards.addFunction(to: sqlite)
-      try RowTime.addFunction(to: sqlite)
-    }
-    try verify(main)
+    if role.writes { try guards.addFunction(to: sqlite) }
+    try RowTime.addFunction(to: sqlite)
+    try main.verify(against: schema.catalog, on: sqlite)
     try sqlite.run("PRAGMA temp_store = MEMORY")
     try admit(.main, cacheKibibytes: cacheKibibytes)
 
@@ -88,10 +86,7 @@ final class VaultConnection {
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installSpanningObjects() }
     if role.writes { try sqlite.run("PRAGMA temp.secure_delete = ON") }
-    if role.writes {
-      logs = LogKeeper(
-        self, directory: layout.directory, checkpointFrames: settings.checkpointFrames)
-    }
+
     try sqlite.run("PRAGMA query_only = \(!role.writes)")
     sqlite.setAuthorizer(authorizer.judge)
     sqlite.setInterruptCheck(authorizer.shouldInterrupt)
@@ -103,27 +98,11 @@ final class VaultConnection {
   private func attach(_ file: CompartmentFile, cacheKibibytes: Int) throws {
     do {
       try file.attach(to: sqlite)
-      try verify(file)
+      try file.verify(against: schema.catalog, on: sqlite)
       try admit(file.compartment, cacheKibibytes: cacheKibibytes)
     } catch let error as CofferError where error != Layout.catalogIsOld {
       try? sqlite.run("DETACH \(file.compartment.schemaName)")
       faults[file.compartment] = error
-    }
-  }
-
-  private func verify(_ file: CompartmentFile) throws {
-    let (catalog, compartment) = (schema.catalog, file.compartment)
-    let generation = try file.generation(on: sqlite, as: compartment.schemaName)
-    let expected = catalog.compartments.contains(compartment) ? catalog.generation : 0
-    if generation > expected { throw Layout.catalogIsOld }
-    if generation < expected {
-      throw CofferError.damaged(compartment, "is from before a migration")
-    }
-    guard let digest = catalog.schemaDigests[compartment.fileName] else { return }
-    guard try CompartmentFile.schemaDigest(on: sqlite, of: compartment) == digest else {
-      throw CofferError.tampered(
-        "The schema in \(compartment.fileName) was changed by someone without the passphrase.",
-        in: compartment)
     }
   }
 
@@ -143,7 +122,7 @@ final class VaultConnection {
 
   private func installSpanningObjects() throws {
     let objects = SpanningObjects(schema: schema, attached: attached)
-    var definitions = objects.views
+    var definitions = schema.views(with: attached)
     if role == .writer {
       definitions += objects.triggers + guards.triggers(for: objects)
       for (index, key) in schema.catalog.foreignKeys.enumerated() {
@@ -156,7 +135,7 @@ final class VaultConnection {
 
   /// Begins a transaction. A reader's snapshot of every file is taken now.
   func begin() throws {
-    logs?.tend(self)
+
     transactionCount += 1
     statementsRun.removeAll(keepingCapacity: true)
     (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)

@@ -2,13 +2,14 @@
 struct VaultDirectory: Sendable {
   /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves
   /// that the files beside it never held data.
-  private static let markerName: String = "creating"
+  static let markerName: String = "creating"
   /// Present from the start of a wipe until the last of the vault's files is gone.
   private static let wipeMarkerName: String = "wiping"
   private static let leaseName: String = "lease"
+  private static let pinName: String = "pin"
   private static let intentName: String = "intent"
 
-  private static let auditName: String = "audit.db"
+  static let auditName: String = "audit.db"
 
   /// Absolute, so that a later change of working directory does not matter.
   let path: String
@@ -22,6 +23,7 @@ struct VaultDirectory: Sendable {
   var intent: String { "\(path)/\(Self.intentName)" }
   var audit: String { "\(path)/\(Self.auditName)" }
   var wipeMarker: String { "\(path)/\(Self.wipeMarkerName)" }
+  var pin: String { "\(path)/\(Self.pinName)" }
   var keybag: KeybagFiles { KeybagFiles(directory: path) }
   private var marker: String { "\(path)/\(Self.markerName)" }
 
@@ -65,12 +67,18 @@ struct VaultDirectory: Sendable {
       hint: "Run `coffer wipe` to finish that.")
   }
 
+  /// A path for an encrypted file that is unlinked as soon as it is open.
+  func newScratchPath() -> String { "\(path)/\(Self.scratchPrefix)\(Sodium.randomBytes(8).hex)" }
+
+  private static let scratchPrefix: String = "scratch-"
+
   /// Whether Coffer would have made a file of this name.
   static func isOwn(_ name: String) -> Bool {
     let stems =
       [intentName, auditName, "throttle"] + KeybagFiles.names + Compartment.all.map(\.fileName)
     let endings = ["-wal", "-shm", "-journal", ".new", ".damaged-", ".next-"]
-    return [markerName, wipeMarkerName, leaseName].contains(name) || isSocket(name)
+    return [markerName, wipeMarkerName, leaseName, pinName].contains(name) || isSocket(name)
+      || name.hasPrefix(scratchPrefix)
       || stems.contains { stem in name == stem || endings.contains { name.hasPrefix(stem + $0) } }
   }
 
@@ -108,12 +116,7 @@ struct VaultDirectory: Sendable {
     let names = try FileSystem.list(path).filter { $0 != Self.leaseName && $0 != "lost+found" }
     guard names.isEmpty || names.contains(Self.markerName) else { throw occupied("is not empty") }
     let others = names.filter { $0 != Self.markerName }
-    let ours =
-      [Self.intentName, Self.auditName]
-      + Catalog.firstCompartments(hasPassphrase: true).map(\.fileName) + KeybagFiles.names
-    guard others.allSatisfy({ ours.contains(where: $0.hasPrefix) }) else {
-      throw occupied("is not empty")
-    }
+    guard others.allSatisfy(Self.isOwn) else { throw occupied("is not empty") }
 
     return others
   }

@@ -61,7 +61,8 @@ extension Classifier {
 extension SourceDatabase {
   /// What the classifier finds in a table, but for the columns that are `dropped`.
   func profile(
-    of table: Name, dropping dropped: Set<Name> = [], classifier: Classifier, classifies: Bool
+    of table: Name, dropping dropped: Set<Name> = [], classifier: Classifier, classifies: Bool,
+    progress: WorkProgress.Handler? = nil
   ) throws
     -> TableProfile
   {
@@ -76,7 +77,10 @@ extension SourceDatabase {
       do {
         let rows = try connection.prepare(
           "SELECT \(columns.map(\.quoted).joined(separator: ", ")) FROM \(table.quoted)")
+        var count = 0
         while try rows.step() {
+          count += 1
+          if count % 2_000 == 0 { progress?(WorkProgress("Reading \(table)", count, .rows)) }
           for (index, value) in rows.row.values.enumerated() { profile.add(value, column: index) }
         }
       } catch let error as CofferError where isVirtual && error.code == .sql {

@@ -5,9 +5,13 @@ struct DatabaseImport: Sendable {
   private let placement: Placement
   private let plan: ImportPlan
 
-  init(_ path: String, options: ImportOptions, placement: Placement, classifier: Classifier) throws
-  {
-    source = try SourceDatabase(path)
+  init(_ path: String, options: ImportOptions, placement: Placement, store: Store) throws {
+    let (functions, classifier) = (store.settings.functions, store.settings.classifier)
+    source =
+      try options.cipher == nil && ImportSource(path) == .dump
+      ? SQLDump.load(path, in: store.layout.directory, options: options, functions: functions)
+      : SourceDatabase(path, cipher: options.cipher, functions: functions)
+
     (self.options, self.placement) = (options, placement)
     plan = try ImportPlan(source, options: options, placement: placement, classifier: classifier)
   }
@@ -22,10 +26,17 @@ struct DatabaseImport: Sendable {
         for: table.source.name, table.policy.compartment.classification, nil)
     }
     let editor = try SchemaEditor(transaction)
+    let early = try source.objects.filter { index in
+      try index.type == .index && !plan.tables.contains { $0.breaks(index) }
+        && source.isTooLargeToSort(index)
+    }
     let imported = try plan.tables.map { table in
       try locating("Table \(table.source.name)") {
         try editor.run(table.definition(functions: transaction.settings.functions)) { _ in
           table.policy
+        }
+        for index in early where index.table == table.source.name {
+          try editor.run(SQLText(index.sql ?? "")) { _ in table.policy }
         }
         return ImportedTable(
           name: table.source.name.description, compartment: table.policy.compartment,
@@ -35,7 +46,10 @@ struct DatabaseImport: Sendable {
     var warnings: [Notice] = []
     // Triggers come after every row, so that none fires.
     for type in [ObjectType.index, .view, .trigger] {
-      for object in source.objects where object.type == type {
+      for object in source.objects
+      where object.type == type
+        && !early.contains(where: { $0.type == type && $0.name == object.name })
+      {
         guard !plan.tables.contains(where: { $0.breaks(object) }) else {
           warnings.append(
             Notice(.leftOut, "The \(type) \(object.name) uses a dropped column, and was left out."))
@@ -69,12 +83,21 @@ struct DatabaseImport: Sendable {
 
   private func copy(_ planned: ImportPlan.Table, in transaction: Transaction) throws -> Int {
     let (table, home) = (planned.source, planned.policy.compartment)
+    // Inserting into an index at random needs much of it at hand.
+    try transaction.withConnection {
+      try $0.sqlite.run("PRAGMA \(home.schemaName).cache_size = -\(96 << 10)")
+    }
+    defer {
+      try? transaction.withConnection {
+        try $0.sqlite.run("PRAGMA \(home.schemaName).cache_size = -\(8 << 10)")
+      }
+    }
     func copy(_ name: Name) throws -> Int {
       try TableCopier(
         table: name, dropped: planned.dropped, compartment: home, source: source,
         transaction: transaction
       )
-      .copy { options.progress?(table.name.description, $0) }
+      .copy { options.progress?(WorkProgress("\($0) \(table.name)", $1, .rows)) }
     }
     guard table.isVirtualTable else {
       let count = try copy(table.name)
@@ -110,7 +133,7 @@ struct DatabaseImport: Sendable {
     }
     guard let mark else { return }
     try transaction.withConnection {
-      try StoredTables.raiseSequence(of: table, to: mark, in: home, on: $0)
+      try StoredTables.raiseSequence(of: table, to: mark, in: home.schemaName, on: $0.sqlite)
     }
   }
 

@@ -33,7 +33,8 @@ struct ImportPlan: Sendable {
         of: table.name, orElse: content?.policy.compartment.classification)
       let dropped = options.dropped(from: table.name)
       let profile = try source.profile(
-        of: table.name, dropping: dropped, classifier: classifier, classifies: given == nil)
+        of: table.name, dropping: dropped, classifier: classifier, classifies: given == nil,
+        progress: options.progress)
       // An index that keeps no text cannot be read, and may hold the words of any table.
       let unseen = table.isContentless ? tables.map(\.policy.compartment.classification).max() : nil
       let ruling = try ImportRuling(

@@ -1,4 +1,4 @@
-/// A SQLite file to import, held at one snapshot and never written.
+/// A database to import, held at one snapshot and never written.
 final class SourceDatabase: @unchecked Sendable {
   private static let magic: [UInt8] = Array("SQLite format 3\0".utf8)
 
@@ -9,26 +9,66 @@ final class SourceDatabase: @unchecked Sendable {
   /// For a file that is read without locks, how it looked at the start.
   private let stamp: FileSystem.Stamp?
 
-  init(_ path: String) throws {
-    self.path = path
+  /// A SQLite file or, with `cipher`, a SQLCipher one.
+  convenience init(_ path: String, cipher: SQLCipherSource? = nil, functions: [SQLFunction] = [])
+    throws
+  {
     let header = try Self.header(of: path)
-    guard header.starts(with: Self.magic) else {
-      throw CofferError(.invalidInput, "\(path) is not a plaintext SQLite database.")
+    let cipher = header.starts(with: Self.magic) ? nil : cipher
+    guard header.starts(with: Self.magic) || cipher != nil && !header.isEmpty else {
+      throw CofferError(
+        .invalidInput, "\(path) is not a plaintext SQLite database.",
+        hint: "If it is a SQLCipher file, give its key with --source-passphrase-file.")
     }
     // To read a database in WAL mode SQLite makes a log, which a reader then cannot remove. With
     // no log there, nobody has it open and the file alone is whole.
     let resolved = try FileSystem.resolve(path)
-    let isAtRest = try header[18] == 2 && FileSystem.kind(of: resolved + "-wal") == nil
-    stamp = isAtRest ? try FileSystem.stamp(of: resolved) : nil
-    (connection, objects) = try Self.blaming(path) {
-      let connection =
+    let isAtRest =
+      try (header[18] == 2 || cipher != nil)
+      && ["-wal", "-journal"].allSatisfy { try FileSystem.kind(of: resolved + $0) == nil }
+    let stamp = isAtRest ? try FileSystem.stamp(of: resolved) : nil
+    let open = {
+      try Self.blaming(path) {
         try isAtRest
-        ? Connection(immutable: resolved) : Connection(path: resolved, access: .readOnly)
+          ? Connection(immutable: resolved) : Connection(path: resolved, access: .readOnly)
+      }
+    }
+    try self.init(
+      path,
+      connection: cipher.map { cipher in try locating(path) { try cipher.unlock(open) } } ?? open(),
+      stamp: stamp, functions: functions)
+  }
+
+  init(_ path: String, connection: Connection, stamp: FileSystem.Stamp?, functions: [SQLFunction])
+    throws
+  {
+    (self.path, self.connection, self.stamp) = (path, connection, stamp)
+    objects = try Self.blaming(path) {
+      try connection.add(functions)
       try connection.set(.defensive, true)
-      try connection.set(.trustedSchema, false)
+      // A service's own functions may stand in the source's schema.
+      try connection.set(.trustedSchema, !functions.isEmpty)
       try connection.run("PRAGMA temp_store = MEMORY")
       try connection.run("BEGIN")
-      return (connection, try Self.objects(in: connection))
+      return try Self.objects(in: connection)
+    }
+  }
+
+  /// Whether making an index after its rows would take too much memory, since it is sorted there.
+  func isTooLargeToSort(_ index: Catalog.Object) throws -> Bool {
+    let (limit, perRow) = (96 << 20, 48)
+    return try reading {
+      let size =
+        try connection.value(
+          Int.self, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") ?? 0
+      guard size > limit / 16 else { return false }
+      let names = SQLText(index.sql ?? "").names
+      let lengths = try TableShape(index.table, on: connection).columns.map(\.name).filter(
+        names.contains
+      ).map { " + coalesce(octet_length(\($0.quoted)), 0)" }
+      return try connection.value(
+        Double.self, "SELECT total(\(perRow)\(lengths.joined())) FROM \(index.table.quoted)") ?? 0
+        > Double(limit)
     }
   }
 
@@ -52,6 +92,8 @@ final class SourceDatabase: @unchecked Sendable {
   }
 
   func requireUnchanged() throws {
+    // SQLCipher hands over a bad last overflow page as zeros, and says so only now.
+    try reading { try connection.run(CompartmentFile.probe("main")) }
     guard let stamp, try FileSystem.stamp(of: path) != stamp else { return }
     throw CofferError(.busy, "\(path) changed during the import.", hint: "Try again.")
   }

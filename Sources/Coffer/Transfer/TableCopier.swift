@@ -10,12 +10,12 @@ struct TableCopier {
   let transaction: Transaction
 
   /// Returns the number of rows.
-  func copy(progress: (Int) -> Void) throws -> Int {
+  func copy(progress: (_ step: String, _ rows: Int) -> Void) throws -> Int {
     let shape = try source.reading { try TableShape(table, on: source.connection) }
     let names = shape.storedNames(dropping: dropped)
 
     let columns = names.map(\.quoted).joined(separator: ", ")
-    let order = (shape.rowIDName.map { [$0] } ?? shape.primaryKey).map(\.quoted)
+    let order = try shape.rowIDName.map { [$0.quoted] } ?? source.reading(keyOrder)
     let ordering = order.isEmpty ? "" : "ORDER BY " + order.joined(separator: ", ")
     let target = compartment.qualify(table)
     let rows = try source.reading {
@@ -32,10 +32,10 @@ struct TableCopier {
       count += 1
       return true
     } afterEach: {
-      progress(count)
+      progress("Copying", count)
     }
-
     rows.reset()
+    var compared = 0
     try inBatches("SELECT \(columns) FROM \(target) \(ordering)") { copy in
       let (hasOriginal, hasCopy) = (try source.reading(rows.step), try copy.step())
       guard hasOriginal == hasCopy, !hasCopy || copy.hasSameRow(as: rows) else {
@@ -43,10 +43,22 @@ struct TableCopier {
           .invalidInput, "The copy differs from the source.",
           hint: "Run PRAGMA integrity_check on the source.")
       }
+      compared += 1
       return hasCopy
     } afterEach: {
+      progress("Comparing", min(compared, count))
     }
     return count
+  }
+
+  /// The order in which a table without a rowid is stored. Any other would be sorted, in memory.
+  private func keyOrder() throws -> [String] {
+    try source.connection.rows(
+      "SELECT name, coll, \"desc\" FROM pragma_index_xinfo(?) WHERE key", [.text(table.description)]
+    ).map {
+      try
+        "\(Name($0.decode("name")).quoted) COLLATE \(Name($0.decode("coll")).quoted) \($0.decode("desc") as Bool ? "DESC" : "ASC")"
+    }
   }
 
   /// Calls `step` until it returns false.

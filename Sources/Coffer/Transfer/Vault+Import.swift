@@ -23,8 +23,10 @@ public struct ImportOptions: Sendable {
   public var keepsOrphans: Bool = false
   /// How to read a CSV or JSON file.
   public var text: TextFormat = TextFormat()
-  /// Called now and then, on another thread, with a table's name and its rows copied so far.
-  public var progress: (@Sendable (_ table: String, _ rows: Int) -> Void)?
+  /// For a SQLCipher file.
+  public var cipher: SQLCipherSource?
+  /// Told how far it is.
+  public var progress: WorkProgress.Handler?
 
   /// Options with these classes.
   public init(
@@ -50,7 +52,7 @@ public struct ImportedTable: Sendable, Equatable {
 }
 
 extension Vault {
-  /// Copies a SQLite database into the vault: all of it, or nothing. The source is not changed.
+  /// Copies a SQLite or SQLCipher database, or a SQL dump, into the vault: all of it, or nothing. The source is not changed.
   ///
   /// The copy is compared with the source, value by value, before it commits.
   ///
@@ -63,14 +65,11 @@ extension Vault {
   public func importDatabase(at path: String, options: ImportOptions = ImportOptions()) async throws
     -> [ImportedTable]
   {
-    let (placement, directory, classifier) = (
-      placement, store.layout.directory, configuration.classifier
-    )
-    let job = try await scheduler.workers.run { [audit = store.audit] in
-      try directory.requireOutside(path)
-
-      return try audit.countingRefusal {
-        try DatabaseImport(path, options: options, placement: placement, classifier: classifier)
+    let job = try await scheduler.workers.run { [store, placement] in
+      try store.layout.directory.requireOutside(path)
+      guard store.layout.signingKey != nil else { throw CofferError.schemaNeedsUnlock }
+      return try store.audit.countingRefusal {
+        try DatabaseImport(path, options: options, placement: placement, store: store)
       }
     }
 

@@ -6,7 +6,10 @@ enum Console {
   static let showsProgress: Bool = isatty(STDERR_FILENO) == 1 && environmentValue("TERM") != "dumb"
   private static let usesColor: Bool = showsProgress && environmentValue("NO_COLOR") == nil
 
-  static func print(_ line: String) throws { try write(line + "\n") }
+  static func print(_ line: String) throws {
+    progress("")
+    try write(line + "\n")
+  }
 
   static func write(_ text: String) throws {
     var text = text
@@ -53,9 +56,29 @@ enum Console {
     if let hint { note("\(label("hint", color: 36)) \(hint.escapingControls)") }
   }
 
+  /// At most ten times a second.
+  @Sendable static func show(_ work: WorkProgress) {
+    guard showsProgress,
+      nextProgress.update({ next in
+        defer { if next.hasPassed { next = Deadline(after: .milliseconds(100)) } }
+        return next.hasPassed
+      })
+    else { return }
+    progress(work.description)
+  }
+
+  private static let isShowingProgress: Monitor<Bool> = Monitor(false)
+  private static let nextProgress: Monitor<Deadline> = Monitor(Deadline(after: .zero))
+
   /// Shows a line that the next one replaces.
   static func progress(_ text: String) {
-    if showsProgress { send("\r\u{1B}[K" + text.escapingControls, to: STDERR_FILENO) }
+    guard showsProgress,
+      isShowingProgress.update({ isShowing in
+        defer { isShowing = !text.isEmpty }
+        return isShowing || !text.isEmpty
+      })
+    else { return }
+    send("\r\u{1B}[K" + text.escapingControls, to: STDERR_FILENO)
   }
 
   private static func label(_ word: String, color: Int) -> String {

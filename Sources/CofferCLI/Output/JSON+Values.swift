@@ -1,19 +1,6 @@
 import Coffer
 
 extension JSON {
-  /// Blobs become hexadecimal.
-  init(_ value: SQLValue) {
-    self =
-      switch value {
-      case .null: .null
-      case .integer(let number): .number(String(number))
-      // JSON has no infinity. Parsers read this as one, and SQLite writes it so.
-      case .real(let number):
-        .number(number.isFinite ? String(number) : number > 0 ? "9e999" : "-9e999")
-      case .text(let text): .text(text)
-      case .blob(let bytes): .text(bytes.hex)
-      }
-  }
 
   init(counts: [String: Int]) {
     self = .object(counts.sorted { $0.key < $1.key }.map { ($0, JSON($1)) })

@@ -2,18 +2,18 @@ import Coffer
 import FoundationEssentials
 
 extension Verb {
-  private static let verify: Option = Option(
+  private static let checkChain: Option = Option(
     name: "verify", help: "Check that no entry was altered or removed; exit 6 if one was.")
   private static let last: Option = Option(
     name: "last", value: "N", help: "Show only the newest N entries.")
 
   static let audit: Verb = Verb(
-    name: "audit", summary: "Show or verify the audit log.", options: [verify, last],
+    name: "audit", summary: "Show or verify the audit log.", options: [checkChain, last],
     details:
       "The log holds no stored value. Showing it works with --locked; verifying takes the passphrase.",
     example: "coffer audit --last 20"
   ) { invocation in
-    if invocation.has(verify) {
+    if invocation.has(checkChain) {
       let count = try await invocation.withVault(unlockingIf: { _ in false }) { vault in
         try await vault.verifyAuditLog(with: invocation.passphrase(for: vault))
       }

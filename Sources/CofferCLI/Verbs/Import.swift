@@ -12,17 +12,26 @@ extension Verb {
   private static let keepOrphans: Option = Option(
     name: "keep-orphans", help: "Take rows whose foreign key has no parent row.")
 
-  private static let collection: Option = Option(
-    name: "collection", value: "NAME",
-    help: "Store each row as a classified record in this collection.")
+  private static let sourceKey: Option = Option(
+    name: "source-passphrase-file", value: "FILE",
+    help: "The passphrase, or the raw key in hexadecimal, of a SQLCipher file.")
+  private static let sourcePageSize: Option = Option(
+    name: "source-page-size", value: "BYTES", help: "Its page size, if not the default.")
+  private static let sourceIterations: Option = Option(
+    name: "source-kdf-iterations", value: "N",
+    help: "Its rounds of key derivation, if not the default.")
+
   private static let idField: Option = Option(
     name: "id-field", value: "NAME", help: "The member that is each record's id.")
 
   static let `import`: Verb = Verb(
-    name: "import", summary: "Bring in a database, or a CSV, TSV, JSON or JSON Lines file.",
+    name: "import",
+    summary: "Bring in a SQLite or SQLCipher database, a dump, or a CSV or JSON file.",
     arguments: [Argument(name: "FILE")],
-    options: [.table, tableClass, .defaultClass, dropColumn, allow, keepOrphans]
-      + TextFormat.options + [collection, idField, .about, .retain, .subject],
+    options: [
+      .table, tableClass, .defaultClass, dropColumn, allow, keepOrphans, sourceKey, sourcePageSize,
+      sourceIterations,
+    ] + TextFormat.options + [.collection, idField, .about, .retain, .subject],
     details: """
       All of it comes in, or nothing does. The source is never changed. Tables that are given no class
       are classified, and the reasons printed. A text file goes into --table, by default one named
@@ -33,12 +42,14 @@ extension Verb {
   ) { invocation in
     let path = invocation.arguments[0]
     let options = try importOptions(in: invocation)
-    let kind = try ImportSource(path)
-    guard kind == .text || !(invocation.has(.table) || invocation.has(collection)) else {
+    let kind =
+      try options.cipher != nil
+      ? .database : invocation.has(TextFormat.options[0]) ? .text : ImportSource(path)
+    guard kind == .text || !(invocation.has(.table) || invocation.has(.collection)) else {
       throw invocation.mistake(
         "A database is imported whole, so --table and --collection do not apply.")
     }
-    if let name = invocation.value(collection) {
+    if let name = invocation.value(.collection) {
       try await importRecords(into: name, format: options.text, in: invocation)
     } else {
       for option in [idField, .about, .retain, .subject] where invocation.has(option) {
@@ -53,7 +64,9 @@ extension Verb {
       Console.progress("")
       try report(tables, in: invocation)
     }
-    guard try FileSystem.kind(of: path) == .file else { return }
+    guard try FileSystem.kind(of: path) == .file,
+      try options.cipher == nil || ImportSource.isPlaintextDatabase(path)
+    else { return }
     Console.note(
       "note: \(path.escapingControls) is still there, unencrypted. Remove it when you no longer need it."
     )
@@ -70,7 +83,12 @@ extension Verb {
     }
     options.keepsOrphans = invocation.has(keepOrphans)
     options.text = try TextFormat(invocation)
-    options.progress = { Console.progress("\($0): \(counted($1, "row"))") }
+    options.progress = Console.show
+    options.cipher = try invocation.value(sourceKey).map {
+      try SQLCipherSource(
+        key: SQLCipherKey(contentsOfFile: $0), pageSize: invocation.number(sourcePageSize),
+        iterations: invocation.number(sourceIterations))
+    }
     return options
   }
 

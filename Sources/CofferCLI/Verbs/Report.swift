@@ -18,15 +18,16 @@ extension Verb {
     guard !isHTML || !invocation.has(.json) else {
       throw invocation.mistake("Choose HTML or --json, not both.")
     }
-    if let path, try FileSystem.kind(of: path) != nil, !invocation.has(.force) {
-      throw CofferError(.alreadyExists, "\(path) exists.", hint: "Use --force to replace it.")
-    }
+    try path.map { try OutputFile.requireFree($0, replacing: invocation.has(.force)) }
+
     let inventory = try await invocation.withVault { try await $0.inventory() }
     let text =
       isHTML
       ? inventory.html : (invocation.has(.json) ? inventory.json.text : inventory.text) + "\n"
     if let path {
-      try FileSystem.replace(path, with: Array(text.utf8))
+      let output = try OutputFile(path, replacing: invocation.has(.force))
+      try output.write(Array(text.utf8))
+      try output.finish()
     } else {
       try Console.write(text)
     }

@@ -83,7 +83,9 @@ struct ColumnReading {
     case .integer, .real, .numeric: break
     }
     let bare = text.utf8.first ?? 0 > 32 && text.utf8.last ?? 0 > 32 ? text : text.trimmed
-    guard let numeral = Numeral(bare, mark: mark) else { return try nonNumber(bare, in: text) }
+    guard !bare.hasSuffix("9e999"), let numeral = Numeral(bare, mark: mark) else {
+      return try nonNumber(bare, in: text)
+    }
     let loss = {
       misfit("would lose a digit or a leading zero of this number", hint: "Make it TEXT.")
     }

@@ -26,7 +26,7 @@ struct NewTablePlan: Sendable {
     try Self.requireNames(
       rows.columns, isCSV: rows.separator != nil, classifier: classifier,
       isTold: options.text.headerLine != nil)
-    var known = rows.columns.count
+    var (known, count) = (rows.columns.count, 0)
     while let row = try rows.next() {
       if rows.columns.count > known {
         try Self.requireNames(
@@ -35,6 +35,8 @@ struct NewTablePlan: Sendable {
         known = rows.columns.count
       }
       types.add(row)
+      count += 1
+      if count % 2_000 == 0 { options.progress?(WorkProgress("Reading", count, .rows)) }
       for (column, cell) in row.cells {
         switch cell {
         case .null: break

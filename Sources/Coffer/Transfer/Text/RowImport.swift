@@ -41,7 +41,9 @@ struct RowImport: Sendable {
             fields(of: row, readings: readings, names: rows.columns, fileMark: &fileMark))
         }
         count += 1
-        if count % 2_000 == 0 { options.progress?(table.description, count) }
+        if count % 2_000 == 0 {
+          options.progress?(WorkProgress("Importing \(table)", count, .rows))
+        }
       }
     }
     try appender.finish()

@@ -1,0 +1,154 @@
+import FoundationEssentials
+
+/// What a backup holds.
+public struct BackupSummary: Sendable {
+  /// The moment that it shows.
+  public let time: Date
+  /// The size of the vault's files in it, in bytes.
+  public let size: Int
+  /// The tables whose rows it leaves out, by their `backup exclude`.
+  public let leftOutTables: [String]
+  /// How many this-device-only keychain items it leaves out.
+  public let leftOutKeychainItems: Int
+
+  init(_ manifest: BackupStream.Manifest) {
+    (time, size) = (manifest.made, manifest.files.reduce(0) { $0 &+ $1.size })
+    (leftOutTables, leftOutKeychainItems) = (manifest.leftOutTables, manifest.leftOutKeychainItems)
+  }
+}
+
+extension Vault {
+  /// Writes the whole vault, as it is at one moment, as one encrypted and authenticated stream.
+  ///
+  /// The vault must be unlocked. Other callers and processes wait only for a moment. Each page is checked
+  /// on the way, so damage makes this throw. The passphrase of this moment, or the recovery key, restores it.
+  ///
+  /// - Parameters:
+  ///   - path: A file, which appears only once it is whole; a pipe; or `-` for standard output.
+  ///   - replacing: Whether to replace a file that exists.
+  ///   - progress: Told how far it is.
+  @discardableResult
+  public func backUp(
+    to path: String, replacing: Bool = false, progress: WorkProgress.Handler? = nil
+  ) async throws -> BackupSummary {
+    let output = try await scheduler.workers.run { [store] in
+      try store.layout.directory.requireOutside(path)
+      return try OutputFile(path, replacing: replacing)
+    }
+    defer { output.discard() }
+    let job = try await scheduler.run(.write, isUse: false) { [store, keyring] in
+      try Backup(in: $0, store: store, keybag: keyring.keybag, to: output)
+    }
+    return try await scheduler.workers.runCancellable { check in
+      try job.write {
+        try check()
+        progress?($0)
+      }
+    }
+  }
+}
+
+/// A vault's files, pinned at one moment.
+private final class Backup: @unchecked Sendable {
+  private let store: Store
+  private let output: OutputFile
+  private var pin: Pin?
+  private let stream: BackupStream.Writer
+  private let time: Date
+  private var parts: [(scan: PageScan, copy: BackupCopy?, name: String)] = []
+  private let leftOut: (tables: [String], items: Int)
+
+  /// `transaction` has the writer's turn, so nothing commits meanwhile.
+  init(in transaction: Transaction, store: Store, keybag: Keybag, to output: OutputFile) throws {
+    (self.store, self.output, time) = (store, output, store.settings.now())
+    let catalog = try transaction.withConnection { connection in
+      guard connection.layout.signingKey != nil else {
+        throw CofferError(
+          .locked, "A backup needs the vault unlocked.", hint: "Unlock the vault first.")
+      }
+      for compartment in connection.schema.catalog.compartments {
+        try connection.requireAttached(compartment)
+      }
+      return connection.schema.catalog
+    }
+    let directory = store.layout.directory
+    guard try transaction.emptyLogs(of: Set(catalog.compartments), in: store, endingReads: nil),
+      let pin = try Pin(directory)
+    else { throw Pin.taken }
+    self.pin = pin
+    try store.audit.record(.backup)
+    let (items, names) = try transaction.withConnection { connection in
+      let table = KeychainTable(connection: connection, deviceKey: nil)
+      let (items, others) = try (table.select("device != x''"), table.select("device = x''"))
+      let row = { (stored: KeychainTable.Stored) in
+        table.index.row(scope: stored.item.service, name: stored.item.account, in: stored.home)
+      }
+      let kept = others.map(row)
+      return (items, items.filter { $0.home != .main }.map(row).filter { !kept.contains($0) })
+    }
+    leftOut = (BackupCopy.leftOutTables(in: catalog).map(\.name.description), items.count)
+    stream = try store.gate.shared {
+      guard let secret = store.layout.signingKey else {
+        throw CofferError(.locked, "The vault locked as the backup began.")
+      }
+      return try BackupStream.Writer(
+        BackupStream.Header(keybag), secret: secret, emit: output.write)
+    }
+    for compartment in catalog.compartments.sorted() {
+      let copy = BackupCopy(
+        compartment: compartment, catalog: catalog,
+        hasDeviceOnlyItems: items.contains { $0.home == compartment }, forgottenNames: names)
+      parts.append(
+        (
+          try scan(File(directory.database(compartment), .read), of: compartment),
+          copy.isNeeded ? copy : nil, compartment.fileName
+        ))
+    }
+    do {
+      let log = try store.audit.snapshot(at: directory.newScratchPath())
+      try log.run { _ in }
+      parts.append((log, nil, VaultDirectory.auditName))
+    } catch let error as CofferError where error.code == .damaged {
+      store.settings.onNotice(
+        Notice(.auditTrouble, "The audit log is damaged, and was left out of the backup."))
+    }
+  }
+
+  func write(progress: (WorkProgress) throws -> Void) throws -> BackupSummary {
+    defer {
+      (parts, pin) = ([], nil)
+      // Closing those files has dropped SQLite's locks on them, which new connections take again.
+      store.closeIdle()
+    }
+    for (index, part) in parts.enumerated() {
+      guard let copy = part.copy else { continue }
+      let file = try copy.make(of: part.scan, in: store) {
+        try progress(WorkProgress("Preparing \(part.name)", $0, of: part.scan.size, .bytes))
+      }
+      parts[index].scan = try scan(file, of: copy.compartment)
+    }
+    let manifest = BackupStream.Manifest(
+      made: time,
+      files: parts.map { BackupStream.Manifest.Entry(name: $0.name, size: $0.scan.size) },
+      leftOutTables: leftOut.tables,
+      leftOutKeychainItems: leftOut.items)
+    let summary = BackupSummary(manifest)
+    try stream.write(Array(JSONEncoder.stored.encode(manifest)))
+    var done = 0
+    for part in parts {
+      try part.scan.run(
+        progress: { try progress(WorkProgress("Backing up", done + $0, of: summary.size, .bytes)) },
+        take: { try self.stream.write($0) })
+      done += part.scan.size
+    }
+    try stream.write([], isLast: true)
+    try output.finish()
+    return summary
+  }
+
+  private func scan(_ file: File, of compartment: Compartment) throws -> PageScan {
+    try store.lending(keyOf: compartment) { key, _ in
+      try PageScan(file, named: compartment.fileName, key: key)
+    }
+  }
+}

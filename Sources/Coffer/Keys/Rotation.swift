@@ -1,0 +1,159 @@
+/// Replaces a vault's keys, one file at a time. It has the lease, and no vault is open on it.
+///
+/// Each file is copied under its new key to a name that ends in that key's fingerprint. Saving the
+/// keybag is the commit: whoever takes the lease next moves a copy into place if the keybag has its
+/// key, and otherwise removes it. That needs no key.
+struct Rotation {
+  private static let infix: String = ".next-"
+
+  let directory: VaultDirectory
+  let configuration: Vault.Configuration
+  let progress: (WorkProgress) throws -> Void
+
+  /// Finishes or undoes the step that was interrupted, if any.
+  static func recover(_ directory: VaultDirectory, keybag: Keybag) throws {
+    for name in try FileSystem.list(directory.path) where VaultDirectory.isOwn(name) {
+      let parts = name.split(separator: infix)
+      guard parts.count == 2 else { continue }
+      guard let fingerprint = [UInt8](hex: parts[1]), fingerprint.count == 16,
+        keybag.hasKey(withFingerprint: fingerprint)
+      else {
+        try FileSystem.remove("\(directory.path)/\(name)")
+        continue
+      }
+      // The log was emptied before the copy was made.
+      try FileSystem.remove("\(directory.path)/\(parts[0])-wal")
+      try FileSystem.move("\(directory.path)/\(name)", to: "\(directory.path)/\(parts[0])")
+    }
+  }
+
+  /// Returns the new keys. `save` stores a keybag, which is then in force unless it throws.
+  func run(_ keybag: Keybag, _ old: KeySet, passphrase: Passphrase?, save: (Keybag) throws -> Void)
+    throws -> KeySet
+  {
+    let new = try old.rotated()
+    var (keybag, wrapping) = (keybag, try keybag.freshWrapping(for: passphrase, keys: old))
+    _ = try keybag.rewrapped(after: wrapping)
+    let catalog = try file(.main, old, keybag).readCatalog().verified(
+      vaultID: keybag.vaultID, key: old.catalogVerifyingKey
+    ).catalog
+    ControlClient.tellAll(
+      ControlRequest(
+        .succession, secret: SecretBytes(copying: Succession(from: old, to: new).encoded)),
+      in: directory, waiting: true)
+
+    func commit(_ parts: [KeySet.Part], copy: () throws -> [KeySet.Part]) throws {
+      defer { try? (try? directory.keybag.load()).map { try Self.recover(directory, keybag: $0) } }
+      wrapping.keys = try wrapping.keys.taking(parts + copy(), from: new)
+      keybag = try keybag.rewrapped(after: wrapping)
+      try save(keybag)
+      try Self.recover(directory, keybag: keybag)
+    }
+    // The most sensitive first, in case it is interrupted.
+    for compartment in catalog.compartments.sorted(by: >) {
+      try commit([.compartment(compartment)]) {
+        try rewrite(file(compartment, old, keybag), under: new, catalog: catalog)
+        return []
+      }
+    }
+    let unused = Compartment.all.filter { !catalog.compartments.contains($0) }
+    try commit(unused.map(KeySet.Part.compartment) + [.auditLog]) {
+      for compartment in unused { try removeUnlisted(file(compartment, old, keybag)) }
+      return try rewriteAuditLog(from: old, to: new) ? [.auditSeed] : []
+    }
+    return wrapping.keys
+  }
+
+  private func file(_ compartment: Compartment, _ keys: KeySet, _ keybag: Keybag) throws
+    -> CompartmentFile
+  {
+    guard let key = keys.key(for: compartment) else { throw CofferError.locked(compartment) }
+    return CompartmentFile(
+      compartment: compartment, directory: directory, vaultID: keybag.vaultID, key: key)
+  }
+
+  private func rewrite(_ file: CompartmentFile, under keys: KeySet, catalog: Catalog) throws {
+    guard let key = keys.key(for: file.compartment), let signingKey = keys.catalogSigningKey else {
+      throw CofferError.schemaNeedsUnlock
+    }
+    try file.emptyLog()
+    try copy(EncryptedFile(path: file.path, key: file.key), under: key) { copy in
+      guard try file.generation(on: copy, as: "main") == catalog.generation else {
+        throw CofferError.damaged(file.compartment, "is not of the catalog's generation")
+      }
+      guard file.compartment == .main else { return }
+      try CompartmentFile.store(
+        SignedCatalog(catalog, vaultID: file.vaultID, signingKey: signingKey),
+        generation: catalog.generation, on: copy, in: .main)
+    }
+  }
+
+  /// A file that no catalog ever listed has no data. Any other means that the catalog is an old one.
+  private func removeUnlisted(_ file: CompartmentFile) throws {
+    guard try file.exists() else { return }
+    let connection = try file.open()
+    guard try file.generation(on: connection, as: "main") == 0 else { throw Layout.catalogIsOld }
+    connection.close()
+    try FileSystem.remove(file.path)
+    try FileSystem.remove(directory.log(file.compartment))
+  }
+
+  /// Returns whether the entries are now under the new seed. A log that has been altered keeps the
+  /// old one, so that it goes on showing that; one that cannot be read is started again at the next unlock.
+  private func rewriteAuditLog(from old: KeySet, to new: KeySet) throws -> Bool {
+    guard let oldKey = old.auditLogKey, let newKey = new.auditLogKey, let oldSeed = old.auditSeed,
+      let newSeed = new.auditSeed
+    else { return false }
+    guard try FileSystem.kind(of: directory.audit) != nil else { return true }
+    var isReseeded = false
+    do {
+      let log = try AuditFile(path: directory.audit, key: oldKey)
+      try log.sync()
+      log.close()
+      try copy(EncryptedFile(path: directory.audit, key: oldKey), under: newKey) {
+        isReseeded = try AuditFile($0).reseed(
+          from: oldSeed, to: newSeed, limit: configuration.auditLimit)
+      }
+    } catch let error as CofferError where error.code == .damaged || error.code == .sql {
+      try FileSystem.remove(directory.audit + Self.infix + newKey.fingerprint.hex)
+      return true
+    }
+    return isReseeded
+  }
+
+  /// Damage must not be copied: under the new key it would pass for sound.
+  private func copy(
+    _ source: EncryptedFile, under key: SecretBytes, amend: (Connection) throws -> Void
+  ) throws {
+    let (name, path) = (
+      FileSystem.name(of: source.path), source.path + Self.infix + key.fingerprint.hex
+    )
+    func check(_ path: String, _ key: SecretBytes, _ step: String) throws {
+      let scan = try PageScan(File(path, .read), named: name, key: key)
+      try scan.run { try progress(WorkProgress("\(step) \(name)", $0, of: scan.size, .bytes)) }
+    }
+    try check(source.path, source.key, "Checking")
+    let (original, copy) = (try source.open(), try EncryptedFile(path: path, key: key).createBare())
+    defer { for connection in [original, copy] { connection.close() } }
+    try original.copyPages(to: copy) {
+      try progress(
+        WorkProgress(
+          "Encrypting \(name)", $0 * PageAuthenticator.pageSize,
+          of: $1 * PageAuthenticator.pageSize, .bytes))
+    }
+    copy.close()
+    let reopened = try EncryptedFile(path: path, key: key).open()
+    defer { reopened.close() }
+    try amend(reopened)
+    guard
+      try reopened.value(Int.self, "PRAGMA page_count") ?? 0 >= original.value(
+        Int.self, "PRAGMA page_count") ?? .max,
+      try reopened.checkpoint("main", truncating: true) == 0
+    else { throw CofferError(.io, "The new copy of \(name) is not whole.") }
+    reopened.close()
+    try FileSystem.remove(path + "-wal")
+    try File(path, .read).sync()
+    try FileSystem.syncDirectory(directory.path)
+    try check(path, key, "Checking the new")
+  }
+}

@@ -1,0 +1,56 @@
+extension Vault {
+  /// Gives the vault at `path` new keys for everything, and encrypts each file afresh.
+  ///
+  /// It goes file by file, needs room for a copy of the largest, and is safe to interrupt: each file
+  /// is then under its old key or its new one, and a second run renews them all. Processes that have
+  /// the vault open wait, and then go on with the successors of the keys that they had.
+  ///
+  /// `passphrase` stays the same, and is nil in a vault that has none. The recovery key goes on working.
+  public static func rotateKeys(
+    at path: String, passphrase: Passphrase?, configuration: Configuration = Configuration(),
+    progress: WorkProgress.Handler? = nil
+  ) async throws {
+    let vault = try await WorkerPool().runCancellable { check in
+      let files = try OpenedFiles(
+        rotating: path, passphrase: passphrase, configuration: configuration
+      ) {
+        try check()
+        progress?($0)
+      }
+      files.store.audit.recordOrNotify(.rotation)
+      return Vault(files, configuration: configuration)
+    }
+    // Only now, so that the new seeds are never under an old key.
+    let outcome = await Task {
+      try await vault.scheduler.runAfterMerging(.schemaChange(using: [])) { transaction in
+        var catalog = try transaction.withConnection { connection in
+          try AppendQueue(connection).renewKeys()
+          return connection.schema.catalog
+        }
+        catalog.generation += 1
+        try transaction.commit(with: catalog)
+      }
+    }.result
+    await vault.close()
+    try outcome.get()
+  }
+
+  /// As `rotateKeys(at:passphrase:configuration:progress:)`. This vault's own calls wait meanwhile.
+  public func rotateKeys(with passphrase: Passphrase?, progress: WorkProgress.Handler? = nil)
+    async throws
+  {
+    try await Self.rotateKeys(
+      at: path, passphrase: passphrase, configuration: configuration.forMaintenance,
+      progress: progress)
+  }
+}
+
+extension Vault.Configuration {
+  /// For a second vault on the same files, which does one job and nothing by itself.
+  var forMaintenance: Self {
+    var copy = self
+    (copy.purgeInterval, copy.installMarkerPath, copy.allowsTestKDFCost) = (nil, nil, true)
+    copy.policy.highlySensitiveCloses = .onLock
+    return copy
+  }
+}

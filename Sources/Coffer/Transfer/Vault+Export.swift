@@ -1,0 +1,126 @@
+/// What to export, and how to protect it.
+public struct ExportOptions: Sendable {
+  /// How a text file is written. Later releases may add formats.
+  public struct Format: Sendable, Hashable, CustomStringConvertible {
+    /// The usual extension.
+    public let description: String
+
+    /// One SQLite or SQLCipher file.
+    public static let database: Format = Format(description: "sqlite")
+    /// One table, with a header and commas.
+    public static let csv: Format = Format(description: "csv")
+    /// Likewise, with tabs.
+    public static let tsv: Format = Format(description: "tsv")
+    /// One table or collection, an object to a line.
+    public static let jsonLines: Format = Format(description: "jsonl")
+    /// Likewise, as one array.
+    public static let json: Format = Format(description: "json")
+
+    package static let all: [Format] = [.database, .csv, .tsv, .jsonLines, .json]
+
+    /// By a file's extension. One that is not known is a database's.
+    package init(of path: String) {
+      self =
+        path.folded.hasSuffix(".ndjson")
+        ? .jsonLines : Self.all.first { path.folded.hasSuffix(".\($0)") } ?? .database
+    }
+
+    private init(description: String) { self.description = description }
+  }
+
+  /// With nil, the file's extension says.
+  public var format: Format?
+  /// With none, a database gets them all. A text file takes one table or view.
+  public var tables: [String]
+  /// A collection of records, in the place of a table.
+  public var collection: String?
+  /// Makes a database a SQLCipher 4 file.
+  public var key: SQLCipherKey?
+  /// Without a key, sensitive and highly sensitive data is exported only if this is set.
+  public var allowsPlaintext: Bool
+  /// Whether CSV text that a spreadsheet would run as a formula gets an apostrophe in front.
+  public var guardsFormulas: Bool = true
+  /// Whether to replace a file that exists.
+  public var replaces: Bool = false
+  /// Told how far it is.
+  public var progress: WorkProgress.Handler?
+
+  /// Options with these settings.
+  public init(tables: [String] = [], key: SQLCipherKey? = nil, allowsPlaintext: Bool = false) {
+    (self.tables, self.key, self.allowsPlaintext) = (tables, key, allowsPlaintext)
+  }
+}
+
+extension Vault {
+  /// Writes data to a file outside the vault, from one snapshot, and returns how many rows each table
+  /// or collection had. The export is audited. The file appears only once it is whole, with mode 0600.
+  ///
+  /// ```swift
+  /// try await vault.export(to: "shop.db", options: ExportOptions(key: SQLCipherKey(contentsOfFile: path)))
+  /// ```
+  ///
+  /// A database has the schema and rows as one SQLite file would, and no records, files or keychain.
+  /// For a text format, `-` is standard output.
+  @discardableResult
+  public func export(to path: String, options: ExportOptions) async throws -> [String: Int] {
+    let format = options.format ?? ExportOptions.Format(of: path)
+    guard format == .database ? options.collection == nil : options.key == nil else {
+      throw CofferError(
+        .misuse,
+        format == .database
+          ? "A collection is exported as JSON or JSON Lines." : "Only a database can be encrypted.",
+        hint: "Change the file's extension.")
+    }
+    try store.layout.directory.requireOutside(path)
+    let output = try await scheduler.workers.run {
+      try OutputFile(path, replacing: options.replaces)
+    }
+    defer { output.discard() }
+    let counts = try await scheduler.run(.read) { transaction in
+      let gate = ExportGate(options: options, transaction: transaction)
+      if format == .database {
+        return try DatabaseExport(options: options, gate: gate, transaction: transaction).write(
+          to: output, at: path)
+      }
+      return try TextExport(options: options, format: format, gate: gate, db: Reader(transaction))
+        .write(to: output)
+    }
+    try await scheduler.workers.run { try output.finish() }
+    return counts
+  }
+}
+
+/// The policy on exports. Nothing is written before it has let the data through.
+struct ExportGate {
+  let options: ExportOptions
+  let transaction: Transaction
+
+  func admit(_ sources: [(name: Name, classification: Classification)]) throws {
+    let guarded = sources.filter { $0.classification > .consumerGrade }
+    if let highest = guarded.max(by: { $0.classification < $1.classification }), options.key == nil,
+      !options.allowsPlaintext
+    {
+      try transaction.audit.countingRefusal {
+        throw CofferError(
+          .refused,
+          "\(highest.name) is \(highest.classification), and the export would not be encrypted.",
+          hint: "Encrypt it with --target-passphrase-file, or say --plaintext.",
+          table: highest.name.description)
+      }
+    }
+    try transaction.audit.record(
+      .export, tables: guarded.map(\.name.description),
+      note: options.key == nil ? "plaintext" : "encrypted")
+  }
+
+  static func object(named name: String, in schema: Schema) throws -> Catalog.Object {
+    guard let object = schema[Name(name)], object.type != .index, !object.isImplied else {
+      throw CofferError(
+        .notFound, "The vault has no table \(name).",
+        hint: name.closest(in: schema.catalog.tables.map(\.name.description)).map {
+          "Did you mean \($0)?"
+        })
+    }
+    return object
+  }
+}

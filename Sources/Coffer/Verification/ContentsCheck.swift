@@ -1,0 +1,123 @@
+/// Checks what is in a vault's pinned files, whose pages are known to be authentic.
+final class ContentsCheck {
+  private let catalog: Catalog
+  private let files: [CompartmentFile]
+  private let sqlite: Connection
+  private let guards: ValueGuards
+  private var attached: [Compartment] = []
+  private var step: String = ""
+  private var interruption: (any Error)?
+
+  /// The first of `files` is the main one.
+  init(
+    _ catalog: Catalog, files: [CompartmentFile], settings: Vault.Configuration,
+    progress: @escaping (WorkProgress) throws -> Void
+  ) throws {
+    (self.catalog, self.files, guards) = (
+      catalog, files, ValueGuards(classifier: settings.classifier)
+    )
+    sqlite = try files[0].openImmutable()
+    try sqlite.add(settings.functions)
+    try guards.addFunction(to: sqlite)
+    var ticks = 0
+    sqlite.setInterruptCheck { [unowned self] in
+      ticks += 1
+      guard ticks % 512 == 0 else { return false }
+      do {
+        try progress(
+          WorkProgress(
+            step, Int(UInt32(bitPattern: sqlite.pageReads)) * PageAuthenticator.pageSize, .bytes))
+      } catch { interruption = error }
+      return interruption != nil
+    }
+  }
+
+  func run(into found: inout Verification) throws {
+    defer { sqlite.close() }
+    do {
+      for file in files {
+        try found.attempt("structure", in: file.compartment.fileName) {
+          try checkStructure(of: file)
+        }
+      }
+      if attached.count == catalog.compartments.count {
+        step = "Checking foreign keys"
+        try found.attempt("foreign-keys", in: nil) {
+          try StoredTables.countOrphans(catalog, on: sqlite, allowed: catalog.keptOrphans)
+        }
+      }
+      let schema = Schema(catalog)
+      for table in catalog.tables
+      where attached.contains(table.compartment) && schema[table.name]?.isContentless == false
+        && schema[table.name]?.contentTable == nil
+      {
+        step = "Checking the values of \(table.name)"
+        try found.attempt("policy", in: table.compartment.fileName) {
+          try guards.check(
+            rowsOf: table.compartment.qualify(table.name), against: table, on: sqlite)
+        }
+      }
+    } catch {
+      throw interruption ?? error
+    }
+  }
+
+  private func checkStructure(of file: CompartmentFile) throws {
+    let (compartment, name) = (file.compartment, file.compartment.schemaName)
+    step = "Checking the structure of \(compartment.fileName)"
+    do {
+      if compartment != .main {
+        try file.key.withKeySpec {
+          try sqlite.attach(Connection.immutableURI(file.path), as: name, keySpec: $0)
+        }
+      }
+      try sqlite.run("PRAGMA temp_store = MEMORY")
+      try sqlite.run("PRAGMA \(name).cache_size = -\(128 << 10)")
+      defer { try? sqlite.run("PRAGMA \(name).cache_size = -\(8 << 10)") }
+      try file.verify(against: catalog, on: sqlite)
+      // SQLite 3.44 checks a full-text index by writing to it.
+      let findings = try sqlite.rows("PRAGMA \(name).integrity_check(5)").map {
+        try $0.decode(String.self)
+      }.filter { $0 != "ok" && !$0.contains("readonly") }
+      if let first = findings.first {
+        throw CofferError.damaged(
+          compartment, "is not sound: \(first.split(whereSeparator: \.isNewline).last ?? "")")
+      }
+    } catch let error as CofferError where error.code == .damaged && error.compartment == nil {
+      throw CofferError.damaged(compartment, "is cut short or not sound")
+    }
+    try checkObjects(in: compartment)
+    attached.append(compartment)
+  }
+
+  private func checkObjects(in compartment: Compartment) throws {
+    let stored = try sqlite.rows("SELECT * FROM \(compartment.schemaName).sqlite_schema").map(
+      Catalog.Object.init)
+    let (names, listed) = (
+      Set(stored.map(\.name)), catalog.objects.filter { $0.compartment == compartment }
+    )
+    if let missing = listed.first(where: { !$0.isImplied && !names.contains($0.name) }) {
+      throw CofferError.damaged(compartment, "has lost the \(missing.type) \(missing.name)")
+    }
+    let owners = Set(listed.map(\.name))
+    let foreign = stored.first { object in
+      !owners.contains(object.name) && !owners.contains(object.name.ownerIfShadow)
+        && !object.name.hasPrefix("sqlite_") && !object.name.hasPrefix(Schema.reservedPrefix)
+    }
+    if let foreign {
+      throw CofferError.damaged(
+        compartment, "has a \(foreign.type), \(foreign.name), that no migration made")
+    }
+    let incomplete =
+      try sqlite.value(
+        Int.self,
+        """
+        SELECT count(*) FROM \(compartment.qualify(FileTable.name)) AS f WHERE name NOT NULL \
+        AND size != (SELECT total(length(bytes)) FROM \(compartment.qualify(FileTable.chunks)) WHERE file = f.id)
+        """) ?? 0
+    if incomplete > 0 {
+      throw CofferError.damaged(
+        compartment, "has lost part of \(counted(incomplete, "protected file"))")
+    }
+  }
+}

@@ -1,0 +1,91 @@
+/// A vault's files at one moment, with every key, to be checked while other processes go on.
+final class PinnedVault: @unchecked Sendable {
+  private let directory: VaultDirectory
+  private let vaultID: [UInt8]
+  private let settings: Vault.Configuration
+  private let keys: KeySet
+  private let pin: Pin
+  private var catalog: Catalog?
+  private var found: Verification = Verification()
+
+  /// `vault` has the lease, and nothing else is running on it.
+  init(_ vault: Vault, passphrase: Passphrase?) throws {
+    let store = vault.store
+    (directory, vaultID, settings) = (store.layout.directory, store.layout.vaultID, store.settings)
+    keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
+    guard let pin = try Pin(directory) else { throw Pin.taken }
+    self.pin = pin
+    store.closeIdle()
+    for file in try files() {
+      try found.attempt("pages", in: file.compartment.fileName, file.emptyLog)
+    }
+    let (main, vaultID, keys) = (try file(.main), vaultID, keys)
+    catalog = try found.attempt("catalog", in: Compartment.main.fileName) {
+      try main.readCatalog().verified(vaultID: vaultID, key: keys.catalogVerifyingKey).catalog
+    }
+    try checkAuditLog(store.audit)
+  }
+
+  func verify(progress: @escaping (WorkProgress) throws -> Void) throws -> Verification {
+    defer { pin.release() }
+    var sound: [CompartmentFile] = []
+    for compartment in try catalog?.compartments ?? files().map(\.compartment) {
+      let (file, name) = (try file(compartment), compartment.fileName)
+      let pages = try found.attempt("pages", in: name) {
+        guard let opened = try File(ifPresent: file.path) else {
+          throw CofferError.damaged(compartment, "is missing")
+        }
+        let scan = try PageScan(opened, named: name, key: file.key)
+        try scan.run {
+          try progress(WorkProgress("Checking the pages of \(name)", $0, of: scan.size, .bytes))
+        }
+        return scan.size / PageAuthenticator.pageSize
+      }
+      found.pageCount += pages ?? 0
+      if pages != nil { sound.append(file) }
+    }
+    guard let catalog, sound.first?.compartment == .main else { return found }
+    for file in try files() where !catalog.compartments.contains(file.compartment) {
+      try found.attempt("catalog", in: Compartment.main.fileName) {
+        guard let connection = try? file.openImmutable(),
+          (try? file.generation(on: connection, as: "main")) ?? 0 > 0
+        else { return }
+        throw Layout.catalogIsOld
+      }
+    }
+    try ContentsCheck(catalog, files: sound, settings: settings, progress: progress).run(
+      into: &found)
+    return found
+  }
+
+  private func checkAuditLog(_ log: AuditLog) throws {
+    let (name, limit, seed, scratch) = (
+      VaultDirectory.auditName, settings.auditLimit, keys.auditSeed, directory.newScratchPath()
+    )
+    // With the seed, a log that cannot be read would be started again.
+    log.open(with: keys, mayRestart: false)
+    try found.attempt("audit", in: name) {
+      try log.snapshot(at: scratch).run { _ in }
+      _ = try log.reading { file in try seed.map { try file.verify(seed: $0, limit: limit) } }
+    }
+  }
+
+  private func file(_ compartment: Compartment) throws -> CompartmentFile {
+    guard let key = keys.key(for: compartment) else { throw CofferError.locked(compartment) }
+    return CompartmentFile(
+      compartment: compartment, directory: directory, vaultID: vaultID, key: key)
+  }
+
+  private func files() throws -> [CompartmentFile] {
+    try Compartment.all.map(file).filter { try $0.exists() }
+  }
+}
+
+extension CompartmentFile {
+  /// For a file that is pinned.
+  func openImmutable() throws -> Connection {
+    let connection = try Connection(immutable: path)
+    try key.withKeySpec(connection.setKey)
+    return connection
+  }
+}

@@ -1,0 +1,57 @@
+import Coffer
+
+extension Verb {
+  private static let plaintext: Option = Option(
+    name: "plaintext", help: "Write sensitive data without encryption.")
+  private static let targetKey: Option = Option(
+    name: "target-passphrase-file", value: "FILE",
+    help: "Write a SQLCipher 4 file with this passphrase.")
+  private static let tables: Option = Option(
+    name: "table", value: "TABLE", isRepeatable: true,
+    help: "Only this table. A text file takes one table or view.")
+  private static let exportFormat: Option = Option(
+    name: "format", value: "FORMAT", choices: ExportOptions.Format.all.map(\.description),
+    help: "By default, the extension says.")
+
+  static let export: Verb = Verb(
+    name: "export", summary: "Write a SQLite or SQLCipher file, or one table as CSV or JSON Lines.",
+    arguments: [Argument(name: "FILE")],
+    options: [plaintext, targetKey, tables, .collection, exportFormat, .raw, .force],
+    details: """
+      It is audited. A database has the tables, and no records, files or keychain: for all of a vault, use
+      `coffer backup`. With --format, FILE can be - for a text format.
+      """, example: "coffer export patients.csv --table patients --plaintext"
+  ) { invocation in
+    let path = invocation.arguments[0]
+    var options = ExportOptions(
+      tables: invocation.values(tables),
+      key: try invocation.value(targetKey).map(SQLCipherKey.init(contentsOfFile:)),
+      allowsPlaintext: invocation.has(plaintext))
+    let format =
+      ExportOptions.Format.all.first { $0.description == invocation.value(exportFormat) }
+      ?? (path == "-" ? .csv : ExportOptions.Format(of: path))
+    (options.format, options.collection, options.progress) = (
+      format, invocation.value(.collection), Console.show
+    )
+    (options.guardsFormulas, options.replaces) = (!invocation.has(.raw), invocation.has(.force))
+    guard options.key == nil || !options.allowsPlaintext else {
+      throw invocation.mistake("Choose --plaintext or --target-passphrase-file, not both.")
+    }
+    guard options.key == nil || format == .database else {
+      throw invocation.mistake("Only a database can be encrypted, and this would be \(format).")
+    }
+    try OutputFile.requireFree(path, replacing: options.replaces)
+    let counts = try await invocation.withVault { [options] vault in
+      try await Interruption.cancelling { try await vault.export(to: path, options: options) }
+    }
+    let total = counts.values.reduce(0, +)
+    let summary =
+      "Exported \(counted(total, "row")) of \(counts.count == 1 ? counts.keys.joined() : counted(counts.count, "table")), \(options.key == nil ? "unencrypted" : "encrypted")."
+    guard path != "-" else { return Console.note(summary.escapingControls) }
+    try invocation.print(
+      json: JSON([
+        "file": .text(path), "encrypted": .bool(options.key != nil), "rows": JSON(total),
+        "tables": JSON(counts: counts),
+      ]), text: summary.escapingControls)
+  }
+}
