@@ -1,6 +1,7 @@
 SWIFT_FILES := Package.swift Sources Tests
+CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache)Tests
 
-.PHONY: build demo test lint format setup clean
+.PHONY: build demo test torture sanitize fuzz lint format setup clean
 
 build: setup
 	swift build -c release --product coffer
@@ -12,6 +13,19 @@ demo: setup
 test:
 	@scripts/setup test
 	swift test
+
+torture:
+	@scripts/setup test
+	COFFER_TORTURE=1 swift test
+
+sanitize:
+	@scripts/setup test
+	swift test --scratch-path .build/thread --sanitize=thread --filter '$(CONCURRENT_SUITES)'
+	ASAN_OPTIONS=detect_leaks=0 swift test --scratch-path .build/address --sanitize=address \
+		--disable-xctest --filter '$(CONCURRENT_SUITES)'
+
+fuzz: setup
+	scripts/fuzz
 
 lint: setup
 	swift format lint --strict --recursive --parallel $(SWIFT_FILES)

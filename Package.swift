@@ -1,6 +1,15 @@
 // swift-tools-version: 6.2
 import PackageDescription
 
+/// libFuzzer brings its own `main`, so its entry point links only in the build that `scripts/fuzz` makes.
+let fuzzing: Target =
+  Context.environment["COFFER_FUZZER"] == nil
+  ? .testTarget(
+    name: "CofferFuzzTests", dependencies: ["TestSupport"], exclude: ["FuzzerEntry.swift"])
+  : .executableTarget(
+    name: "Fuzzer", dependencies: ["TestSupport"], path: "Tests/CofferFuzzTests",
+    exclude: ["FuzzSliceTests.swift"], swiftSettings: [.unsafeFlags(["-parse-as-library"])])
+
 let package = Package(
   name: "Coffer",
   products: [
@@ -23,7 +32,8 @@ let package = Package(
     .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
     .target(
       name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
-    .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine"]),
+    .target(name: "CWipingHeap"),
+    .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CWipingHeap"]),
     .target(name: "CofferSystemd", dependencies: ["Coffer", "CSystemd"]),
     .target(name: "CofferTesting", dependencies: ["Coffer"]),
     .executableTarget(name: "PharmacyDemo", dependencies: ["Coffer"]),
@@ -42,6 +52,7 @@ let package = Package(
     .testTarget(name: "CofferTestingTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSystemdTests", dependencies: ["CofferSystemd", "TestSupport"]),
     .testTarget(name: "CofferCLITests", dependencies: ["TestSupport"]),
+    fuzzing,
   ],
   swiftLanguageModes: [.v6]
 )

@@ -57,7 +57,7 @@ package struct KeyDerivation: Sendable, Equatable {
       kibibytes: UInt32(Double(kibibytes / Self.mebibyte) * memoryFactor) * Self.mebibyte)
   }
 
-  func deriveKey(from passphrase: Passphrase) throws -> SecretBytes {
+  package func deriveKey(from passphrase: Passphrase) throws -> SecretBytes {
     guard (1...Self.passLimits.upperBound).contains(passes),
       (8...Self.memoryLimits.upperBound).contains(kibibytes)
     else {

@@ -2,24 +2,23 @@ import CSodium
 import CofferCore
 
 /// Bytes of a fixed length in guarded memory: locked against swap where the limits allow, left
-/// out of core dumps, fenced by guard pages, and wiped on release.
+/// out of core dumps, fenced from the heap by guard pages, and wiped on release.
 package final class SecretBytes: @unchecked Sendable, Equatable, CustomStringConvertible,
   CustomReflectable
 {
   private let storage: UnsafeMutableRawPointer
+  private let size: Int
   package let count: Int
 
   /// `fill` gets `capacity` zero bytes, and returns how many of them count.
   package init(capacity: Int, fill: (UnsafeMutableRawBufferPointer) throws -> Int) rethrows {
-    Sodium.start()
-    // Whole words, since libsodium puts the block's end, not its start, on a page boundary.
-    let size = (capacity + 15) / 8 * 8
-    guard let storage = sodium_malloc(size) else { preconditionFailure("Out of memory") }
-    sodium_memzero(storage, size)
+    size = capacity + 1
+    let storage = SecretHeap.allocate(size)
+
     do {
       count = try fill(UnsafeMutableRawBufferPointer(start: storage, count: capacity))
     } catch {
-      sodium_free(storage)
+      SecretHeap.free(storage, size: capacity + 1)
       throw error
     }
     self.storage = storage
@@ -45,7 +44,7 @@ package final class SecretBytes: @unchecked Sendable, Equatable, CustomStringCon
     return bytes.count <= limit ? bytes : nil
   }
 
-  deinit { sodium_free(storage) }
+  deinit { SecretHeap.free(storage, size: size) }
 
   /// The bytes are followed by a zero byte.
   package func withBytes<T>(_ body: (UnsafeRawBufferPointer) throws -> T) rethrows -> T {

@@ -72,7 +72,14 @@ package final class Connection {
 
   /// Keys the main database. `keySpec` is passed by pointer, so SQLite keeps no stray copy.
   package func setKey(_ keySpec: UnsafeRawBufferPointer) throws {
-    // With plain SQLite linked first, keying would do nothing and the data would be plaintext.
+    try requireSQLCipher()
+    try check(sqlite3_key_v2(handle, "main", keySpec.baseAddress, Int32(keySpec.count)))
+    // SQLCipher turns its logging on at the first keying, and prints each failed page.
+    try run("PRAGMA cipher_log_level = NONE")
+  }
+
+  /// With plain SQLite linked first, keying would do nothing and the data would be plaintext.
+  package func requireSQLCipher() throws {
     guard let version = try value(String.self, "PRAGMA cipher_version"),
       let major = version.split(separator: ".").first.flatMap({ Int($0) }), major >= 4
     else {
@@ -80,9 +87,6 @@ package final class Connection {
         .misuse, "This process uses plain SQLite or an old SQLCipher in place of SQLCipher 4.",
         hint: "Link libsqlcipher before libsqlite3, or do not link libsqlite3.")
     }
-    try check(sqlite3_key_v2(handle, "main", keySpec.baseAddress, Int32(keySpec.count)))
-    // SQLCipher turns its logging on at the first keying, and prints each failed page.
-    try run("PRAGMA cipher_log_level = NONE")
   }
 
   package func attach(_ path: String, as schema: String, keySpec: UnsafeRawBufferPointer) throws {

@@ -20,6 +20,10 @@ extension Connection {
       return CofferError(.constraint, "Datatype mismatch: a rowid or a limit must be an integer.")
     case SQLITE_CORRUPT, SQLITE_NOTADB:
       return CofferError(.damaged, Self.sentence(String(cString: sqlite3_errstr(status))))
+    case SQLITE_TOOBIG:
+      return CofferError(
+        .tooLarge, "A value, a row or a statement has over 1,000,000,000 bytes.",
+        hint: "Store what is larger as a protected file.")
     case SQLITE_BUSY:
       return CofferError(.busy, "Another program has the file open.", hint: "Close it and retry.")
     case SQLITE_IOERR, SQLITE_CANTOPEN:

@@ -184,6 +184,15 @@ ssize_t pwrite(int descriptor, const void *bytes, size_t count, off_t offset) {
   return syscall(SYS_pwrite64, descriptor, bytes, count, offset);
 }
 
+ssize_t write(int descriptor, const void *bytes, size_t count) {
+  char path[PATH_MAX];
+  if (descriptor > STDERR_FILENO && is_watched_descriptor(descriptor, path)) {
+    if (fails(true)) return -1;
+    before_changing_file(descriptor, path);
+  }
+  return syscall(SYS_write, descriptor, bytes, count);
+}
+
 int ftruncate(int descriptor, off_t size) {
   char path[PATH_MAX];
   if (is_watched_descriptor(descriptor, path)) {

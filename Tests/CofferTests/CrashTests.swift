@@ -2,99 +2,6 @@ import Foundation
 import TestSupport
 import Testing
 
-/// The kinds in CFaults.h.
-enum Fault: Int, CaseIterable {
-  case kill, powerCut, unevenPowerCut, diskFull, ioError
-}
-
-/// Runs a scenario of TestChild once for each of its file operations, on a fresh copy of a vault.
-struct CrashRig {
-  static let schema = """
-    -- coffer:class consumer-grade
-    CREATE TABLE low (n INTEGER PRIMARY KEY, padding BLOB);
-    -- coffer:class sensitive
-    CREATE TABLE middle (n INTEGER PRIMARY KEY, padding BLOB);
-    -- coffer:class highly-sensitive
-    -- coffer:retain forever
-    CREATE TABLE high (n INTEGER PRIMARY KEY, padding BLOB);
-    """
-
-  let template: Fixture
-
-  init() async throws {
-    template = try await Fixture(schema: Self.schema)
-    await template.vault.close()
-  }
-
-  /// Changes the template itself.
-  @discardableResult
-  func prepare(_ scenario: String, _ arguments: String...) async throws -> Subprocess.Outcome {
-    try await Subprocess.run(
-      [Subprocess.product("TestChild"), scenario, template.directory.path] + arguments)
-  }
-
-  /// Returns the number of operations. `check` gets the directory, which has been moved.
-  @discardableResult
-  func failEachOperation(
-    of scenario: String, with fault: Fault, sabotage: [String] = [],
-    check: (_ directory: String, _ lines: [String]) async throws -> Void
-  ) async throws -> Int {
-    for number in 1... {
-      let scratch = try ScratchDirectory()
-      try copyItem(template.directory.path, to: scratch["before"])
-      let outcome = try await Subprocess.run(
-        [
-          Subprocess.product("TestChild"), scenario, scratch["before"], "\(fault.rawValue)",
-          "\(number)",
-        ] + sabotage)
-      let isPastTheEnd = outcome.lines.contains("no fault")
-      let survives = isPastTheEnd || fault == .diskFull || fault == .ioError
-      try #require(outcome.status == (survives ? 0 : 137), "operation \(number): \(outcome.errors)")
-      #expect(
-        outcome.lines.allSatisfy { !$0.hasPrefix("failed") || $0 == "failed io" },
-        "operation \(number)")
-      try FileSystem.move(scratch["before"], to: scratch["after"])
-      try await check(scratch["after"], outcome.lines)
-      if isPastTheEnd { return number - 1 }
-    }
-    return 0
-  }
-
-  static func withVault<T>(in directory: String, _ body: (Vault) async throws -> T) async throws
-    -> T
-  {
-    let vault = try await Vault.open(
-      at: directory + "/vault", unlockingWith: Passphrase(Fixture.passphraseText),
-      configuration: .with {
-        $0.allowsTestKDFCost = true
-        $0.deviceKeyPath = directory + "/device-key"
-      })
-    #expect(try await vault.lines("PRAGMA integrity_check") == ["ok"])
-    let result = try await body(vault)
-    await vault.close()
-    return result
-  }
-
-  static func expectWhole(_ directory: String, _ lines: [String], atLeast earlier: Int = 0)
-    async throws
-  {
-    #expect(try await isWhole(directory, lines, atLeast: earlier), "\(lines)")
-  }
-
-  /// Whether the three tables agree, and have every acknowledged number.
-  static func isWhole(_ directory: String, _ lines: [String], atLeast earlier: Int = 0) async throws
-    -> Bool
-  {
-    let acknowledged = lines.compactMap { Int($0.dropFirst("committed ".count)) }.max() ?? earlier
-    return try await withVault(in: directory) { vault in
-      let counts = try await vault.lines(
-        ["low", "middle", "high"].map { "SELECT count(*) FROM \($0)" }.joined(
-          separator: " UNION ALL "))
-      return Set(counts).count == 1 && Int(counts[0])! >= acknowledged
-    }
-  }
-}
-
 @Suite struct CrashTests {
   @Test(arguments: Fault.allCases)
   func threeClassCommitIsNeverTorn(fault: Fault) async throws {
@@ -104,18 +11,20 @@ struct CrashRig {
     #expect(count > 20)
   }
 
-  @Test(arguments: ["commit", "spill", "rolledBackSpill"], [Fault.kill, .unevenPowerCut])
+  @Test(
+    arguments: ["commit", "spill", "rolledBackSpill"],
+    isTorture ? Fault.allCases : [.kill, .unevenPowerCut])
   func commitAfterAnEarlierCrashIsNeverTorn(scenario: String, fault: Fault) async throws {
     let rig = try await CrashRig()
     try await rig.prepare("leaveLogs")
     #expect(try FileSystem.stamp(of: rig.template.file("sensitive.complete.db-wal"))!.size > 0)
-    let count = try await rig.failEachOperation(of: scenario, with: fault) {
+    let count = try await rig.failEachOperation(of: scenario, with: fault, step: 3) {
       try await CrashRig.expectWhole($0, $1, atLeast: 1)
     }
     #expect(count > (scenario == "spill" ? 100 : 20))
   }
 
-  @Test(arguments: [Fault.kill, .powerCut, .ioError])
+  @Test(arguments: Fault.slice)
   func recoveryItselfCanBeInterrupted(fault: Fault) async throws {
     let rig = try await CrashRig()
     try await rig.prepare("leaveLogs")
@@ -144,7 +53,7 @@ struct CrashRig {
     #expect(broken > 0)
   }
 
-  @Test(arguments: [Fault.unevenPowerCut, .ioError])
+  @Test(arguments: Fault.slice)
   func migrationAppliesWhollyOrNotAtAll(fault: Fault) async throws {
     let rig = try await CrashRig()
     try rig.template.directory.write(
@@ -154,7 +63,7 @@ struct CrashRig {
       CREATE TABLE extra (n REFERENCES high);
       ALTER TABLE middle ADD COLUMN note DEFAULT 'new';
       """.utf8, to: "Schemas/2_more.sql")
-    try await rig.failEachOperation(of: "migrate", with: fault) { directory, lines in
+    try await rig.failEachOperation(of: "migrate", with: fault, step: 5) { directory, lines in
       try await CrashRig.withVault(in: directory) { vault in
         let isApplied = try await vault.status().appliedMigrations.count == 2
         #expect(isApplied || !lines.contains("acknowledged"))
@@ -199,7 +108,8 @@ struct CrashRig {
     }
   }
 
-  @Test func erasureAndAMovingRecordAreAllOrNothing() async throws {
+  @Test(arguments: Fault.slice)
+  func erasureAndAMovingRecordAreAllOrNothing(fault: Fault) async throws {
     let rig = try await CrashRig()
     try await rig.prepare("commit")
     _ = try await CrashRig.withVault(in: rig.template.directory.path) { vault in
@@ -209,7 +119,7 @@ struct CrashRig {
         options: RecordOptions(subject: Subject(table: "middle", key: 1)))
     }
     for scenario in ["erase", "moveRecord"] {
-      try await rig.failEachOperation(of: scenario, with: .unevenPowerCut) { directory, lines in
+      try await rig.failEachOperation(of: scenario, with: fault, step: 5) { directory, lines in
         try await CrashRig.withVault(in: directory) { vault in
           let people = try await vault.lines("SELECT n FROM middle WHERE n = 1").count
           let copies = try await vault.records.list("notes").records.filter { $0.id == "n" }
@@ -223,7 +133,7 @@ struct CrashRig {
     }
   }
 
-  @Test(arguments: [Fault.powerCut])
+  @Test(arguments: Fault.slice)
   func importIsAllOrNothing(fault: Fault) async throws {
     let rig = try await CrashRig()
     try Connection.plain(
@@ -231,7 +141,8 @@ struct CrashRig {
       CREATE TABLE people (id INTEGER PRIMARY KEY); INSERT INTO people VALUES (1);
       CREATE TABLE visits (person REFERENCES people); INSERT INTO visits VALUES (1);
       """, at: rig.template.directory["source.db"])
-    try await rig.failEachOperation(of: "importDatabase", with: fault) { directory, lines in
+    try await rig.failEachOperation(of: "importDatabase", with: fault, step: 5) {
+      directory, lines in
       try await CrashRig.withVault(in: directory) { vault in
         let tables = try await vault.status().files.flatMap(\.tables)
         guard tables.count != 3 || lines.contains("acknowledged") else { return }
@@ -245,7 +156,7 @@ struct CrashRig {
     let rig = try await CrashRig()
     try FileManager.default.removeItem(atPath: rig.template.directory["vault"])
     try FileSystem.remove(rig.template.directory["device-key"])
-    try await rig.failEachOperation(of: "create", with: fault) { directory, lines in
+    try await rig.failEachOperation(of: "create", with: fault, step: 7) { directory, lines in
       guard let error = await failure({ try await CrashRig.withVault(in: directory) { _ in } })
       else { return }
       #expect(error.code == .notFound && !lines.contains("acknowledged"))

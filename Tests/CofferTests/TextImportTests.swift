@@ -15,6 +15,7 @@ import Testing
     [0xFF, 0xFE] + clean.utf16.flatMap(\.byteSwapped.bigEndianBytes),
     clean.unicodeScalars.map { UInt8($0.value) }, Array(clean.replacing("\n", with: "\r\n").utf8),
     Array(("Stock list,,,,\n\n" + clean + ",,,,\n\n").utf8),
+    Array(("```csv\n" + clean + "```\n").utf8),
     Array(
       "ID;Zip;BIG;Price;name\n1;00601;1234567890123456789;1,5;Zoë\n2;;7;20,25;\"a, \"\"b\"\"\"".utf8
     ),
@@ -70,6 +71,7 @@ import Testing
     ("id,name\n1,a\n1,b\n", table, "Line 3"),
     ("id,name\n1,4111111111111111\n", table, "card-number"),
     ("a,cvv\n1,123\n", "", "--drop-column"),
+    ("Who,,Cost,\nid,name,net,gross\n1,a,2,3\n", "", "looks like a header too"),
   ])
   func whatIsWrongOrAmbiguousIsNamedAndNothingComesIn(text: String, schema: String, named: String)
     async throws
@@ -82,6 +84,22 @@ import Testing
     #expect(error?.description.contains(named) == true, "\(error as Any)")
     #expect(
       try await fixture.vault.inventory().items.map(\.rowCount) == (schema.isEmpty ? [] : [0]))
+  }
+
+  @Test(arguments: [
+    ("name,mass\n,kg\na,1\nb,2\n", ["Line 2 looks like units"]),
+    ("name,mass\na,1\nb,2\nTotal:,3\n", ["Line 4 looks like a total"]),
+    ("name,mass\nTotal,1\nb,2\nc,3\n", []),
+  ])
+  func rowsThatLookLikeNoDataAreKeptAndReported(text: String, expected: [String]) async throws {
+    let notices = Recorder<Notice>()
+    let fixture = try await Fixture(configuration: .with { $0.onNotice = notices.add })
+    let imported = try await fixture.vault.importRows(
+      from: fixture.directory.write(text.utf8, to: "data"), into: "t")
+    let guesses = notices.values.filter { $0.kind == .importGuess }.map(\.description)
+    #expect(
+      imported.rowCount == 3 && guesses.count == expected.count
+        && zip(guesses, expected).allSatisfy { $0.contains($1) })
   }
 
   @Test func optionsSettleIt() async throws {

@@ -23,6 +23,12 @@ enum CrashScenario: String {
   case migrate
   case create
   case importDatabase
+  /// Several writers that share their syncs, each with a number of its own in `middle` alone.
+  case groupCommit
+  case rotate
+  /// Two sealed appends to the table `log`, and the unlock that merges them.
+  case appendAndMerge
+  case restore
   /// An unlock with a new device key, which rewrites the keybag.
   case enrol
 
@@ -30,6 +36,8 @@ enum CrashScenario: String {
 
   func run(_ child: Child) async throws {
     if [.recover, .create, .enrol].contains(self) { return await runFromTheStart(child) }
+    if self == .appendAndMerge { return try await appendAndMerge(child) }
+    if self == .restore { return await restore(child) }
     let vault = try await child.open()
     switch self {
     case .leaveLogs:
@@ -49,6 +57,8 @@ enum CrashScenario: String {
     await attempt {
       switch self {
       case .migrate: try await vault.migrate(from: child.directory + "/Schemas")
+      case .rotate: try await vault.rotateKeys(with: Passphrase(Fixture.passphraseText))
+      case .groupCommit: return await commitInAGroup(to: vault)
       case .oneFile:
         try await vault.write { try $0.execute("UPDATE middle SET padding = 'changed'") }
       case .changePassphrase:
@@ -69,9 +79,53 @@ enum CrashScenario: String {
     // After a failure, the same process must be able to go on.
     if faults_have_happened() {
       faults_mend()
-      if self != .oneFile && self != .erase { try await commit(to: vault) }
+      if ![.oneFile, .erase, .groupCommit].contains(self) { try await commit(to: vault) }
     }
     await vault.close()
+  }
+
+  /// The first holds the writer's turn until the others stand behind it.
+  private func commitInAGroup(to vault: Vault) async {
+    await withDiscardingTaskGroup { group in
+      for number in 100..<108 {
+        group.addTask {
+          do {
+            try await vault.write { db in
+              if number == 100 { pause(for: .milliseconds(20)) }
+              try db.execute(
+                "INSERT INTO \(name: number == 104 ? "low" : "middle") (n) VALUES (\(number))")
+            }
+            say("kept \(number)")
+          } catch {
+            say("lost \(number)")
+          }
+        }
+      }
+    }
+  }
+
+  private func appendAndMerge(_ child: Child) async throws {
+    let vault = try await Vault.open(
+      at: child.directory + "/vault", unlockingWith: nil, configuration: child.configuration)
+    child.arm()
+    for number in 1...2 {
+      await attempt {
+        try await vault.append(["n": number], to: "log")
+        say("kept \(number)")
+      }
+    }
+    await attempt { try await vault.unlock(Passphrase(Fixture.passphraseText)) }
+    await vault.close()
+  }
+
+  private func restore(_ child: Child) async {
+    child.arm()
+    await attempt {
+      try await Vault.restore(
+        from: child.directory + "/backup", to: child.directory + "/vault",
+        passphrase: Passphrase(Fixture.passphraseText))
+      say("acknowledged")
+    }
   }
 
   private func runFromTheStart(_ child: Child) async {

@@ -17,6 +17,9 @@ struct Child {
     if words.count > 4 { faults_watch(words[2], fault_kind(rawValue: UInt32(words[3])!)) }
     if words.count > 6 { faults_sabotage(words[5], words[6]) }
     if words[1] == "signals" { return try await child.followSignals() }
+    if let scenario = LoadScenario(rawValue: words[1]) {
+      return try await scenario.run(child, count: Int(words[3])!)
+    }
     if let scenario = MemoryScenario(rawValue: words[1]) { return try await scenario.run(child) }
     try await CrashScenario(rawValue: words[1])!.run(child)
     if !faults_have_happened() { say("no fault") }

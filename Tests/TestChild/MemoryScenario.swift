@@ -8,12 +8,28 @@ enum MemoryScenario: String {
   case everythingStuck
   /// A write that has touched only open data runs right through the lock.
   case writeOutlivesLock
+  case releasedHold
+  /// Highly sensitive data closes by itself, with no lock.
+  case idleClose
+  /// The passphrase comes over the control socket.
+  case remoteUnlock
 
   func run(_ child: Child) async throws {
+    var configuration = child.configuration
+    if self == .idleClose {
+      (configuration.policy.highlySensitiveCloses, configuration.gracePeriod) = (
+        .whenIdle(.milliseconds(500)), .seconds(600)
+      )
+    }
     let vault = try await Vault.open(
-      at: child.directory + "/vault",
-      unlockingWith: Passphrase(contentsOfFile: child.directory + "/passphrase"),
-      configuration: child.configuration)
+      at: child.directory + "/vault", unlockingWith: nil, configuration: configuration)
+    if self == .idleClose { return try await closeWhenIdle(vault, child) }
+    if self == .remoteUnlock {
+      pause(at: "waiting")
+    } else {
+      try await vault.unlock(Passphrase(contentsOfFile: child.directory + "/passphrase"))
+    }
+
     // The values stay inside SQLite: those handed to an application are its own to wipe.
     try await vault.write { db in
       try db.execute("INSERT INTO secrets (value) SELECT value FROM secrets ORDER BY value DESC")
@@ -23,13 +39,37 @@ enum MemoryScenario: String {
       try $0.fetchAll(Int.self, "SELECT length(upper(value)) FROM secrets ORDER BY lower(value)")
     }
     await startStuckWork(on: vault)
+    let hold = self == .releasedHold ? try vault.hold() : nil
     pause(at: "unlocked")
     await vault.lock()
+    try await hold?.write { try $0.execute("INSERT INTO log SELECT * FROM log") }
+    await hold?.release()
+    pause(at: "locked")
+  }
+
+  /// A transaction keeps the data open while the parent looks.
+  private func closeWhenIdle(_ vault: Vault, _ child: Child) async throws {
+    var hasPaused = false
+    while !hasPaused {
+      try await vault.unlock(Passphrase(contentsOfFile: child.directory + "/passphrase"))
+      let reading: Bool? = try? await vault.read { db in
+        _ = try db.fetchAll(
+          Int.self, "SELECT length(upper(value)) FROM secrets ORDER BY lower(value)")
+        pause(at: "unlocked")
+        return true
+      }
+      hasPaused = reading == true
+    }
+
+    while try await vault.status().files.contains(where: { $0.isOpen && $0.tables == ["secrets"] })
+    { try await Task.sleep(nanoseconds: 50_000_000) }
+    // It returns once the closings that are under way are done.
+    try await vault.hold().release()
     pause(at: "locked")
   }
 
   private func startStuckWork(on vault: Vault) async {
-    guard self != .ordinaryUse else { return }
+    guard self == .everythingStuck || self == .writeOutlivesLock else { return }
     let (started, signal) = AsyncStream.makeStream(of: Void.self)
     @Sendable func hang() {
       signal.yield()

@@ -221,3 +221,6 @@ extension Data {
 
   public var text: String { String(decoding: self, as: UTF8.self) }
 }
+
+/// Whether this is `make torture`, which runs the whole of each suite that `make test` runs a slice of.
+public let isTorture = environmentValue("COFFER_TORTURE") != nil

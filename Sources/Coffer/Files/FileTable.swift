@@ -38,7 +38,9 @@ struct FileTable {
   /// Nil only if no compartment has it.
   func find(_ name: String) throws -> Stored? {
     try index.requireOpen(scope: "", name: name)
-    return try select("name = ?", [.text(name)]).first
+    let found = try select("name = ?", [.text(name)]).first
+    if found == nil { try index.requireSound() }
+    return found
   }
 
   /// The most strongly protected first.

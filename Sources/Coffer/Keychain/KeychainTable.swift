@@ -33,6 +33,7 @@ struct KeychainTable {
     try index.requireOpen(scope: service, name: account)
     let rows = try select("service = ? AND account = ?", [.text(service), .text(account)])
     if let found = rows.first(where: isReadable) { return found }
+    try index.requireSound()
     if deviceKey == nil, !rows.isEmpty { throw Self.needsDeviceKey }
     return nil
   }

@@ -20,10 +20,10 @@ extension Store {
         keys: current.filter { old.keys[$0.key] != nil }.mapValues(\.key),
         heldKeys: current.filter { old.heldKeys[$0.key] != nil }.mapValues(\.key),
         signingKey: old.signingKey.flatMap { renewal.current($0, or: \.catalogSigningKey)?.key },
-        verifyingKey: hasNewMain ? vouched ?? [] : old.verifyingKey)
-      let catalog = try renewed.file(.main).readCatalog().verified(
-        vaultID: old.vaultID, key: renewed.verifyingKey
-      ).catalog
+        verifyingKey: hasNewMain ? vouched ?? [] : old.verifyingKey, mainFault: old.mainFault)
+      let (stored, fault) = try MainStandIn.catalog(of: renewed, verifyingKey: renewed.verifyingKey)
+      if let fault, old.mainFault == nil { throw fault }
+      let catalog = stored.catalog
       guard catalog.generation >= schema.catalog.generation else { throw Layout.catalogIsOld }
       let stale = old.allKeys.filter { current[$0.key]?.key !== $0.value }
       guard catalog.generation > schema.catalog.generation || !stale.isEmpty else { return }

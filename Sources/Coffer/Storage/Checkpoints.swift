@@ -43,10 +43,12 @@ extension VaultConnection {
   }
 
   /// Call between transactions. A failure costs nothing but a retry.
-  func checkpointLongLogs(of compartments: [Compartment], over limit: UInt32) {
+  func checkpointLongLogs(
+    of compartments: [Compartment], over limit: UInt32, ifSynced isSynced: () -> Bool
+  ) {
     for compartment in compartments
     where (try? sqlite.logMark(of: compartment.schemaName))?.frames ?? 0 >= limit {
-      if Pin.isTaken(in: layout.directory) { return }
+      if Pin.isTaken(in: layout.directory) || !isSynced() { return }
       _ = try? sqlite.checkpoint(compartment.schemaName, truncating: false)
     }
   }
@@ -60,11 +62,13 @@ extension Transaction {
     of compartments: Set<Compartment>, in store: Store, endingReads reason: CofferError?
   ) throws -> Bool {
     guard !Pin.isTaken(in: store.layout.directory) else { return false }
+    try store.syncCommits()
     let deadline = Deadline(after: store.settings.gracePeriod)
     // Reads that begin before the pages are copied use the log too, so it may take two rounds.
     for _ in 0..<4 {
       let isEmpty = try withConnection { connection in
-        try connection.attached.filter(compartments.contains)
+        try store.requireSound()
+        return try connection.attached.filter(compartments.contains)
           .map { try connection.sqlite.checkpoint($0.schemaName, truncating: true) }.allSatisfy {
             $0 == 0
           }

@@ -1,5 +1,8 @@
 /// A SQLCipher 4 file with stock settings and a raw key, in WAL mode.
 struct EncryptedFile {
+  /// It keeps a log's index in memory, and other programs out.
+  static let vfs: String = "unix-excl"
+
   let path: String
   let key: SecretBytes
 
@@ -43,7 +46,7 @@ struct EncryptedFile {
   }
 
   private func connect(to path: String) throws -> Connection {
-    let connection = try Connection(path: path, access: .readWrite, vfs: "unix-excl")
+    let connection = try Connection(path: path, access: .readWrite, vfs: Self.vfs)
     try key.withKeySpec(connection.setKey)
     return connection
   }

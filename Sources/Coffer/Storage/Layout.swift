@@ -13,15 +13,17 @@ final class Layout: Sendable {
   /// Present only while the vault is unlocked.
   let signingKey: SecretBytes?
   let verifyingKey: [UInt8]
+  /// Set if the main file is damaged, and the catalog is a copy.
+  let mainFault: CofferError?
 
   init(
     directory: VaultDirectory, vaultID: [UInt8], schema: Result<Schema, CofferError>,
     keys: Keys = [:], heldKeys: Keys = [:], signingKey: SecretBytes? = nil,
-    verifyingKey: [UInt8] = []
+    verifyingKey: [UInt8] = [], mainFault: CofferError? = nil
   ) {
     (self.directory, self.vaultID, self.schema) = (directory, vaultID, schema)
     (self.keys, self.heldKeys) = (keys, heldKeys)
-    (self.signingKey, self.verifyingKey) = (signingKey, verifyingKey)
+    (self.signingKey, self.verifyingKey, self.mainFault) = (signingKey, verifyingKey, mainFault)
   }
 
   /// Reads the catalog with `keySet`, and checks it against every file that those keys open.
@@ -35,8 +37,8 @@ final class Layout: Sendable {
     }
     let bare = Layout(
       directory: directory, vaultID: vaultID, schema: .failure(.vaultClosed), keys: keys)
-    let schema = try bare.file(.main).readCatalog()
-      .verified(vaultID: vaultID, key: keySet.catalogVerifyingKey)
+    let (schema, fault) = try MainStandIn.catalog(
+      of: bare, verifyingKey: keySet.catalogVerifyingKey)
     // An older catalog may not know of a compartment at all.
     for compartment in keys.keys where !schema.catalog.compartments.contains(compartment) {
       let file = try bare.file(compartment)
@@ -48,7 +50,7 @@ final class Layout: Sendable {
       directory: directory, vaultID: vaultID, schema: .success(schema), keys: keys,
       signingKey: current.signingKey == keySet.catalogSigningKey
         ? current.signingKey : keySet.catalogSigningKey,
-      verifyingKey: keySet.catalogVerifyingKey)
+      verifyingKey: keySet.catalogVerifyingKey, mainFault: fault)
   }
 
   static let catalogIsOld: CofferError = .tampered(
@@ -87,7 +89,7 @@ final class Layout: Sendable {
       directory: directory, vaultID: vaultID, schema: schema,
       keys: keys.filter { !$0.key.closesOnLock(held: false) },
       heldKeys: keys.filter { holding && $0.key.protection == .completeUnlessOpen },
-      verifyingKey: verifyingKey)
+      verifyingKey: verifyingKey, mainFault: mainFault)
   }
 
   private func changing(
@@ -96,7 +98,8 @@ final class Layout: Sendable {
     Layout(
       directory: directory, vaultID: vaultID, schema: schema ?? self.schema,
       keys: keys ?? self.keys,
-      heldKeys: heldKeys ?? self.heldKeys, signingKey: signingKey, verifyingKey: verifyingKey)
+      heldKeys: heldKeys ?? self.heldKeys, signingKey: signingKey, verifyingKey: verifyingKey,
+      mainFault: mainFault)
   }
 
   func closed(because error: CofferError) -> Layout {

@@ -63,8 +63,12 @@ struct NameIndex {
         hint: "Unlock the vault first.", compartment: home)
   }
 
+  /// With the main file damaged, nothing can be said to be missing.
+  func requireSound() throws { if let fault = connection.faults[.main] { throw fault } }
+
   /// Whether a listing lacks something. A damaged compartment is an error, not a gap.
   func isPartial(scope: String? = nil) throws -> Bool {
+    try requireSound()
     let closed = try closedHomes(scope: scope)
     if let fault = closed.compactMap({ connection.faults[$0] }).first { throw fault }
     return !closed.isEmpty

@@ -72,7 +72,10 @@ extension Store {
     }
     Transaction.demand(.end(reason), of: affected)
     wipeKeys(of: old, notIn: next)
-    lease.ifHeld { try? undoFailedCommit() }
+    lease.ifHeld {
+      try? syncCommits()
+      try? undoFailedCommit()
+    }
     recovery.withLock { state.update { $0.isClosed = true } }
     audit.close()
     lease.end()
@@ -123,6 +126,7 @@ extension Store {
   /// A log that is not flushed is encrypted and whole, and is read at the next opening.
   private func flushLog(of compartment: Compartment, in layout: Layout) {
     lease.ifHeld {
+      try? syncCommits()
       guard state.read({ $0.failedCommit == nil && !$0.isClosed }) else { return }
       try? layout.file(compartment, held: true).flushLog()
     }

@@ -1,37 +1,70 @@
 /// Commits that are atomic across files, to a crash and to readers.
 extension Store {
-  /// With `catalog`, also signs and stores that, and makes it the vault's.
-  func commit(_ connection: VaultConnection, catalog: Catalog?) throws {
+  /// With `catalog`, also signs and stores that, and makes it the vault's. If it returns a ticket, the
+  /// commit counts only once that has been waited for.
+  func commit(_ connection: VaultConnection, catalog: Catalog?) throws -> SharedSync.Ticket? {
     try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
     try connection.checkPages()
-    if connection.compartments({ $0 == .write }).isEmpty && catalog == nil {
-      return try connection.sqlite.cached("COMMIT").run()
-    }
-    var written: [Compartment] = []
+    var written = connection.compartments { $0 == .write }
+    let ticket: SharedSync.Ticket?
     do {
-      try gate.exclusive {
+      if let fault = connection.faults[.main], connection.sqlite.use(of: "main") == .write {
+        throw fault
+      }
+      guard !written.isEmpty || catalog != nil else {
+        // It may have read commits that are not on disk yet, or that have failed.
+        let seen = try gate.shared {
+          try requireSound()
+          return syncs.last
+        }
+        try connection.sqlite.cached("COMMIT").run()
+        return seen
+      }
+
+      let isShared = connection.sharesSync && written.count == 1 && catalog == nil
+      if !isShared || !syncs.admits(written[0]) { try syncCommits() }
+      ticket = try gate.exclusive {
+        try requireSound()
         let next = try catalog.map { try store($0, on: connection) }
         giveNarrowReadsTheirSnapshot()
         written = connection.compartments { $0 == .write }
-        try commit(connection, atomicallyTo: written)
+        let marks = try commit(connection, atomicallyTo: written)
         if let next { replaceLayout(with: next) }
+        return isShared ? marks.first.map { syncs.add($0.key, mark: $0.value) } : nil
       }
     } catch {
       connection.rollBack()
       throw error
     }
     changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
-    connection.checkpointLongLogs(of: written, over: settings.checkpointFrames)
+    // What is checkpointed can no longer be cut back.
+    connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
+      (try? syncCommits()) != nil
+    }
+    return ticket
   }
 
-  private func commit(_ connection: VaultConnection, atomicallyTo written: [Compartment]) throws {
+  func requireSound() throws {
+    guard state.read({ $0.failedCommit != nil }) else { return }
+    throw CofferError(
+      .io, "An earlier commit, which this transaction has seen, could not be synced.",
+      hint: "Run it again.")
+  }
+
+  /// Returns where each log ended before.
+  private func commit(_ connection: VaultConnection, atomicallyTo written: [Compartment]) throws
+    -> IntentRecord.Marks
+  {
     // One file needs no record. But if only its sync fails, the commit is in the log all the same.
     let (needsRecord, marks) = (written.count > 1, try connection.marks(of: written))
     do {
       if needsRecord { try intent.record(marks) }
-
       try connection.sqlite.cached("COMMIT").run()
+      for compartment in written where needsRecord && connection.sharesSync {
+        try File(layout.directory.log(compartment), .update).syncData()
+      }
       if needsRecord { try intent.clear() }
+      return marks
     } catch {
       connection.isReusable = false
       state.update { $0.failedCommit = marks }
@@ -85,6 +118,8 @@ extension Store {
   /// from before the commit, and may finish first. If undoing fails, the next use tries again.
   func undoFailedCommit() throws {
     guard state.read({ $0.failedCommit != nil }) else { return }
+    // The commits before the one that failed are settled first, one way or the other.
+    try? syncCommits()
     try recovery.withLock {
       guard !state.read(\.isClosed) else { throw CofferError.vaultClosed }
       guard let marks = state.read(\.failedCommit) else { return }

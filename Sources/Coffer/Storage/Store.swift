@@ -42,6 +42,7 @@ final class Store: @unchecked Sendable {
   let audit: AuditLog
   let changes: ChangeFeed = ChangeFeed()
   let recovery: Exclusion = Exclusion()
+  let syncs: SharedSync = SharedSync()
 
   init(
     _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
@@ -62,7 +63,7 @@ final class Store: @unchecked Sendable {
   /// A connection on which `transaction` has begun.
   func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> VaultConnection
   {
-    try whenSound {
+    let (connection, seen) = try whenSound {
       let (layout, isKnownWide) = state.read { state in
         (state.layout, sql.map { state.wideStatements.contains($0.hashValue) } ?? true)
       }
@@ -74,8 +75,16 @@ final class Store: @unchecked Sendable {
         case .write: try begin(.writer, for: transaction)
         case .schemaChange(let compartments): try beginSchemaChange(using: compartments)
         }
-      return assign(connection, to: transaction)
+      return (assign(connection, to: transaction), syncs.last)
     }
+    // No read shows what a power cut could still take back. A write's own commit comes after it.
+    do {
+      if transaction.kind != .write { try syncs.wait(for: seen, in: self) }
+    } catch {
+      connection.close()
+      throw error
+    }
+    return connection
   }
 
   /// A wide connection on the snapshot that a narrow read already has.
@@ -123,13 +132,18 @@ final class Store: @unchecked Sendable {
       }
       return (state.layout, isHeld, index.map { state.idle.remove(at: $0) })
     }
-    if let idle { return try begin(on: idle) }
-
-    return try begin(on: VaultConnection(layout, role: role, isHeld: isHeld, settings: settings))
+    let connection =
+      try idle ?? VaultConnection(layout, role: role, isHeld: isHeld, settings: settings)
+    return try begin(
+      on: connection,
+      sharingSync: role == .writer && (transaction.turnstile.hasQueue || syncs.last != nil))
   }
 
-  private func begin(on connection: VaultConnection) throws -> VaultConnection {
+  private func begin(on connection: VaultConnection, sharingSync: Bool = false) throws
+    -> VaultConnection
+  {
     do {
+      try connection.setSharesSync(sharingSync)
       try connection.begin()
       return connection
     } catch {

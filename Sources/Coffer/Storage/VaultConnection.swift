@@ -42,6 +42,7 @@ final class VaultConnection {
   var tableShapes: [Name: TableShape] = [:]
   /// The distinct statements that the transaction has run.
   private(set) var statementsRun: [StatementFacts] = []
+  private(set) var sharesSync: Bool = false
   private var transactionCount: Int = 0
   private var checkedPageReads: Int32 = 0
 
@@ -60,7 +61,7 @@ final class VaultConnection {
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
     let main = try layout.file(.main)
-    sqlite = try main.open()
+    sqlite = try layout.mainFault == nil ? main.open() : MainStandIn.open(authorizer.schema)
     try sqlite.set(.fts3Tokenizer, false)
     try sqlite.set(.defensive, true)
     // The authorizer is not asked about a function in a column's default.
@@ -73,9 +74,12 @@ final class VaultConnection {
     }
     if role.writes { try guards.addFunction(to: sqlite) }
     try RowTime.addFunction(to: sqlite)
-    try main.verify(against: schema.catalog, on: sqlite)
     try sqlite.run("PRAGMA temp_store = MEMORY")
-    try admit(.main, cacheKibibytes: cacheKibibytes)
+    faults[.main] = layout.mainFault
+    if layout.mainFault == nil {
+      try main.verify(against: schema.catalog, on: sqlite)
+      try admit(.main, cacheKibibytes: cacheKibibytes)
+    }
 
     // In order, so that those which close come last and detaching them renumbers no other.
     for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
@@ -131,6 +135,16 @@ final class VaultConnection {
       }
     }
     for definition in definitions { try sqlite.run(definition) }
+  }
+
+  /// Whether its commits leave the sync to the caller. SQLite takes this only between transactions.
+  func setSharesSync(_ isShared: Bool) throws {
+    guard isShared != sharesSync else { return }
+    for compartment in attached {
+      try sqlite.run(
+        "PRAGMA \(compartment.schemaName).synchronous = \(isShared ? "NORMAL" : "FULL")")
+    }
+    sharesSync = isShared
   }
 
   /// Begins a transaction. A reader's snapshot of every file is taken now.

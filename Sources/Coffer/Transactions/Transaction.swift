@@ -56,9 +56,7 @@ final class Transaction: @unchecked Sendable {
   /// Call once admitted by the turnstile.
   func run<T>(_ body: (Transaction) throws -> T) throws -> T {
     defer {
-      mutex.withLock {
-        end(CofferError(.misuse, "A handle or cursor was used after its transaction had ended."))
-      }
+      mutex.withLock { end(Self.hasEnded) }
       if kind != .read, store.state.read({ $0.failedCommit != nil }) {
         store.lease.ifHeld { try? store.undoFailedCommit() }
       }
@@ -68,14 +66,23 @@ final class Transaction: @unchecked Sendable {
     store.add(self)
     if kind == .read { try enter {} } else { try withConnection { _ in } }
     let result = try body(self)
-    try enter {
-      guard kind != .read, let connection = connections.first else { return }
+    let unsynced = try enter { () -> (SharedSync.Ticket, Lease.Use?)? in
+      guard kind != .read, let connection = connections.first else { return nil }
       finishCursors()
-      try store.commit(connection, catalog: newCatalog)
+      let ticket = try store.commit(connection, catalog: newCatalog)
       hasCommitted = true
+      return ticket.map { ($0, use.take()) }
     }
+    guard let (ticket, kept) = unsynced else { return result }
+    defer { kept.map(store.lease.leave) }
+    // The next writer goes ahead meanwhile.
+    mutex.withLock { end(Self.hasEnded) }
+    try store.syncs.wait(for: ticket, in: store)
     return result
   }
+
+  private static let hasEnded: CofferError = CofferError(
+    .misuse, "A handle or cursor was used after its transaction had ended.")
 
   // MARK: Calls from the closure
 
@@ -190,7 +197,7 @@ final class Transaction: @unchecked Sendable {
     }
     store.remove(self, returning: connections)
     connections = []
-    if case .schemaChange = kind, use != nil { store.removeUnusedFiles() }
+    if case .schemaChange = kind, use != nil || hasCommitted { store.removeUnusedFiles() }
     use.take().map(store.lease.leave)
     turnstile.leave()
   }

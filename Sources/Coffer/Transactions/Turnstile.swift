@@ -12,6 +12,8 @@ final class Turnstile: Sendable {
 
   init(capacity: Int) { state = Monitor(State(free: capacity)) }
 
+  var hasQueue: Bool { state.read { !$0.waiting.isEmpty } }
+
   /// Calls `arrive` exactly once.
   func enter(_ id: ObjectIdentifier, _ arrive: @escaping Arrival) {
     let isAdmitted = state.update { state in

@@ -27,7 +27,7 @@ enum Console {
   static func readInput(limit: Int, asking request: String) throws -> String {
     if isatty(STDIN_FILENO) == 1 { note("\(request), then Ctrl-D.") }
     guard let bytes = try File.standardInput().readToEnd(limit: limit) else {
-      throw CofferError(.invalidInput, "The input is over \(limit >> 20) MiB.")
+      throw CofferError(.tooLarge, "The input is over \(limit >> 20) MiB.")
     }
     var text: [UInt8] = []
     guard TextEncoding.decode(bytes, into: { text.append($0) }) else {

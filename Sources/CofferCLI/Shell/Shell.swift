@@ -41,12 +41,12 @@ final class Shell {
   }
 
   private func run(_ sql: SQLText) throws {
-    if TransactionControl(sql) == .begin { return try runTransaction() }
+    if TransactionControl(sql) == .begin { return try wipingStack(runTransaction) }
     guard !sql.is(0, "savepoint"), !(sql.is(0, "create") && sql.is(1, anyOf: "temp", "temporary"))
     else {
       throw CofferError(.sql, "That lasts only as long as its transaction.", hint: "BEGIN first.")
     }
-    try print(vault.write { try $0.run(script: sql.text) })
+    try wipingStack { try print(vault.write { try $0.run(script: sql.text) }) }
   }
 
   /// Reads on until the transaction ends. It commits only at a `COMMIT`.

@@ -10,9 +10,14 @@ final class ShellInput {
     case unreadable(CofferError)
   }
 
+  /// The most bytes of SQL that are taken at once.
+  static let limit: Int = 64 << 20
+
   let isInteractive: Bool = isatty(STDIN_FILENO) == 1 && isatty(STDOUT_FILENO) == 1
   private var ready: Queue<Item> = Queue()
   private var hasEnded: Bool = false
+  private var buffer: [UInt8] = [UInt8](repeating: 0, count: 65_536)
+  private var unread: Range<Int> = 0..<0
 
   init() {
     // Without a locale, libedit drops every character that is not ASCII.
@@ -29,6 +34,14 @@ final class ShellInput {
       let bytes = line(
         prompt: text.isEmpty ? prompt : "...> ".padded(to: prompt.count, onLeft: true))
       hasEnded = bytes == nil
+      guard text.utf8.count + (bytes?.count ?? 0) <= Self.limit else {
+        // Where the next statement starts cannot be told.
+        hasEnded = true
+        return .unreadable(
+          CofferError(
+            .tooLarge, "A statement has at most \(Self.limit >> 20) MiB.",
+            hint: "Use `coffer import` for bulk data."))
+      }
       isValid = isValid && String(validating: bytes ?? [], as: UTF8.self) != nil
       let line = String(decoding: bytes ?? [], as: UTF8.self)
       let bare = line.drop { $0 == "\u{FEFF}" }.trimmed
@@ -47,26 +60,43 @@ final class ShellInput {
   }
 
   /// Lines that were typed may hold protected values.
-  func forgetHistory() { if isInteractive { clear_history() } }
+  func forgetHistory() {
+    guard isInteractive else { return }
+    clear_history()
+    // This frees the editor's own buffers, and makes new ones.
+    rl_initialize()
+  }
 
   /// With its line end.
   private func line(prompt: String) -> [UInt8]? {
-    var buffer: UnsafeMutablePointer<CChar>?
-    var capacity = 0
-    let length: Int
-    if isInteractive {
-      buffer = readline(prompt)
-      length = buffer.map { strlen($0) } ?? -1
-      if length > 0 { add_history(buffer) }
-    } else {
-      length = getline(&buffer, &capacity, Self.standardInput)
-    }
-    defer { free(buffer) }
-    guard let buffer, length >= 0 else { return nil }
-    defer { explicit_bzero(buffer, length) }
-    return Array(UnsafeRawBufferPointer(start: buffer, count: length)) + (isInteractive ? [10] : [])
+    guard isInteractive else { return pipedLine() }
+    guard let line = readline(prompt) else { return nil }
+    defer { free(line) }
+    if line.pointee != 0 { add_history(line) }
+    return Array(UnsafeRawBufferPointer(start: line, count: strlen(line))) + [10]
   }
 
-  nonisolated(unsafe) private static let standardInput: UnsafeMutablePointer<FILE>? = fdopen(
-    STDIN_FILENO, "r")
+  /// Not by stdio, whose buffer would keep what has been read.
+  private func pipedLine() -> [UInt8]? {
+    var line: [UInt8] = []
+    while line.last != 10, line.count <= Self.limit {
+      if unread.isEmpty {
+        let count = read(STDIN_FILENO, &buffer, buffer.count)
+        if count < 0, errno == EINTR { continue }
+        guard count > 0 else { break }
+        unread = 0..<count
+      }
+      let taken = buffer.withUnsafeMutableBytes { [unread] buffer in
+        let rest = UnsafeMutableRawBufferPointer(rebasing: buffer[unread])
+        guard let start = rest.baseAddress else { return unread }
+        let length = memchr(start, 10, rest.count).map { $0 - start + 1 } ?? rest.count
+        line += UnsafeRawBufferPointer(start: start, count: length)
+        explicit_bzero(start, length)
+        return unread.prefix(length)
+      }
+
+      unread = taken.upperBound..<unread.upperBound
+    }
+    return line.isEmpty ? nil : line
+  }
 }

@@ -18,7 +18,7 @@ extension Verb {
     let format = try ResultFormat(invocation)
     let script =
       try invocation.arguments.first.flatMap { $0 == "-" ? nil : $0 }
-      ?? Console.readInput(limit: 1 << 30, asking: "Type the statements")
+      ?? Console.readInput(limit: ShellInput.limit, asking: "Type the statements")
     let results = try await invocation.withVault { vault in
       try await vault.write { db in
         try invocation.value(declassify).map {

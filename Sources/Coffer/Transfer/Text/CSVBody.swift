@@ -3,8 +3,9 @@ struct CSVBody {
   private(set) var reader: CSVReader
   let header: [String]
   let headerLine: Int
-  /// How many rows stood above the header.
-  private(set) var passedOver: Int = 0
+  /// What was guessed, or looks like no data.
+  private(set) var notes: [String] = []
+  private var last: CSVReader.Row?
   private let allowsShortRows: Bool
   /// Whether the file has a space after each separator.
   private let isSpaced: Bool
@@ -23,7 +24,7 @@ struct CSVBody {
       source, separator: format.separator?.asciiValue, fromLine: format.headerLine ?? 1)
     let wanted = format.headerLine ?? layout.headerLine(isColumn: isColumn)
     reader = CSVReader(source, separator: layout.separator, isStrict: false)
-    var row = try reader.next()
+    var (row, passedOver) = (try reader.next(), 0)
     while row?.line ?? .max < wanted { (row, passedOver) = (try reader.next(), passedOver + 1) }
     guard let row else { throw CofferError(.invalidInput, "The file has no header: it is empty.") }
     reader = CSVReader(reader.source, separator: layout.separator, isStrict: true)
@@ -37,13 +38,42 @@ struct CSVBody {
       throw CofferError(
         .invalidInput, "The header on line \(row.line) has a name twice.", hint: Self.headerHint)
     }
+    if format.headerLine == nil { try lookAhead(hasTitle: passedOver > 0) }
+  }
+
+  private mutating func lookAhead(hasTitle: Bool) throws {
+    var ahead = CSVReader(reader.source.sample, separator: reader.separator, isStrict: false)
+    let rows = (0..<6).compactMap { _ in try? ahead.next() }
+    if let next = rows.first, CSVOddities.isGroupHeader(header, above: next) {
+      throw CofferError(
+        .invalidInput,
+        "Line \(headerLine) has gaps, and line \(next.line) looks like a header too.",
+        hint: "Say which one is with --header-line.")
+    }
+    if hasTitle {
+      notes.append(
+        "The header is on line \(headerLine), and what is above it was taken for a title. --header-line says otherwise."
+      )
+    }
+    if CSVOddities.startWithUnits(rows) {
+      notes.append(
+        "Line \(rows[0].line) looks like units or a second header, and was imported as a row.")
+    }
   }
 
   static let headerHint: String =
     "If that line is not the header, give the right one with --header-line."
 
   mutating func next() throws -> TextRows.Row? {
-    guard let row = try reader.next() else { return nil }
+    guard let row = try reader.next() else {
+      if let total = last.take(), CSVOddities.isTotal(total) {
+        notes.append("Line \(total.line) looks like a total, and was imported as a row.")
+      }
+      return nil
+    }
+    // The end of a Markdown block, whose start was taken for a title.
+    if header.count > 1, row.cells == ["```"] { return try next() }
+    last = row
     let missing = header.dropFirst(row.cells.count).contains { !$0.isEmpty }
     guard row.cells.dropFirst(header.count).allSatisfy(CSVReader.Row.isBlank),
       !missing || allowsShortRows

@@ -1,8 +1,8 @@
 /// Streams the rows of a CSV file whose separator is known.
-package struct CSVReader {
-  package struct Row {
-    package let line: Int
-    package var cells: [String] = []
+struct CSVReader {
+  struct Row {
+    let line: Int
+    var cells: [String] = []
     /// The positions of the cells that stood in quotes.
     var quoted: [Int] = []
 
@@ -22,12 +22,12 @@ package struct CSVReader {
   private let isStrict: Bool
   private var bytes: [UInt8] = []
 
-  package init(_ source: TextSource, separator: UInt8, isStrict: Bool) {
+  init(_ source: TextSource, separator: UInt8, isStrict: Bool) {
     (self.source, self.separator, self.isStrict) = (source, separator, isStrict)
   }
 
   /// The next row that is not empty.
-  package mutating func next() throws -> Row? {
+  mutating func next() throws -> Row? {
     while try source.peek() != nil {
       var row = Row(line: source.line)
       var size = 0
@@ -69,6 +69,7 @@ package struct CSVReader {
         // DOS tools end a file with Ctrl-Z.
         bytes.append(byte)
       }
+      if isQuoted || !wasQuoted { source.take(into: &bytes, upTo: isQuoted ? quote : separator) }
     }
     guard !isQuoted else {
       throw CofferError(.invalidInput, "The quote that opens on line \(line) is never closed.")

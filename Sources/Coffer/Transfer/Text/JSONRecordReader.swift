@@ -43,13 +43,14 @@ struct JSONRecordReader {
       if !isInString, depth == 0, !bytes.isEmpty, byte <= 32 || ",]{[".utf8.contains(byte) { break }
       guard bytes.count < Records.sizeLimit else {
         throw CofferError(
-          .invalidInput, "The record at line \(source.line) is over \(Records.sizeLimit >> 20) MiB."
+          .tooLarge, "The record at line \(source.line) is over \(Records.sizeLimit >> 20) MiB."
         )
       }
       bytes.append(try source.next() ?? byte)
       if isInString {
         isInString = isEscaped || byte != UInt8(ascii: "\"")
         isEscaped = !isEscaped && byte == UInt8(ascii: "\\")
+        if isInString && !isEscaped { source.take(into: &bytes, upTo: UInt8(ascii: "\\")) }
       } else {
         isInString = byte == UInt8(ascii: "\"")
         depth += "{[".utf8.contains(byte) ? 1 : "}]".utf8.contains(byte) ? -1 : 0

@@ -16,7 +16,7 @@ struct TextRows {
 
   /// For JSON, the keys so far. One that is empty is a CSV column with no header.
   private(set) var columns: [String] = []
-  private(set) var notes: [String] = []
+
   private var csv: CSVBody?
   private var json: JSONRecordReader?
   private var positions: [Name: Int] = [:]
@@ -33,12 +33,9 @@ struct TextRows {
     }
     let body = try CSVBody(source, format: format, isColumn: isColumn)
     (csv, columns) = (body, body.header)
-    if body.passedOver > 0, format.headerLine == nil {
-      notes.append(
-        "The header is on line \(body.headerLine), and what is above it was taken for a title. --header-line says otherwise."
-      )
-    }
   }
+
+  var notes: [String] { csv?.notes ?? [] }
 
   var separator: UInt8? { csv?.reader.separator }
 

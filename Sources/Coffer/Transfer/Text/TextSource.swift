@@ -1,6 +1,6 @@
 /// Streams a text file as people save it: UTF-8 or UTF-16, with or without a byte order mark.
 /// UTF-16 comes out as UTF-8, and other bytes as they are.
-package struct TextSource {
+struct TextSource {
   private static let chunkLength: Int = 1 << 16
 
   /// Nil for a sample, which is all there is.
@@ -25,8 +25,6 @@ package struct TextSource {
     )
     try start(with: read())
   }
-
-  package init(bytes: [UInt8]) throws { try start(with: bytes) }
 
   private mutating func start(with first: [UInt8]) throws {
     let (encoding, markLength) = TextEncoding.detect(first)
@@ -60,6 +58,17 @@ package struct TextSource {
     if byte == 13 || byte == 10 && !followsReturn { line += 1 }
     followsReturn = byte == 13
     return byte
+  }
+
+  /// Moves the plain bytes that come next, and are already read: no quote, control character or `stop`.
+  mutating func take(into bytes: inout [UInt8], upTo stop: UInt8) {
+    chunk.withUnsafeBufferPointer { [start = position] chunk in
+      var end = start
+      while end < chunk.count, chunk[end] >= 32, chunk[end] != 34, chunk[end] != stop { end += 1 }
+      bytes.append(contentsOf: UnsafeBufferPointer(rebasing: chunk[start..<end]))
+      position = end
+      followsReturn = followsReturn && end == start
+    }
   }
 
   /// Text that is not UTF-8 was, nearly always, saved by a Windows program in Western Europe.

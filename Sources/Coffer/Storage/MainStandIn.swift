@@ -1,0 +1,46 @@
+/// Takes the place of a main file that is physically damaged, so that the other compartments stay usable.
+///
+/// Each of them has a signed copy of the catalog. A main file whose pages are sound is never passed
+/// over: what is wrong with it was done with the device key, and must be noticed.
+enum MainStandIn {
+  /// The catalog, and the main file's fault if it came from a copy.
+  static func catalog(of layout: Layout, verifyingKey: [UInt8]) throws -> (
+    schema: Schema, fault: CofferError?
+  ) {
+    let main = try layout.file(.main)
+    do {
+      return (try main.readCatalog().verified(vaultID: layout.vaultID, key: verifyingKey), nil)
+    } catch let fault as CofferError
+      where fault.code == .damaged && fault.compartment == .main && !isSound(main)
+    {
+      let copies = layout.keys.keys.filter { $0.protection != .none }.compactMap {
+        try? layout.file($0).readCatalog().verified(vaultID: layout.vaultID, key: verifyingKey)
+      }
+      guard let newest = copies.max(by: { $0.catalog.generation < $1.catalog.generation }) else {
+        throw fault
+      }
+      return (newest, fault)
+    }
+  }
+
+  /// An empty main file in memory, with the catalog. No commit may write to it.
+  static func open(_ schema: Schema) throws -> Connection {
+    let connection = try Connection(path: ":memory:", access: .create, vfs: EncryptedFile.vfs)
+    try connection.requireSQLCipher()
+    try connection.set(.noCheckpointOnClose, true)
+    try connection.run("PRAGMA wal_autocheckpoint = 0")
+    try connection.run(
+      "CREATE TABLE \(CompartmentFile.identityTable) AS SELECT ? AS catalog",
+      [.text(try schema.catalog.json())])
+    try OwnTables.create(in: .main, on: connection)
+    return connection
+  }
+
+  private static func isSound(_ file: CompartmentFile) -> Bool {
+    let outcome = Result {
+      try PageScan(File(file.path, .read), named: "", key: file.key).run { _ in }
+      try file.open().run(CompartmentFile.probe("main"))
+    }
+    return (try? outcome.get()) != nil
+  }
+}

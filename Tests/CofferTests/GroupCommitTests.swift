@@ -1,0 +1,44 @@
+import TestSupport
+import Testing
+
+@Suite struct GroupCommitTests {
+  @Test func noWritersFailureUndoesAnothers() async throws {
+    struct Thrown: Error {}
+    let fixture = try await Fixture(
+      schema: classed(
+        "@middle CREATE TABLE t (n INTEGER PRIMARY KEY, parent REFERENCES t DEFERRABLE INITIALLY DEFERRED); INSERT INTO t VALUES (-1, NULL)"
+      ))
+    let (vault, runs, spinning) = (fixture.vault, Recorder<Int>(), Recorder<Int>())
+    let writers = (0..<100).map { n in
+      Task {
+        try await vault.write { db in
+          runs.add(n)
+          try db.execute("INSERT INTO t VALUES (\(n), NULL)")
+          switch n % 10 {
+          case 1: throw Thrown()
+          case 3: try db.execute("INSERT OR ROLLBACK INTO t VALUES (-1, NULL)")
+          case 5: try db.execute("UPDATE t SET parent = 999 WHERE n = \(n)")
+          case 7:
+            spinning.add(n)
+            try db.execute(
+              "WITH RECURSIVE r AS (SELECT 1 UNION ALL SELECT 1 FROM r) UPDATE t SET parent = (SELECT count(*) FROM r)"
+            )
+          default: break
+          }
+        }
+      }
+    }
+    for count in 1...10 {
+      try await eventually { spinning.values.count >= count }
+      writers[spinning.values[count - 1]].cancel()
+    }
+    var kept: [String] = []
+    for (n, writer) in writers.enumerated() where (try? await writer.value) != nil {
+      kept.append("\(n)")
+    }
+    #expect(kept.count == 60 && runs.values.sorted() == Array(0..<100))
+    try await fixture.restart()
+    try await fixture.vault.unlock()
+    #expect(try await fixture.vault.lines("SELECT n FROM t WHERE n >= 0") == kept)
+  }
+}

@@ -1,0 +1,104 @@
+import Foundation
+import TestSupport
+import Testing
+
+@Suite struct MaintenanceCrashTests {
+  static func numbers(_ word: String, in lines: [String]) -> Set<String> {
+    Set(lines.filter { $0.hasPrefix(word + " ") }.map { String($0.dropFirst(word.count + 1)) })
+  }
+
+  @Test(arguments: Fault.allCases)
+  func aGroupOfCommitsKeepsWhatItAcknowledgedAndNothingThatFailed(fault: Fault) async throws {
+    try await CrashRig().failEachOperation(of: "groupCommit", with: fault, step: 3) {
+      directory, lines in
+      let rows = Set(
+        try await CrashRig.withVault(in: directory) {
+          try await $0.lines("SELECT n FROM middle UNION SELECT n FROM low")
+        })
+      #expect(
+        rows.isSuperset(of: Self.numbers("kept", in: lines))
+          && rows.isDisjoint(with: Self.numbers("lost", in: lines)), "\(lines)")
+    }
+  }
+
+  @Test func theTestNoticesAGroupThatIsNotSynced() async throws {
+    var lost = 0
+    try await CrashRig().failEachOperation(
+      of: "groupCommit", with: .powerCut, sabotage: ["sync", "-wal"], step: 5
+    ) { directory, lines in
+      let rows = try await CrashRig.withVault(in: directory) {
+        try await $0.lines("SELECT n FROM middle UNION SELECT n FROM low")
+      }
+      lost += Self.numbers("kept", in: lines).subtracting(rows).count
+    }
+    #expect(lost > 0)
+  }
+
+  @Test(arguments: Fault.slice)
+  func aSealedAppendJoinsExactlyOnce(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.template.restart()
+    try await rig.template.vault.unlock()
+    try await rig.template.migrate(
+      "-- coffer:class sensitive\n-- coffer:protection complete-unless-open\nCREATE TABLE log (n)")
+    await rig.template.vault.close()
+    try await rig.failEachOperation(of: "appendAndMerge", with: fault, step: 2) {
+      directory, lines in
+      let rows = try await CrashRig.withVault(in: directory) {
+        try await $0.lines("SELECT n FROM log")
+      }
+      #expect(
+        Set(rows).count == rows.count && Set(rows).isSuperset(of: Self.numbers("kept", in: lines)),
+        "\(lines)")
+    }
+  }
+
+  @Test(arguments: Fault.slice)
+  func aReclassifiedTableIsWhollyInOnePlace(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("commit")
+    try rig.template.directory.write(
+      "-- coffer:reclassify low sensitive complete-unless-open".utf8, to: "Schemas/2_move.sql")
+    try await rig.failEachOperation(of: "migrate", with: fault, step: 9) { directory, lines in
+      try await CrashRig.expectWhole(directory, lines, atLeast: 2)
+      try await CrashRig.withVault(in: directory) { vault in
+        let applied = try await vault.migrate(from: directory + "/Schemas")
+        #expect(applied.isEmpty || !lines.contains("acknowledged"))
+      }
+    }
+  }
+
+  @Test(arguments: Fault.slice)
+  func aRotationLeavesEveryFileUnderAKeyThatTheKeybagHas(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("leaveLogs")
+    try await rig.failEachOperation(of: "rotate", with: fault, step: 11) { directory, lines in
+      try await CrashRig.expectWhole(directory, lines, atLeast: 1)
+      let problems = try await CrashRig.withVault(in: directory) {
+        try await $0.verify(with: Passphrase(Fixture.passphraseText)).problems
+      }
+      #expect(problems == [])
+    }
+  }
+
+  @Test(arguments: Fault.allCases)
+  func aRestoreLeavesTheVaultOrRoomForIt(fault: Fault) async throws {
+    let rig = try await CrashRig()
+    try await rig.prepare("commit")
+    let template = rig.template.directory
+    try await CrashRig.withVault(in: template.path) {
+      _ = try await $0.backUp(to: template["backup"])
+    }
+    try FileSystem.removeTree(template["vault"])
+    try await rig.failEachOperation(of: "restore", with: fault, step: 3) { directory, lines in
+      if await failure({ try await CrashRig.withVault(in: directory) { _ in } })?.code == .notFound
+      {
+        #expect(!lines.contains("acknowledged"))
+        try await Vault.restore(
+          from: directory + "/backup", to: directory + "/vault",
+          passphrase: Passphrase(Fixture.passphraseText))
+      }
+      try await CrashRig.expectWhole(directory, lines, atLeast: 2)
+    }
+  }
+}
