@@ -1,7 +1,7 @@
 SWIFT_FILES := Package.swift Sources Tests
 CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache)Tests
 
-.PHONY: build demo test torture sanitize fuzz lint format setup clean
+.PHONY: build demo test torture sanitize bench fuzz lint format setup clean
 
 build: setup
 	swift build -c release --product coffer
@@ -23,6 +23,10 @@ sanitize:
 	swift test --scratch-path .build/thread --sanitize=thread --filter '$(CONCURRENT_SUITES)'
 	ASAN_OPTIONS=detect_leaks=0 swift test --scratch-path .build/address --sanitize=address \
 		--disable-xctest --filter '$(CONCURRENT_SUITES)'
+
+bench: setup
+	swift build -c release --product coffer-bench
+	.build/release/coffer-bench $(BENCH_FLAGS)
 
 fuzz: setup
 	scripts/fuzz

@@ -17,6 +17,7 @@ let package = Package(
     .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
     .executable(name: "coffer", targets: ["CofferCLI"]),
+    .executable(name: "coffer-bench", targets: ["CofferBench"]),
   ],
   targets: [
     .systemLibrary(name: "CSQLCipher", providers: [.apt(["libsqlcipher-dev"])]),
@@ -36,6 +37,7 @@ let package = Package(
     .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CWipingHeap"]),
     .target(name: "CofferSystemd", dependencies: ["Coffer", "CSystemd"]),
     .target(name: "CofferTesting", dependencies: ["Coffer"]),
+    .executableTarget(name: "CofferBench", dependencies: ["Coffer", "CSQLCipher"]),
     .executableTarget(name: "PharmacyDemo", dependencies: ["Coffer"]),
     .executableTarget(
       name: "PharmacyKiosk", dependencies: ["Coffer", "CofferSystemd"],

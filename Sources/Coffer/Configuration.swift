@@ -43,6 +43,9 @@ extension Vault {
     /// How many reads may run at once.
     public var maximumReaders: Int = 8
 
+    /// The most bytes of decrypted pages that the vault keeps, over all of its connections.
+    public var cacheSize: Int = 128 << 20
+
     /// What new tables must satisfy, and when highly sensitive data closes.
     public var policy: StoragePolicy = StoragePolicy()
 
@@ -78,9 +81,6 @@ extension Vault {
     package var leavesLeaseWhenIdle: Bool = false
     package var machineIDPath: String = "/etc/machine-id"
     package var credentialsDirectory: String? = environmentValue("CREDENTIALS_DIRECTORY")
-
-    /// The page cache of each file on each connection.
-    package var cacheKibibytes: Int = 16 << 10
 
     /// How long a write-ahead log grows before it is checkpointed.
     package var checkpointFrames: UInt32 = 1_000

@@ -1,7 +1,7 @@
 import Glibc
 
 /// A moment on a clock that is never set, and that runs on while the machine sleeps.
-package struct Deadline: Sendable, Comparable {
+@usableFromInline package struct Deadline: Sendable, Comparable {
   private let sinceBoot: Duration
 
   /// Negative waits count as none, and absurd ones as a year, so that no arithmetic overflows.
@@ -13,7 +13,9 @@ package struct Deadline: Sendable, Comparable {
 
   package var hasPassed: Bool { self <= Deadline(after: .zero) }
 
-  package static func < (lhs: Self, rhs: Self) -> Bool { lhs.sinceBoot < rhs.sinceBoot }
+  @usableFromInline package static func < (lhs: Self, rhs: Self) -> Bool {
+    lhs.sinceBoot < rhs.sinceBoot
+  }
 
   /// When to look again, on the monotonic clock. That one stops during sleep, so it is never far off.
   var time: timespec {
@@ -39,3 +41,6 @@ extension timespec {
 
   var duration: Duration { .seconds(tv_sec) + .nanoseconds(tv_nsec) }
 }
+
+/// Lets another thread have the core, if one is waiting for it.
+package func yieldProcessor() { sched_yield() }

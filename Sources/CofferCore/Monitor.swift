@@ -3,11 +3,11 @@ import Glibc
 /// A mutex with a condition to wait on, guarding `State`.
 ///
 /// Built on pthreads because Thread Sanitizer reports false races on `Synchronization.Mutex`.
-package final class Monitor<State>: @unchecked Sendable {
-  private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
-  private let condition: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
-  private var state: State
-  private var waiters: Int = 0
+@usableFromInline package final class Monitor<State>: @unchecked Sendable {
+  @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+  @usableFromInline let condition: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
+  @exclusivity(unchecked) @usableFromInline var state: State
+  @exclusivity(unchecked) @usableFromInline var waiters: Int = 0
 
   package init(_ state: State) {
     self.state = state
@@ -27,7 +27,7 @@ package final class Monitor<State>: @unchecked Sendable {
   }
 
   /// Looks at the state.
-  package func read<T>(_ body: (State) throws -> T) rethrows -> T {
+  @inlinable package func read<T>(_ body: (State) throws -> T) rethrows -> T {
     pthread_mutex_lock(mutex)
     defer { pthread_mutex_unlock(mutex) }
     return try body(state)
@@ -35,7 +35,7 @@ package final class Monitor<State>: @unchecked Sendable {
 
   /// Changes the state, and wakes whoever waits on it.
   @discardableResult
-  package func update<T>(_ body: (inout State) throws -> T) rethrows -> T {
+  @inlinable package func update<T>(_ body: (inout State) throws -> T) rethrows -> T {
     pthread_mutex_lock(mutex)
     defer { wakeAndUnlock() }
     return try body(&state)
@@ -43,40 +43,47 @@ package final class Monitor<State>: @unchecked Sendable {
 
   /// Waits until `isReady` holds, then changes the state without letting go of it in between.
   @discardableResult
-  package func update<T>(when isReady: (State) -> Bool, _ body: (inout State) -> T) -> T {
+  @inlinable package func update<T>(when isReady: (State) -> Bool, _ body: (inout State) -> T) -> T
+  {
     update(when: isReady, orAt: { _ in nil }, body)
   }
 
   /// Like `update(when:_:)`, but runs `body` anyway at the deadline, which may move meanwhile.
   @discardableResult
-  package func update<T>(
+  @inlinable package func update<T>(
     when isReady: (State) -> Bool, orAt deadline: (State) -> Deadline?, _ body: (inout State) -> T
   ) -> T {
     pthread_mutex_lock(mutex)
     defer { wakeAndUnlock() }
     while !isReady(state) {
-      let limit = deadline(state)
-      if limit?.hasPassed == true { break }
-      waiters += 1
-      if var time = limit?.time {
-        pthread_cond_timedwait(condition, mutex, &time)
-      } else {
-        pthread_cond_wait(condition, mutex)
-      }
-      waiters -= 1
+      guard wait(until: deadline(state)) else { break }
     }
+
     return body(&state)
   }
 
-  private func wakeAndUnlock() {
+  /// False if `limit` had already passed.
+  @usableFromInline func wait(until limit: Deadline?) -> Bool {
+    if limit?.hasPassed == true { return false }
+    waiters += 1
+    defer { waiters -= 1 }
+    if var time = limit?.time {
+      pthread_cond_timedwait(condition, mutex, &time)
+    } else {
+      pthread_cond_wait(condition, mutex)
+    }
+    return true
+  }
+
+  @inlinable func wakeAndUnlock() {
     if waiters > 0 { pthread_cond_broadcast(condition) }
     pthread_mutex_unlock(mutex)
   }
 }
 
 /// A plain mutex, for state that is not one value.
-package final class Exclusion: @unchecked Sendable {
-  private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+@usableFromInline package final class Exclusion: @unchecked Sendable {
+  @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
 
   package init() { pthread_mutex_init(mutex, nil) }
 
@@ -85,7 +92,7 @@ package final class Exclusion: @unchecked Sendable {
     mutex.deallocate()
   }
 
-  package func withLock<T>(_ body: () throws -> T) rethrows -> T {
+  @inlinable package func withLock<T>(_ body: () throws -> T) rethrows -> T {
     pthread_mutex_lock(mutex)
     defer { pthread_mutex_unlock(mutex) }
     return try body()

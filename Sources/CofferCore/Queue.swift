@@ -1,21 +1,22 @@
 /// First in, first out, in amortised constant time.
-package struct Queue<Element> {
-  private var front: [Element] = []
-  private var back: [Element] = []
+@usableFromInline package struct Queue<Element> {
+  @usableFromInline var front: [Element] = []
+  @usableFromInline var back: [Element] = []
 
-  package init() {}
+  @inlinable package init() {}
 
-  package var count: Int { front.count + back.count }
-  package var isEmpty: Bool { count == 0 }
+  @inlinable package var count: Int { front.count + back.count }
+  @inlinable package var isEmpty: Bool { count == 0 }
 
-  package mutating func append(_ element: Element) { back.append(element) }
+  @inlinable package mutating func append(_ element: Element) { back.append(element) }
 
-  package mutating func popFirst() -> Element? {
+  @inlinable package mutating func popFirst() -> Element? {
+    if isEmpty { return nil }
     if front.isEmpty {
       swap(&front, &back)
       front.reverse()
     }
-    return front.popLast()
+    return front.removeLast()
   }
 
   package mutating func remove(where matches: (Element) -> Bool) -> Element? {

@@ -4,7 +4,7 @@ import CofferCore
 /// Something that a statement being compiled wants to do.
 package struct Action {
   package enum Kind {
-    case read, insert, update, delete
+    case select, read, insert, update, delete
     /// `name` is the pragma and `detail` its argument.
     case pragma
     case function, transaction, savepoint, attach
@@ -15,7 +15,7 @@ package struct Action {
 
   package enum Verdict {
     case allow, deny
-    /// For an insert: compile it to nothing.
+    /// For an insert or a select: compile it to nothing.
     case skip
   }
 
@@ -84,6 +84,7 @@ extension Action {
 
   private static func kind(of code: Int32) -> Kind {
     switch code {
+    case SQLITE_SELECT: .select
     case SQLITE_READ: .read
     case SQLITE_INSERT: .insert
     case SQLITE_UPDATE: .update

@@ -23,6 +23,8 @@ package final class Connection {
   private(set) var handle: OpaquePointer?
   let callbacks: Callbacks = Callbacks()
   private var cache: [ExactText: Statement] = [:]
+  /// Kept until the connection has closed.
+  package var budget: PageBudget?
 
   package init(path: String, access: Access, vfs: String? = nil, isURI: Bool = false) throws {
     let mode =

@@ -1,4 +1,5 @@
 import CofferCore
+import Glibc
 
 /// The name of a table, column or other object, compared as SQLite compares it: ASCII letters
 /// without case, everything else byte by byte.
@@ -48,7 +49,14 @@ package struct ExactText: Sendable, Hashable {
   }
 
   package static func == (lhs: Self, rhs: Self) -> Bool {
-    lhs.text.utf8.elementsEqual(rhs.text.utf8)
+    var (left, right) = (lhs.text, rhs.text)
+    return left.withUTF8 { left in
+      right.withUTF8 { right in
+        guard left.count == right.count, let start = left.baseAddress, let other = right.baseAddress
+        else { return left.count == right.count }
+        return start == other || memcmp(start, other, left.count) == 0
+      }
+    }
   }
 
   package func hash(into hasher: inout Hasher) {

@@ -11,19 +11,35 @@ public struct Row: Sendable, Equatable, CustomStringConvertible, CustomReflectab
   /// The names of a result's columns, shared by its rows.
   package final class Columns: Sendable {
     package let names: [String]
-    private let loose: [String: Int]
+    private let looseHashes: [UInt64]
+    let areDistinct: Bool
 
     package init(_ names: [String]) {
-      self.names = names
-      loose = Dictionary(names.enumerated().map { (Self.loosened($1), $0) }) { first, _ in first }
+      (self.names, looseHashes) = (names, names.map(Self.looseHash))
+      areDistinct = Set(names).count == names.count
     }
 
     /// An exact match, or else one that ignores case and underscores.
     package func index(of name: String) -> Int? {
-      names.firstIndex(of: name) ?? loose[Self.loosened(name)]
+      let hash = Self.looseHash(name)
+      var loose: Int?
+      for index in looseHashes.indices where looseHashes[index] == hash {
+        if names[index] == name { return index }
+        if loose == nil, Self.loosened(names[index]).elementsEqual(Self.loosened(name)) {
+          loose = index
+        }
+      }
+      return loose ?? names.firstIndex(of: name)
     }
 
-    private static func loosened(_ name: String) -> String { name.folded.filter { $0 != "_" } }
+    private static func loosened(_ name: String) -> some Sequence<UInt8> {
+      name.utf8.lazy.filter { $0 != 95 }.map { $0 &- 65 < 26 ? $0 + 32 : $0 }
+    }
+
+    private static func looseHash(_ name: String) -> UInt64 {
+      var name = name
+      return name.withUTF8 { $0.reduce(0) { $1 == 95 ? $0 : $0 &* 131 &+ UInt64($1 | 32) } }
+    }
   }
 
   package let columns: Columns

@@ -1,5 +1,4 @@
 import CofferCore
-import FoundationEssentials
 
 extension Row {
   /// The row as a `Decodable` type.
@@ -9,123 +8,212 @@ extension Row {
   public func decode<T: Decodable>(_ type: T.Type) throws -> T {
     guard !values.isEmpty else { throw CofferError(.conversion, "The result has no columns.") }
     if let scalar = type as? any SQLValueConvertible.Type {
-      return try convert(at: 0) { scalar.init(sqlValue: $0) as? T }
+      return try convert(at: 0) { scalar.value(from: $0) }
     }
+    return try RowDecoder(columns: columns, values: values).decodeRow()
+  }
+}
+
+/// Decodes one row after another, with one container for them all.
+final class RowDecoder: Decoder, SingleValueDecodingContainer {
+  private final class Kept<Key: CodingKey> {
+    let container: KeyedDecodingContainer<Key>
+
+    init(_ container: KeyedDecodingContainer<Key>) { self.container = container }
+  }
+
+  private let cells: Cells
+  private var kept: (keyType: Any.Type, container: AnyObject)?
+
+  init(columns: Row.Columns, values: [SQLValue]) { cells = Cells(columns: columns, values: values) }
+
+  func decodeAll<T: Decodable>(into results: inout [T]) throws {
+    let scalar = T.self as? any SQLValueConvertible.Type
+    for start in stride(from: 0, to: cells.values.count, by: cells.columns.names.count) {
+      cells.move(to: start)
+      if let scalar {
+        guard let value: T = scalar.value(from: cells.values[start]) else {
+          throw try cells.row().misfit(T.self, at: 0)
+        }
+        results.append(value)
+      } else {
+        results.append(try decodeRow())
+      }
+    }
+  }
+
+  /// A type that has kept its decoder then gets an error, and not another row's values.
+  func invalidate() { cells.values = [] }
+
+  fileprivate func decodeRow<T: Decodable>() throws -> T {
     do {
-      return try T(from: RowDecoder(row: self, column: nil))
+      return try T(from: self)
     } catch is NeedsJSON {
-      return try decodeColumn(type, at: 0)
+      return try cells.row().decodeColumn(T.self, at: 0)
     } catch is DecodingError {
       // The standard library's messages quote the value.
-      throw CofferError(.conversion, "The row is not a valid \(type).")
+      throw CofferError(.conversion, "The row is not a valid \(T.self).")
     }
   }
-
-  fileprivate func decodeColumn<T: Decodable>(_ type: T.Type, at index: Int) throws -> T {
-    if let scalar = type as? any SQLValueConvertible.Type {
-      return try convert(at: index) { scalar.init(sqlValue: $0) as? T }
-    }
-    if case .blob(let bytes) = values[index], type == [UInt8].self, let bytes = bytes as? T {
-      return bytes
-    }
-    do {
-      return try T(from: RowDecoder(row: self, column: index))
-    } catch is NeedsJSON {
-      return try convert(at: index) { value in
-        Data(sqlValue: value).flatMap { try? JSONDecoder.stored.decode(type, from: $0) }
-      }
-    } catch is DecodingError {
-      throw misfit(type, at: index)
-    }
-  }
-}
-
-extension JSONDecoder {
-  /// Reads dates as columns hold them.
-  package static var stored: JSONDecoder {
-    let decoder = JSONDecoder()
-    decoder.dateDecodingStrategy = .custom { decoder in
-      let value =
-        try (try? String(from: decoder)).map(SQLValue.text) ?? .real(Double(from: decoder))
-      guard let date = Date(sqlValue: value) else {
-        throw CofferError(.conversion, "A date in JSON is not valid.")
-      }
-      return date
-    }
-    return decoder
-  }
-}
-
-/// The type wants structure that one column can hold only as JSON.
-struct NeedsJSON: Error {}
-
-/// Decodes a whole row, or with `column` one value of it.
-private struct RowDecoder: Decoder, SingleValueDecodingContainer {
-  let row: Row
-  let column: Int?
 
   var codingPath: [any CodingKey] { [] }
   var userInfo: [CodingUserInfoKey: Any] { [:] }
 
-  func container<Key: CodingKey>(keyedBy type: Key.Type) throws -> KeyedDecodingContainer<Key> {
-    guard column == nil else { throw NeedsJSON() }
-    return KeyedDecodingContainer(ColumnsContainer<Key>(row: row))
+  func container<Key: CodingKey>(keyedBy type: Key.Type) -> KeyedDecodingContainer<Key> {
+    if let kept, kept.keyType == type {
+      return unsafeDowncast(kept.container, to: Kept<Key>.self).container
+    }
+    let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells))
+    if cells.hasSeveralRows { kept = (type, Kept(container)) }
+    return container
   }
 
   func unkeyedContainer() throws -> any UnkeyedDecodingContainer { throw NeedsJSON() }
   func singleValueContainer() -> any SingleValueDecodingContainer { self }
-
-  func decodeNil() -> Bool { row.values[column ?? 0] == .null }
+  func decodeNil() -> Bool { (try? cells.row())?.values[0] == .null }
 
   func decode<T: Decodable>(_ type: T.Type) throws -> T {
-    if let wide = type as? any (FixedWidthInteger & Decodable).Type {
-      return try row.convert(at: column ?? 0) { wide.init(exactlyStored: $0) as? T }
+    type is any FixedWidthInteger.Type
+      ? try cells.row().decodeColumn(type, at: 0) : try cells.row().decode(type)
+  }
+}
+
+/// The row that is being decoded, among others.
+private final class Cells {
+  let columns: Row.Columns
+  let hasSeveralRows: Bool
+  @exclusivity(unchecked) var values: [SQLValue]
+  @exclusivity(unchecked) private var start: Int = 0
+  /// What the first row was asked for, in order. The others will nearly always be asked the same.
+  @exclusivity(unchecked) private var plan: [(name: String, column: Int)] = []
+  @exclusivity(unchecked) private var step: Int = 0
+  @exclusivity(unchecked) private var nextColumn: Int = 0
+
+  init(columns: Row.Columns, values: [SQLValue]) {
+    (self.columns, self.values, hasSeveralRows) = (
+      columns, values, values.count > columns.names.count
+    )
+  }
+
+  func move(to start: Int) { (self.start, step) = (start, 0) }
+
+  func row() throws -> Row {
+    guard !values.isEmpty else {
+      throw CofferError(.misuse, "A decoder was used after its row had been decoded.")
     }
-    return try column.map { try row.decodeColumn(type, at: $0) } ?? row.decode(type)
+    return Row(
+      columns: columns,
+      values: hasSeveralRows ? Array(values[start..<start + columns.names.count]) : values)
+  }
+
+  @inline(__always) func column(named name: String) -> Int? {
+    guard step < plan.count, plan[step].name == name else { return lookUp(name) }
+    step += 1
+    return plan[step - 1].column
+  }
+
+  private func lookUp(_ name: String) -> Int? {
+    // Properties tend to come in the order of their columns.
+    let isNext =
+      columns.areDistinct && nextColumn < columns.names.count && columns.names[nextColumn] == name
+    guard let column = isNext ? nextColumn : columns.index(of: name) else { return nil }
+    nextColumn = column + 1
+    if hasSeveralRows, start == 0 {
+      plan.append((name, column))
+      step = plan.count
+    }
+    return column
+  }
+
+  @inline(__always) func value<T: SQLValueConvertible>(named name: String) throws -> T {
+    if let column = column(named: name), !values.isEmpty,
+      let value = T(sqlValue: values[start + column])
+    {
+      return value
+    }
+    return try row().decode(name)
+  }
+
+  @inline(__always) func optional<T: SQLValueConvertible>(named name: String) throws -> T? {
+    guard let column = column(named: name) else { return nil }
+    if !values.isEmpty, let value = T?(sqlValue: values[start + column]) { return value }
+    return try row().decode(name, as: T?.self)
+  }
+
+  func any<T: Decodable>(named name: String) throws -> T {
+    if let column = column(named: name), !values.isEmpty,
+      let scalar = T.self as? any SQLValueConvertible.Type,
+      let value: T = scalar.value(from: values[start + column])
+    {
+      return value
+    }
+    let row = try row()
+    return try row.decodeColumn(T.self, at: row.requireIndex(of: name))
+  }
+
+  func isNull(named name: String) throws -> Bool {
+    if let column = column(named: name), !values.isEmpty { return values[start + column] == .null }
+    return try row().decode(name, as: SQLValue.self) == .null
   }
 }
 
 private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol {
-  let row: Row
+  let cells: Cells
 
   var codingPath: [any CodingKey] { [] }
-  var allKeys: [Key] { row.columnNames.compactMap(Key.init(stringValue:)) }
+  var allKeys: [Key] { cells.columns.names.compactMap(Key.init(stringValue:)) }
 
-  func contains(_ key: Key) -> Bool { row.columns.index(of: key.stringValue) != nil }
-
-  func decodeNil(forKey key: Key) throws -> Bool {
-    row.values[try row.requireIndex(of: key.stringValue)] == .null
+  func contains(_ key: Key) -> Bool { cells.column(named: key.stringValue) != nil }
+  func decodeNil(forKey key: Key) throws -> Bool { try cells.isNull(named: key.stringValue) }
+  func decode<T: Decodable>(_ type: T.Type, forKey key: Key) throws -> T {
+    try cells.any(named: key.stringValue)
   }
 
   // The commonest types skip the dynamic casts of the general path.
   func decode(_ type: String.Type, forKey key: Key) throws -> String {
-    try row.decode(key.stringValue)
+    try cells.value(named: key.stringValue)
+  }
+  func decodeIfPresent(_ type: String.Type, forKey key: Key) throws -> String? {
+    try cells.optional(named: key.stringValue)
   }
 
-  func decode(_ type: Int.Type, forKey key: Key) throws -> Int { try row.decode(key.stringValue) }
+  func decode(_ type: Int.Type, forKey key: Key) throws -> Int {
+    try cells.value(named: key.stringValue)
+  }
+  func decodeIfPresent(_ type: Int.Type, forKey key: Key) throws -> Int? {
+    try cells.optional(named: key.stringValue)
+  }
 
   func decode(_ type: Int64.Type, forKey key: Key) throws -> Int64 {
-    try row.decode(key.stringValue)
+    try cells.value(named: key.stringValue)
+  }
+  func decodeIfPresent(_ type: Int64.Type, forKey key: Key) throws -> Int64? {
+    try cells.optional(named: key.stringValue)
   }
 
   func decode(_ type: Double.Type, forKey key: Key) throws -> Double {
-    try row.decode(key.stringValue)
+    try cells.value(named: key.stringValue)
+  }
+  func decodeIfPresent(_ type: Double.Type, forKey key: Key) throws -> Double? {
+    try cells.optional(named: key.stringValue)
   }
 
-  func decode(_ type: Bool.Type, forKey key: Key) throws -> Bool { try row.decode(key.stringValue) }
-
-  func decode<T: Decodable>(_ type: T.Type, forKey key: Key) throws -> T {
-    try row.decodeColumn(type, at: row.requireIndex(of: key.stringValue))
+  func decode(_ type: Bool.Type, forKey key: Key) throws -> Bool {
+    try cells.value(named: key.stringValue)
+  }
+  func decodeIfPresent(_ type: Bool.Type, forKey key: Key) throws -> Bool? {
+    try cells.optional(named: key.stringValue)
   }
 
   func nestedContainer<Nested: CodingKey>(keyedBy type: Nested.Type, forKey key: Key) throws
     -> KeyedDecodingContainer<Nested>
   { throw NeedsJSON() }
-
   func nestedUnkeyedContainer(forKey key: Key) throws -> any UnkeyedDecodingContainer {
     throw NeedsJSON()
   }
 
-  func superDecoder() -> any Decoder { RowDecoder(row: row, column: nil) }
-  func superDecoder(forKey key: Key) -> any Decoder { superDecoder() }
+  func superDecoder() throws -> any Decoder {
+    RowDecoder(columns: cells.columns, values: try cells.row().values)
+  }
+  func superDecoder(forKey key: Key) throws -> any Decoder { try superDecoder() }
 }

@@ -3,7 +3,7 @@ import FoundationEssentials
 
 /// Turns an `Encodable` value into named columns: the reverse of `Row.decode(_:)`.
 package final class RowEncoder: Encoder {
-  private var fields: [(name: String, value: SQLValue)] = []
+  @exclusivity(unchecked) private var fields: [(name: String, value: SQLValue)] = []
   private var single: SQLValue?
   /// Set when the value asked for structure that only JSON can hold.
   private var needsJSON: Bool = false
@@ -15,6 +15,7 @@ package final class RowEncoder: Encoder {
   package static func fields(of record: some Encodable) throws -> [(name: String, value: SQLValue)]
   {
     let encoder = RowEncoder()
+    encoder.fields.reserveCapacity(8)
     try record.encode(to: encoder)
     guard !encoder.needsJSON, encoder.single == nil else {
       throw CofferError(

@@ -39,12 +39,13 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
 
     /// Called by the compiler.
     public init(literalCapacity: Int, interpolationCount: Int) {
-      sql.text.reserveCapacity(literalCapacity + interpolationCount * 2)
+      sql.text.reserveCapacity(literalCapacity + interpolationCount)
       sql.values.reserveCapacity(interpolationCount)
     }
 
     /// Called by the compiler.
     public mutating func appendLiteral(_ literal: String) {
+      guard !literal.isEmpty else { return }
       // A digit straight after a placeholder would number it.
       if sql.text.utf8.last == UInt8(ascii: "?"), literal.first?.isNumber == true {
         sql.text += " "

@@ -4,7 +4,8 @@ import CofferCore
 /// A compiled statement. It stops working, safely, when its connection closes.
 package final class Statement {
   private var handle: OpaquePointer?
-  private weak var connection: Connection?
+  /// Nil once finalised, which a connection does before it goes. A weak reference would slow every use of it.
+  private unowned(unsafe) var connection: Connection?
   private let registry: Callbacks
   private var knownColumns: Row.Columns?
 
@@ -20,7 +21,7 @@ package final class Statement {
   package func finalize() {
     guard handle != nil else { return }
     sqlite3_finalize(handle)
-    handle = nil
+    (handle, connection) = (nil, nil)
     registry.statements[ObjectIdentifier(self)] = nil
   }
 
@@ -40,11 +41,13 @@ package final class Statement {
   // MARK: Binding
 
   package func bind(_ values: some Collection<SQLValue>) throws {
-    guard values.count == parameterCount else {
-      if handle == nil { throw Connection.closed }
-      throw Self.mismatch(places: parameterCount, values: values.count)
-    }
+    try requirePlaces(for: values.count)
     for (index, value) in zip(Int32(1)..., values) { try bind(value, at: index) }
+  }
+
+  package func requirePlaces(for count: Int) throws {
+    guard count != parameterCount else { return }
+    throw handle == nil ? Connection.closed : Self.mismatch(places: parameterCount, values: count)
   }
 
   package static func mismatch(places: Int, values: Int) -> CofferError {
@@ -152,10 +155,31 @@ package final class Statement {
 
   /// A copy of the current row.
   package var row: Row {
+    let count = currentColumnCount()
+    var values: [SQLValue] = []
+    values.reserveCapacity(count)
+    for column in 0..<Int32(count) { values.append(value(at: column)) }
+
+    return Row(columns: columns, values: values)
+  }
+
+  /// Steps until the batch is full, and returns true, or to the end.
+  package func fill(_ batch: inout RowBatch) throws -> Bool {
+    guard try step() else { return false }
+    let count = Int32(currentColumnCount())
+    batch.columns = columns
+    repeat {
+      for column in 0..<count { batch.append(value(at: column)) }
+      if batch.isFull { return true }
+    } while try step()
+    return false
+  }
+
+  /// SQLite recompiles a statement after a change of schema, and `*` may then mean more columns.
+  private func currentColumnCount() -> Int {
     let count = Int(sqlite3_column_count(handle))
-    // SQLite recompiles a statement after a change of schema, and `*` may then mean more columns.
     if knownColumns?.names.count != count { knownColumns = nil }
-    return Row(columns: columns, values: (0..<count).map { value(at: Int32($0)) })
+    return count
   }
 
   /// Whether both current rows have the same types and bytes.
@@ -170,12 +194,18 @@ package final class Statement {
   }
 
   private func value(at column: Int32) -> SQLValue {
-    switch sqlite3_column_type(handle, column) {
-    case SQLITE_INTEGER: .integer(sqlite3_column_int64(handle, column))
-    case SQLITE_FLOAT: .real(sqlite3_column_double(handle, column))
-    case SQLITE_TEXT: .text(String(decoding: bytes(at: column, SQLITE_TEXT), as: UTF8.self))
-    case SQLITE_BLOB: .blob(Array(bytes(at: column, SQLITE_BLOB)))
-    default: .null
+    // One call for the cell, instead of one for each question. The connection has no mutex to need.
+    let cell = sqlite3_column_value(handle, column)
+    switch sqlite3_value_type(cell) {
+    case SQLITE_INTEGER: return .integer(sqlite3_value_int64(cell))
+    case SQLITE_FLOAT: return .real(sqlite3_value_double(cell))
+    case SQLITE_TEXT:
+      let start = sqlite3_value_text(cell)
+      let bytes = UnsafeBufferPointer(
+        start: start, count: start == nil ? 0 : Int(sqlite3_value_bytes(cell)))
+      return .text(String(decoding: bytes, as: UTF8.self))
+    case SQLITE_BLOB: return .blob(Array(bytes(at: column, SQLITE_BLOB)))
+    default: return .null
     }
   }
 

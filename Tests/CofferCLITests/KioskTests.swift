@@ -66,7 +66,7 @@ import Testing
     try await kiosk.expect("closed")
     try await kiosk.expect("logged", times: 3)
     let outcome = await kiosk.stop()
-    #expect(outcome.status == 0 && outcome.errors.isEmpty)
+    #expect(outcome.status == 0 && outcome.errors.isEmpty, "\(outcome.errors)")
     #expect(try await events(in: workspace) == kiosk.logged)
     #expect(try await workspace.run("unlock").status == 1)
   }

@@ -30,7 +30,7 @@ struct Child {
     configuration.allowsTestKDFCost = true
     configuration.deviceKeyPath = directory + "/device-key"
     configuration.gracePeriod = .milliseconds(100)
-    configuration.cacheKibibytes = 16
+    configuration.cacheSize = 64 << 10
     if CommandLine.arguments[1] == "rolledBackSpill" { configuration.checkpointFrames = 1 }
     return configuration
   }

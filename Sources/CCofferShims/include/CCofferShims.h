@@ -3,10 +3,20 @@
 #define COFFER_SHIMS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /// Whether SQLite wipes each allocation as it frees it. False if SQLite had already started when
 /// this library was loaded.
 bool coffer_allocator_is_installed(void);
+
+/// A number of bytes that page caches share. It must outlive them.
+struct coffer_budget;
+struct coffer_budget *coffer_budget_new(size_t limit);
+void coffer_budget_free(struct coffer_budget *budget);
+size_t coffer_budget_used(struct coffer_budget *budget);
+
+/// The files that the calling thread opens from now on draw on `budget`; with NULL, on none.
+void coffer_budget_use(struct coffer_budget *budget);
 
 /// Calls `sqlite3_db_config` for an option that is on or off.
 int coffer_db_config(void *connection, int option, bool on);

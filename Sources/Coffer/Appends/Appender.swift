@@ -21,7 +21,7 @@ final class Appender {
   func add(_ fields: RecordSQL.Fields) throws {
     if sealer == nil {
       // The table may be open, and one that its keys refer to closed.
-      try orSeal { try db.execute(RecordSQL(db.shape(of: table)).insert(fields, upserting: false)) }
+      try orSeal { try db.insert(fields: fields, into: table) }
     }
     guard let sealer else { return }
     let row = try sealer.complete(fields)

@@ -133,18 +133,15 @@ extension VaultConnection {
     try sqlite.cached("SAVEPOINT \(savepoint)").run()
     do {
       let prepared = try statements.statement(for: sql) ?? compile(SQLText(sql), keptAs: sql)
-      try Execution(prepared, on: self) { prepared in
-        for (index, cell) in zip(Int32(1)..., row) {
-          try prepared.statement.bind(cell.value, at: index)
-        }
-      }.runToEnd()
+      try Execution(prepared, borrowing: row.map(\.value), on: self).runToEnd()
+
       try explaining { try ForeignKeyChecks(self).endTransaction() }
       try sqlite.cached("RELEASE \(savepoint)").run()
       return nil
     } catch let error as CofferError {
       try abandon(savepoint: savepoint)
       guard [.constraint, .refused, .sql, .conversion].contains(error.code),
-        !authorizer.isInterrupted()
+        !authorizer.isInterrupted
       else { throw error }
       return error
     }

@@ -126,8 +126,10 @@ extension Compartment {
   static let ordinary: Compartment = Compartment(.consumerGrade, .untilFirstUnlock)
 
   /// What connections call this compartment's file.
-  var schemaName: String {
-    self == .main ? "main" : "\(Schema.reservedPrefix)\(classification.rank)\(protection.rank)"
+  var schemaName: String { Self.schemaNames[Int(code)] }
+
+  private static let schemaNames: [String] = (UInt8(0)..<64).map {
+    $0 == main.code ? "main" : "\(Schema.reservedPrefix)\($0 & 15)\($0 >> 4)"
   }
 
   /// `name` in this compartment, as SQL.

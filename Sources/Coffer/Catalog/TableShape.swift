@@ -8,6 +8,8 @@ struct TableShape {
     /// Its place in the primary key, from 1; 0 if it is no part of it.
     let keyPosition: Int
     let isGenerated: Bool
+
+    var takesDefaultForNull: Bool { isRequired && defaultSQL != nil }
   }
 
   let name: Name

@@ -2,8 +2,8 @@
 final class Authorizer {
   var schema: Schema
   var attached: [Compartment] = []
-  /// Asked while a user's statement runs.
-  var isInterrupted: () -> Bool = { false }
+  /// The one that has the connection.
+  unowned(unsafe) var transaction: Transaction?
   private let changesSchema: Bool
   private var facts: StatementFacts?
   private var denial: CofferError?
@@ -18,7 +18,10 @@ final class Authorizer {
   /// virtual tables run SQL of their own.
   func judging<T>(_ facts: StatementFacts, _ body: () throws -> T) throws -> T {
     self.facts = facts
-    defer { (self.facts, denial) = (nil, nil) }
+    defer {
+      self.facts = nil
+      if denial != nil { denial = nil }
+    }
     do {
       return try body()
     } catch {
@@ -35,7 +38,9 @@ final class Authorizer {
   }
 
   /// Other statements are never interrupted: a `COMMIT` could succeed and report failure.
-  func shouldInterrupt() -> Bool { (facts != nil || isInterruptible) && isInterrupted() }
+  func shouldInterrupt() -> Bool { (facts != nil || isInterruptible) && isInterrupted }
+
+  var isInterrupted: Bool { transaction?.isInterrupted == true }
 
   func judge(_ action: Action) -> Action.Verdict {
     guard let facts else { return .allow }
@@ -53,6 +58,10 @@ final class Authorizer {
       facts.protectedTable = facts.protectedTable ?? schema[name]?.table
     }
     note(action, on: name, in: facts)
+    let isGuard = action.source?.hasPrefix(ValueGuards.function) == true
+    if action.source != nil, !isGuard { facts.hasOtherSources = true }
+    if isGuard, action.kind == .select, facts.guardedValues != nil { return .skip }
+    if action.kind == .savepoint || action.kind == .pragma { facts.changesSession = true }
     switch action.kind {
     case .read where OwnTables.secret.contains(name):
       throw Self.refusal(
@@ -61,8 +70,10 @@ final class Authorizer {
     case .insert where facts.isApprovedChange, .update where facts.isApprovedChange,
       .delete where facts.isApprovedChange:
       break
-    case .read, .other:
+    case .read, .select, .other:
       break
+    case .function where name == "optimize":
+      facts.writesUnseen = true
     case .insert, .update, .delete:
       return try verdict(onWriting: name, action, facts)
     case .function where name == "sqlcipher_export" || name == "load_extension":
@@ -70,6 +81,7 @@ final class Authorizer {
     case .function:
       break
     case .pragma:
+      if name == "optimize" { facts.writesUnseen = true }
       try checkPragma(name, argument: action.detail)
     case .attach:
       throw Self.refusal("SQL cannot attach or detach a database.", hint: "Use an import.")

@@ -15,6 +15,14 @@ final class StatementFacts {
   var foreignKeys: Set<Int> = []
   var editsSequences: Bool = false
   var changesTemporarySchema: Bool = false
+  /// Whether it leaves something behind in its transaction: a savepoint, or a setting.
+  var changesSession: Bool = false
+  /// Whether it writes although SQLite takes it for a query, as FTS4's `optimize` does.
+  var writesUnseen: Bool = false
+  /// Whether it involves a view, or a trigger that is not the value guard's.
+  var hasOtherSources: Bool = false
+  /// The guard for each bound value, if it was compiled without the guard's trigger.
+  var guardedValues: [(guarded: ValueGuards.Guarded, keepsText: Bool)]?
   /// Set for a change of schema that a migration or an import has already checked.
   var isApprovedChange: Bool = false
   /// A table of it that a lock would close.

@@ -4,13 +4,32 @@
 /// difference whether a value is bound, literal, computed or copied, and one that a statement only
 /// searches for is not refused.
 final class ValueGuards {
-  private struct Guarded {
+  final class Guarded {
     let table: TablePolicy
     let column: Name
     let rule: ValueGuard
+
+    init(table: TablePolicy, column: Name, rule: ValueGuard) {
+      (self.table, self.column, self.rule) = (table, column, rule)
+    }
+
+    func check(_ value: BorrowedValue) throws {
+      try ValueGuards.check(value, by: rule, for: column, of: table)
+    }
+
+    /// For a value that SQLite has not seen yet, and may make a number of.
+    func check(bound value: BorrowedValue, keepsText: Bool) throws {
+      try check(value)
+      guard !keepsText, case .bytes(let bytes, true) = value, (5...40).contains(bytes.count),
+        bytes.allSatisfy({ $0 <= 57 || $0 | 32 == 101 }),
+        let number = Double(String(decoding: bytes, as: UTF8.self).trimmed)
+      else { return }
+      try check(.real(number))
+    }
+
   }
 
-  private static let function: String = Schema.reservedPrefix + "guard"
+  static let function: String = Schema.reservedPrefix + "guard"
 
   private let classifier: Classifier
   private var columns: [Guarded] = []
@@ -22,8 +41,7 @@ final class ValueGuards {
       guard case .integer(let number) = arguments[0], let index = Int(exactly: number),
         columns.indices.contains(index)
       else { return .null }
-      try Self.check(
-        arguments[1], by: columns[index].rule, for: columns[index].column, of: columns[index].table)
+      try columns[index].check(arguments[1])
       return .null
     }
   }
@@ -55,6 +73,10 @@ final class ValueGuards {
     of table: @autoclosure () -> TablePolicy
   ) throws {
     if let kind = rule.offences(in: value).first { throw refusal(kind, in: column, of: table()) }
+  }
+
+  func guarded(_ column: Name, of table: Name) -> Guarded? {
+    columns.first { $0.table.name == table && $0.column == column }
   }
 
   func check(allRowsOf table: Name, on connection: Connection) throws {

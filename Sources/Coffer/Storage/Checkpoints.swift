@@ -68,6 +68,7 @@ extension Transaction {
     for _ in 0..<4 {
       let isEmpty = try withConnection { connection in
         try store.requireSound()
+        store.endKeptSnapshots()
         return try connection.attached.filter(compartments.contains)
           .map { try connection.sqlite.checkpoint($0.schemaName, truncating: true) }.allSatisfy {
             $0 == 0
@@ -77,7 +78,7 @@ extension Transaction {
       let reads = store.state.read(\.connected).filter { $0 !== self }
       let limit = reason == nil ? deadline : Deadline(after: store.settings.gracePeriod)
       store.state.wait(
-        until: { state in reads.allSatisfy { state.running[ObjectIdentifier($0)] == nil } },
+        until: { state in reads.allSatisfy { !state.running.contains($0) } },
         deadline: { limit })
       if let reason { Transaction.demand(.end(reason), of: reads) }
     }

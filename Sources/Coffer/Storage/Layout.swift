@@ -15,6 +15,8 @@ final class Layout: Sendable {
   let verifyingKey: [UInt8]
   /// Set if the main file is damaged, and the catalog is a copy.
   let mainFault: CofferError?
+  /// Whether a lock would close one of the open files.
+  let hasClosingFiles: Bool
 
   init(
     directory: VaultDirectory, vaultID: [UInt8], schema: Result<Schema, CofferError>,
@@ -24,6 +26,10 @@ final class Layout: Sendable {
     (self.directory, self.vaultID, self.schema) = (directory, vaultID, schema)
     (self.keys, self.heldKeys) = (keys, heldKeys)
     (self.signingKey, self.verifyingKey, self.mainFault) = (signingKey, verifyingKey, mainFault)
+    hasClosingFiles =
+      (try? schema.get())?.catalog.compartments.contains {
+        $0.protection.closesOnLock && keys[$0] != nil
+      } == true
   }
 
   /// Reads the catalog with `keySet`, and checks it against every file that those keys open.

@@ -49,7 +49,7 @@ extension VaultConnection {
   /// Counts a use for the audit log, if the class is audited.
   func note(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
     guard let access = Access(event, of: label, home.classification) else { return }
-    accesses[access, default: 0] += 1
+    tally.add(access)
   }
 
   func requireAttached(_ compartment: Compartment) throws {

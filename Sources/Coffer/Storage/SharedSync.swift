@@ -25,7 +25,7 @@ final class SharedSync: Sendable {
   private let state: Monitor<State> = Monitor(State())
 
   /// The newest commit that is not known to be on disk.
-  var last: Ticket? { state.read(\.waiting.last) }
+  var last: Ticket? { state.read { $0.waiting.last } }
 
   /// Whether a commit to `compartment` may wait with those that are waiting.
   func admits(_ compartment: Compartment) -> Bool {

@@ -10,7 +10,8 @@ extension Store {
       where layout.allKeys[compartment] == nil && !isAttached(compartment) {
         try? next.file(compartment).flushLog()
       }
-      let connection = try VaultConnection(next, role: .wideReader, settings: settings)
+      let connection = try VaultConnection(
+        next, role: .wideReader, settings: settings, budget: budget)
       // It is kept for the first read, and is not handed out until its layout is the vault's.
       state.update { $0.idle.append(connection) }
       return connection
@@ -33,7 +34,7 @@ extension Store {
   func drain(until deadline: () -> Deadline) {
     let running = state.read { $0.running.values.map(\.transaction) }
     state.wait(
-      until: { state in running.allSatisfy { state.running[ObjectIdentifier($0)] == nil } },
+      until: { state in running.allSatisfy { !state.running.contains($0) } },
       deadline: deadline)
   }
 
@@ -178,9 +179,12 @@ extension Store {
   /// The gate is held exclusively.
   private func dropStandbys(because error: CofferError, of isAffected: (Running) -> Bool) {
     let standbys = state.update { state in
-      let affected = state.running.filter { $1.role == .narrowReader && isAffected($1) }
-      for id in affected.keys { state.running[id]?.standby = .failure(error) }
-      return affected.values.compactMap { try? $0.standby?.get() }
+      let affected = state.running.values.filter { $0.role == .narrowReader && isAffected($0) }
+      for running in affected {
+        state.running.update(running.transaction) { $0.standby = .failure(error) }
+      }
+
+      return affected.compactMap { try? $0.standby?.get() }
     }
     for standby in standbys { standby.close() }
   }
@@ -190,14 +194,6 @@ extension Store {
     state.update { $0.layout = next }
     closeIdle { $0.layout !== next || !$0.isReusable }
     changes.didChangeLayout()
-  }
-}
-
-extension Layout {
-  /// Whether a lock would close one of the open files.
-  var hasClosingFiles: Bool {
-    guard case .success(let schema) = schema else { return false }
-    return schema.catalog.compartments.contains { $0.protection.closesOnLock && keys[$0] != nil }
   }
 }
 

@@ -26,6 +26,7 @@ extension Store {
       ticket = try gate.exclusive {
         try requireSound()
         let next = try catalog.map { try store($0, on: connection) }
+        endKeptSnapshots()
         giveNarrowReadsTheirSnapshot()
         written = connection.compartments { $0 == .write }
         let marks = try commit(connection, atomicallyTo: written)
@@ -92,13 +93,13 @@ extension Store {
   /// read began. This is the last moment at which that snapshot can be had.
   private func giveNarrowReadsTheirSnapshot() {
     let overtaken = state.read { state in
-      state.running.filter { $1.role == .narrowReader && $1.standby == nil }
+      state.running.values.filter { $0.role == .narrowReader && $0.standby == nil }
     }
-    for (id, running) in overtaken {
+    for running in overtaken {
       let standby = Result { try begin(.wideReader, for: running.transaction) }
       let isWanted = state.update { state in
-        guard state.running[id]?.role == .narrowReader else { return false }
-        state.running[id]?.standby = standby
+        guard state.running[running.transaction]?.role == .narrowReader else { return false }
+        state.running.update(running.transaction) { $0.standby = standby }
         return true
       }
       if !isWanted { (try? standby.get())?.close() }

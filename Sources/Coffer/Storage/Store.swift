@@ -10,14 +10,19 @@ final class Store: @unchecked Sendable {
     var role: VaultConnection.Role?
     /// For a narrow read that a commit has overtaken: a wide connection on the same snapshot.
     var standby: Result<VaultConnection, any Error>?
+
+    mutating func take(_ connection: VaultConnection) {
+      (layout, role) = (connection.layout, connection.role)
+    }
   }
 
   struct State {
     var layout: Layout
     var idle: [VaultConnection] = []
-    var running: [ObjectIdentifier: Running] = [:]
-    /// Hashes of the SQL that has turned out to need a wide reader.
-    var wideStatements: Set<Int> = []
+    /// Moves on whenever the snapshots that reads have taken may no longer be kept.
+    var epoch: Int = 0
+    var running: Roster = Roster()
+    var wideStatements: WideStatements = WideStatements()
     /// A failed commit that is not undone yet. Until it is, no file is opened or checkpointed.
     var failedCommit: IntentRecord.Marks?
     /// Keys that no new connection gets, and that are not wiped yet.
@@ -43,6 +48,9 @@ final class Store: @unchecked Sendable {
   let changes: ChangeFeed = ChangeFeed()
   let recovery: Exclusion = Exclusion()
   let syncs: SharedSync = SharedSync()
+  let budget: PageBudget
+  /// Guards the demands on each transaction.
+  let demanding: Exclusion = Exclusion()
 
   init(
     _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
@@ -52,31 +60,36 @@ final class Store: @unchecked Sendable {
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings
+    budget = PageBudget(bytes: settings.cacheSize)
   }
 
-  var layout: Layout { state.read(\.layout) }
+  var layout: Layout { state.read { $0.layout } }
 
   func add(_ transaction: Transaction) {
-    state.update { $0.running[ObjectIdentifier(transaction)] = Running(transaction: transaction) }
+    state.update { $0.running.add(Running(transaction: transaction)) }
   }
 
   /// A connection on which `transaction` has begun.
   func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> VaultConnection
   {
+    if transaction.kind.isRead, let kept = resumeSnapshot(for: transaction, firstStatement: sql) {
+      return kept
+    }
     let (connection, seen) = try whenSound {
-      let (layout, isKnownWide) = state.read { state in
-        (state.layout, sql.map { state.wideStatements.contains($0.hashValue) } ?? true)
+      let connection: VaultConnection
+      switch transaction.kind {
+      case .read:
+        let (role, epoch) = state.update { ($0.readerRole(for: sql), $0.epoch) }
+        connection = try begin(role, for: transaction, borrowingWriter: sql != nil)
+        connection.snapshotEpoch = epoch
+      case .write:
+        endKeptSnapshots()
+        connection = try begin(.writer, for: transaction)
+      case .schemaChange(let compartments): connection = try beginSchemaChange(using: compartments)
       }
-      let connection =
-        switch transaction.kind {
-        case .read:
-          try begin(
-            isKnownWide || !layout.hasClosingFiles ? .wideReader : .narrowReader, for: transaction)
-        case .write: try begin(.writer, for: transaction)
-        case .schemaChange(let compartments): try beginSchemaChange(using: compartments)
-        }
       return (assign(connection, to: transaction), syncs.last)
     }
+
     // No read shows what a power cut could still take back. A write's own commit comes after it.
     do {
       if transaction.kind != .write { try syncs.wait(for: seen, in: self) }
@@ -87,53 +100,92 @@ final class Store: @unchecked Sendable {
     return connection
   }
 
+  /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no
+  /// gate: a commit ends such snapshots first, and then finds this read among those that are running.
+  private func resumeSnapshot(for transaction: Transaction, firstStatement sql: String?)
+    -> VaultConnection?
+  {
+    let connection = state.update { state -> VaultConnection? in
+      guard
+        let index = state.indexOfIdle(
+          state.readerRole(for: sql), for: transaction, borrowingWriter: sql != nil),
+        state.idle[index].snapshotEpoch == state.epoch, state.failedCommit == nil
+      else { return nil }
+      let connection = state.idle.remove(at: index)
+      state.running.update(transaction) { $0.take(connection) }
+      return connection
+    }
+    connection?.startAfresh()
+    return connection
+  }
+
+  /// For a commit, which outdates them, and for a checkpoint or a restart of a log, which they would hold up.
+  func endKeptSnapshots() {
+    state.update { state in
+      state.epoch += 1
+      for connection in state.idle where connection.snapshotEpoch != nil { connection.rollBack() }
+    }
+  }
+
   /// A wide connection on the snapshot that a narrow read already has.
   func widen(_ transaction: Transaction, for sql: String?) throws -> VaultConnection {
     try gate.shared {
       let standby = state.update { state in
-        if state.wideStatements.count > 4_096 { state.wideStatements = [] }
-        if let sql { state.wideStatements.insert(sql.hashValue) }
-        let id = ObjectIdentifier(transaction)
-        let standby = state.running[id]?.standby
-        if case .success = standby { state.running[id]?.standby = nil }
+        if let sql { state.wideStatements.insert(sql) }
+
+        let standby = state.running[transaction]?.standby
+        if case .success = standby { state.running.update(transaction) { $0.standby = nil } }
         return standby
       }
-      return assign(try standby?.get() ?? begin(.wideReader, for: transaction), to: transaction)
+      return assign(
+        try standby?.get() ?? begin(.wideReader, for: transaction, borrowingWriter: sql != nil),
+        to: transaction)
     }
   }
 
   /// Closes what cannot be used again before the transaction is forgotten, so that whoever waits
   /// for it knows that its keys are gone.
-  func remove(_ transaction: Transaction, returning connections: [VaultConnection]) {
-    let id = ObjectIdentifier(transaction)
-    var returning = connections
-    repeat {
-      let spent = state.update { state in
-        let (kept, spent) = returning.split { $0.isReusable && $0.layout === state.layout }
-        state.idle += kept
-        returning = (try? state.running[id]?.standby?.get()).map { [$0] } ?? []
-        state.running[id]?.standby = nil
-        state.running[id]?.role = spent.isEmpty && returning.isEmpty ? nil : .wideReader
-        if spent.isEmpty && returning.isEmpty { state.running[id] = nil }
-        return spent
+  func remove(_ transaction: Transaction, returning connection: VaultConnection?) {
+
+    let leftOver = state.update { state -> [VaultConnection] in
+      let spent = connection.flatMap { state.keep($0) ? nil : $0 }
+      guard var running = state.running.remove(transaction) else {
+        return spent.map { [$0] } ?? []
       }
-      if spent.isEmpty && returning.isEmpty { return }
-      for connection in spent { connection.close() }
-      for standby in returning { standby.rollBack() }
-    } while true
+      guard spent != nil || running.standby != nil else { return [] }
+      let leftOver = [spent, try? running.standby.take()?.get()].compactMap { $0 }
+      running.role = .wideReader
+      if !leftOver.isEmpty { state.running.add(running) }
+      return leftOver
+    }
+    guard !leftOver.isEmpty else { return }
+    for connection in leftOver {
+      connection.rollBack()
+      putBack(connection)
+    }
+    state.update { $0.running.remove(transaction) }
+  }
+
+  func putBack(_ connection: VaultConnection) {
+    if !state.update({ $0.keep(connection) }) { connection.close() }
   }
 
   /// Begins on an idle connection, the warmest first, or on a new one. The gate is held.
-  func begin(_ role: VaultConnection.Role, for transaction: Transaction) throws -> VaultConnection {
+  func begin(
+    _ role: VaultConnection.Role, for transaction: Transaction, borrowingWriter: Bool = false
+  ) throws -> VaultConnection {
     let (layout, isHeld, idle) = state.update { state in
-      let isHeld = transaction.isHeld && (role == .narrowReader || !state.layout.heldKeys.isEmpty)
-      let index = state.idle.lastIndex {
-        $0.role == role && $0.isHeld == isHeld && $0.layout === state.layout
-      }
-      return (state.layout, isHeld, index.map { state.idle.remove(at: $0) })
+      let index = state.indexOfIdle(role, for: transaction, borrowingWriter: borrowingWriter)
+      return (
+        state.layout, state.isHeld(role, for: transaction), index.map { state.idle.remove(at: $0) }
+      )
     }
     let connection =
-      try idle ?? VaultConnection(layout, role: role, isHeld: isHeld, settings: settings)
+      try idle
+      ?? VaultConnection(layout, role: role, isHeld: isHeld, settings: settings, budget: budget)
+    connection.rollBack()
+    connection.role = role
+
     return try begin(
       on: connection,
       sharingSync: role == .writer && (transaction.turnstile.hasQueue || syncs.last != nil))
@@ -143,7 +195,7 @@ final class Store: @unchecked Sendable {
     -> VaultConnection
   {
     do {
-      try connection.setSharesSync(sharingSync)
+      if connection.role.writes { try connection.setSharesSync(sharingSync) }
       try connection.begin()
       return connection
     } catch {
@@ -167,7 +219,7 @@ final class Store: @unchecked Sendable {
     }
 
     let connection = try VaultConnection(
-      layout, role: .schemaEditor, settings: settings, adding: compartments)
+      layout, role: .schemaEditor, settings: settings, budget: budget, adding: compartments)
     connection.isReusable = false
     if let fault = connection.faults.values.first {
       connection.close()
@@ -192,26 +244,16 @@ final class Store: @unchecked Sendable {
 
   private func assign(_ connection: VaultConnection, to transaction: Transaction) -> VaultConnection
   {
-    state.update {
-      $0.running[ObjectIdentifier(transaction)]?.layout = connection.layout
-      $0.running[ObjectIdentifier(transaction)]?.role = connection.role
-    }
+    state.update { $0.running.update(transaction) { $0.take(connection) } }
     return connection
   }
 
   func closeIdle(where isUnwanted: (VaultConnection) -> Bool = { _ in true }) {
     let unwanted = state.update { state in
-      let (unwanted, kept) = state.idle.split(by: isUnwanted)
-      state.idle = kept
-      return unwanted
+      defer { state.idle.removeAll(where: isUnwanted) }
+      return state.idle.filter(isUnwanted)
     }
-    for connection in unwanted { connection.close() }
-  }
-}
 
-extension Array {
-  fileprivate func split(by matches: (Element) -> Bool) -> (matching: [Element], others: [Element])
-  {
-    (filter(matches), filter { !matches($0) })
+    for connection in unwanted { connection.close() }
   }
 }

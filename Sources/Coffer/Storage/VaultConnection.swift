@@ -11,7 +11,9 @@ final class VaultConnection {
     var writes: Bool { self == .writer || self == .schemaEditor }
   }
 
-  let role: Role
+  /// A writer that is idle serves reads too, since no commit of its own empties its cache.
+  var role: Role
+  let canWrite: Bool
   /// Whether it has the compartments that only a hold keeps open.
   let isHeld: Bool
   let layout: Layout
@@ -25,10 +27,11 @@ final class VaultConnection {
 
   /// False once the connection differs from a new one, or cannot be trusted.
   var isReusable: Bool = true
-  /// The last table that the transaction used and that a lock would close.
-  var protectedTable: Name?
-  /// What the transaction has done that the audit log counts.
-  var accesses: [Access: Int] = [:]
+  /// The last statement of the transaction that used a table which a lock would close.
+  private var protectedUse: StatementFacts?
+  var tally: AccessTally = AccessTally()
+  /// Set while it has a read's snapshot that the next read could have too: the store's epoch then.
+  var snapshotEpoch: Int?
   /// The highest data that each temporary table has been given.
   var temporaryContents: [Name: Flow.Source] = [:]
   var isDeclassifying: Bool = false
@@ -45,23 +48,27 @@ final class VaultConnection {
   private(set) var sharesSync: Bool = false
   private var transactionCount: Int = 0
   private var checkedPageReads: Int32 = 0
+  private var probes: [UInt8: Statement] = [:]
 
   var schema: Schema { authorizer.schema }
+  var protectedTable: Name? { protectedUse?.protectedTable }
+  var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable }
 
   /// `adding` are files that the catalog does not list yet.
   init(
     _ layout: Layout, role: Role, isHeld: Bool = false, settings: Vault.Configuration,
-    adding: Set<Compartment> = []
+    budget: PageBudget, adding: Set<Compartment> = []
   )
     throws
   {
-    let cacheKibibytes = settings.cacheKibibytes
-    (self.role, self.isHeld) = (role, isHeld)
+    (self.role, self.isHeld, canWrite) = (role, isHeld, role.writes)
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
     let main = try layout.file(.main)
-    sqlite = try layout.mainFault == nil ? main.open() : MainStandIn.open(authorizer.schema)
+    sqlite =
+      try layout.mainFault == nil ? budget.covering(main.open) : MainStandIn.open(authorizer.schema)
+    sqlite.budget = budget
     try sqlite.set(.fts3Tokenizer, false)
     try sqlite.set(.defensive, true)
     // The authorizer is not asked about a function in a column's default.
@@ -69,8 +76,8 @@ final class VaultConnection {
       throw Authorizer.refusal("SQL cannot call sqlcipher_export.")
     }
     try sqlite.add(settings.functions)
-    try ForeignKeyList.add(to: sqlite, functions: settings.functions) { [weak authorizer] in
-      authorizer?.schema
+    try ForeignKeyList.add(to: sqlite, functions: settings.functions) { [authorizer] in
+      authorizer.schema
     }
     if role.writes { try guards.addFunction(to: sqlite) }
     try RowTime.addFunction(to: sqlite)
@@ -78,14 +85,14 @@ final class VaultConnection {
     faults[.main] = layout.mainFault
     if layout.mainFault == nil {
       try main.verify(against: schema.catalog, on: sqlite)
-      try admit(.main, cacheKibibytes: cacheKibibytes)
+      try admit(.main)
     }
 
     // In order, so that those which close come last and detaching them renumbers no other.
     for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
     where compartment != .main && (role != .narrowReader || !compartment.closesOnLock(held: isHeld))
     {
-      try attach(layout.file(compartment, held: isHeld), cacheKibibytes: cacheKibibytes)
+      try budget.covering { try attach(layout.file(compartment, held: isHeld)) }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installSpanningObjects() }
@@ -99,18 +106,18 @@ final class VaultConnection {
     isReusable = faults.values.allSatisfy { $0.code != .io && $0.code != .busy }
   }
 
-  private func attach(_ file: CompartmentFile, cacheKibibytes: Int) throws {
+  private func attach(_ file: CompartmentFile) throws {
     do {
       try file.attach(to: sqlite)
       try file.verify(against: schema.catalog, on: sqlite)
-      try admit(file.compartment, cacheKibibytes: cacheKibibytes)
+      try admit(file.compartment)
     } catch let error as CofferError where error != Layout.catalogIsOld {
       try? sqlite.run("DETACH \(file.compartment.schemaName)")
       faults[file.compartment] = error
     }
   }
 
-  private func admit(_ compartment: Compartment, cacheKibibytes: Int) throws {
+  private func admit(_ compartment: Compartment) throws {
     let name = compartment.schemaName
     // Leaving WAL mode would void the intent record, and the `sqlcipher` shell can do it.
     if try sqlite.value(String.self, "PRAGMA \(name).journal_mode") != "wal",
@@ -119,7 +126,7 @@ final class VaultConnection {
       throw CofferError.damaged(compartment, "cannot have a write-ahead log")
     }
     try sqlite.run("PRAGMA \(name).synchronous = FULL")
-    try sqlite.run("PRAGMA \(name).cache_size = -\(cacheKibibytes)")
+
     try sqlite.run("PRAGMA \(name).journal_size_limit = \(16 << 20)")
     attached.append(compartment)
   }
@@ -149,18 +156,26 @@ final class VaultConnection {
 
   /// Begins a transaction. A reader's snapshot of every file is taken now.
   func begin() throws {
-
-    transactionCount += 1
-    statementsRun.removeAll(keepingCapacity: true)
-    (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
-    (protectedTable, isDeclassifying, hasSealed) = (nil, false, false)
+    startAfresh()
     try sqlite.cached("BEGIN").run()
     guard !role.writes else { return }
     for compartment in attached { try probe(compartment) }
   }
 
+  /// Forgets the last transaction.
+  func startAfresh() {
+    transactionCount += 1
+    statementsRun.removeAll(keepingCapacity: true)
+    protectedUse = nil
+    guard canWrite else { return }
+    (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
+    (isDeclassifying, hasSealed) = (false, false)
+  }
+
   func noteRun(of facts: StatementFacts) {
+    if facts.protectedTable != nil { protectedUse = facts }
     guard facts.lastRun != transactionCount else { return }
+    if facts.changesSession { snapshotEpoch = nil }
     facts.lastRun = transactionCount
     // A script of literals has a new statement for each row, and they all use the same tables.
     guard let last = statementsRun.last, last.readTables == facts.readTables,
@@ -171,6 +186,7 @@ final class VaultConnection {
   }
 
   func rollBack() {
+    snapshotEpoch = nil
     guard sqlite.isInTransaction else { return }
     if (try? sqlite.cached("ROLLBACK").run()) == nil { isReusable = false }
   }
@@ -188,7 +204,11 @@ final class VaultConnection {
 
   private func probe(_ compartment: Compartment) throws {
     do {
-      try sqlite.cached(CompartmentFile.probe(compartment.schemaName)).run()
+      let probe =
+        try probes[compartment.code]
+        ?? sqlite.prepare(CompartmentFile.probe(compartment.schemaName))
+      probes[compartment.code] = probe
+      try probe.run()
     } catch let error as CofferError {
       isReusable = false
       guard error.code == .sql || error.code == .damaged else { throw error }

@@ -19,20 +19,28 @@ extension VaultConnection {
     }
     if let head = SchemaStatement(sql), try isAlreadySatisfied(head) { return nil }
 
-    let facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
+    var facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
     let rewritten = Namespace.rewrite(sql, schema: schema)
-    let statement = try explaining {
+    var statement = try explaining {
       try authorizer.judging(facts) { try sqlite.prepare(rewritten) }
     }
-    facts.isCompiled = true
-    guard role.writes || statement.isReadOnly else {
-      throw CofferError(.misuse, "A read cannot change anything.", hint: "Use `write`.")
+    if text != nil, let plain = try explaining({ try compilePlainInsert(sql, like: facts) }) {
+      (statement, facts) = plain
     }
-    if !sql.is(0, "explain") { try applyPolicy(to: facts, of: sql, compiledAs: rewritten) }
+    facts.isCompiled = true
     let prepared = PreparedStatement(statement, facts: facts)
+    try requirePermitted(prepared)
+
+    if !sql.is(0, "explain") { try applyPolicy(to: facts, of: sql, compiledAs: rewritten) }
     // A pragma does its work as it is compiled.
     if let text, !isPragma { statements.insert(prepared, for: text) }
     return prepared
+  }
+
+  func requirePermitted(_ prepared: PreparedStatement) throws {
+    guard role.writes || prepared.isReadOnly && !prepared.facts.writesUnseen else {
+      throw CofferError(.misuse, "A read cannot change anything.", hint: "Use `write`.")
+    }
   }
 
   /// Works out, once, what each run of the statement must check and count.
@@ -80,7 +88,7 @@ extension VaultConnection {
   }
 
   /// A user's temporary trigger could replace too.
-  private var schemaMayReplace: Bool { role.writes && (!isReusable || schema.mayReplace) }
+  private var schemaMayReplace: Bool { canWrite && (!isReusable || schema.mayReplace) }
 
   /// Gives the true cause of a failure: a closed table is not missing, and a page that failed its
   /// check is no mistake in the SQL. A lock or a cancellation interrupts `body`.

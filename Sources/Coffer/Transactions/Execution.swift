@@ -6,36 +6,52 @@ final class Execution {
   private static let savepoint: String = Schema.reservedPrefix + "statement"
 
   let connection: VaultConnection
-  let columnNames: [String]
+  private(set) var columns: Row.Columns?
   private var prepared: PreparedStatement?
-  private var returned: IndexingIterator<[Row]> = [].makeIterator()
+  private var returned: IndexingIterator<[Row]>?
+
+  var columnNames: [String] { columns?.names ?? [] }
 
   convenience init(
     _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
   ) throws {
     try self.init(prepared, on: connection) { prepared in
-      try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
-      try prepared.statement.bind(values)
+      if !prepared.facts.unguardedTables.isEmpty {
+        try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
+      }
+      try prepared.statement.requirePlaces(for: values.count)
+      for (index, value) in values.enumerated() {
+        try value.withBorrowed { try prepared.bind($0, at: index) }
+      }
     }
   }
 
-  /// The guard does not see what `bind` gives to a virtual table.
-  init(
+  /// The guard does not see what this gives to a virtual table.
+  convenience init(
+    _ prepared: PreparedStatement?, borrowing values: [BorrowedValue],
+    on connection: VaultConnection
+  ) throws {
+    try self.init(prepared, on: connection) { prepared in
+      for (index, value) in values.enumerated() { try prepared.bind(value, at: index) }
+    }
+  }
+
+  private init(
     _ prepared: PreparedStatement?, on connection: VaultConnection,
     bind: (PreparedStatement) throws -> Void
   ) throws {
     self.connection = connection
     self.prepared = prepared
-    columnNames = prepared?.statement.columns.names ?? []
     guard let prepared else { return }
+    columns = prepared.statement.columns
     prepared.isBusy = true
-    connection.protectedTable = prepared.facts.protectedTable ?? connection.protectedTable
     do {
-      try prepared.facts.flow.enforce(on: connection)
-      try bind(prepared)
-      for access in prepared.facts.accesses { connection.accesses[access, default: 0] += 1 }
+      try connection.requirePermitted(prepared)
       connection.noteRun(of: prepared.facts)
-      if !prepared.statement.isReadOnly { try write(prepared) }
+      if !prepared.facts.flow.paths.isEmpty { try prepared.facts.flow.enforce(on: connection) }
+      try bind(prepared)
+      connection.tally.addRun(of: prepared.facts)
+      if !prepared.isReadOnly { try write(prepared) }
     } catch {
       finish()
       throw error
@@ -43,11 +59,27 @@ final class Execution {
   }
 
   func next() throws -> Row? {
-    guard let prepared else { return returned.next() }
+    guard let prepared else { return returned?.next() }
     var row: Row?
     defer { if row == nil { finish() } }
     row = try step(prepared)
     return row
+  }
+
+  /// Adds rows until the batch is full. Returns whether there may be more.
+  func fill(_ batch: inout RowBatch) throws -> Bool {
+    guard let prepared else {
+      while let row = returned?.next() { batch.append(row) }
+      return false
+    }
+    var hasMore = false
+    defer { if !hasMore { finish() } }
+    let isFull = try connection.explaining {
+      try connection.authorizer.judging(prepared.facts) { try prepared.statement.fill(&batch) }
+    }
+    try connection.checkPages()
+    hasMore = isFull
+    return hasMore
   }
 
   func finish() {
@@ -58,7 +90,7 @@ final class Execution {
 
   private func step(_ prepared: PreparedStatement) throws -> Row? {
     let hasRow = try connection.explaining {
-      try connection.authorizer.judging(prepared.facts, prepared.statement.step)
+      try connection.authorizer.judging(prepared.facts) { try prepared.statement.step() }
     }
     try connection.checkPages()
     return hasRow ? prepared.statement.row : nil
@@ -75,7 +107,7 @@ final class Execution {
       var rows: [Row] = []
       defer { connection.noteChanges() }
       while let row = try step(prepared) { rows.append(row) }
-      returned = rows.makeIterator()
+      if !rows.isEmpty { returned = rows.makeIterator() }
     }
     guard !facts.foreignKeys.isEmpty || facts.editsSequences else { return try run() }
 
@@ -101,6 +133,15 @@ final class Execution {
     }
     try sqlite.cached("RELEASE \(Self.savepoint)").run()
     if let failure { throw failure }
+  }
+}
+
+extension PreparedStatement {
+  fileprivate func bind(_ value: BorrowedValue, at index: Int) throws {
+    if let column = facts.guardedValues?[index] {
+      try column.guarded.check(bound: value, keepsText: column.keepsText)
+    }
+    try statement.bind(value, at: Int32(index + 1))
   }
 }
 

@@ -19,9 +19,14 @@ public class Reader {
 
   /// Every row of a query, decoded as `Row.decode(_:)` does.
   public func fetchAll<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> [T] {
-    let cursor = try cursor(type, sql)
-    var values: [T] = []
-    while let value = try cursor.next() { values.append(value) }
+    let id = try transaction.openCursor(for: sql.text) { try $0.start(sql) }.id
+    defer { transaction.closeCursor(id) }
+    var (batch, values, hasMore) = (RowBatch(), [T](), true)
+    while hasMore {
+      hasMore = try transaction.fill(&batch, fromCursor: id)
+      // A type's own code may be slow or stuck, so it runs outside the transaction's mutex.
+      try batch.drain(into: &values)
+    }
     return values
   }
 
@@ -38,7 +43,8 @@ public class Reader {
   /// that `type` cannot hold, as `SELECT max(id)` of an empty table is.
   public func fetchOne<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> T? {
     guard let row = try fetchOne(sql) else { return nil }
-    return row.values == [.null] ? try? row.decode(type) : try row.decode(type)
+    return row.values.count == 1 && row.values[0] == .null
+      ? try? row.decode(type) : try row.decode(type)
   }
 
   /// The rows of a query, one at a time, in constant memory.
@@ -59,15 +65,7 @@ public class Reader {
   }
 
   func shape(of table: String) throws -> TableShape {
-    try transaction.withConnection(for: table) { connection in
-      let name = Name(table)
-      if let error = connection.absence(of: name) { throw error }
-      if let known = connection.tableShapes[name] { return known }
-      let shape = try connection.explaining { try TableShape(name, on: connection.sqlite) }
-      // A temporary table, or one that a migration is changing, may differ next time.
-      if connection.isReusable { connection.tableShapes[name] = shape }
-      return shape
-    }
+    try transaction.withConnection(for: table) { try $0.shape(of: table) }
   }
 }
 
@@ -101,6 +99,16 @@ public final class Cursor<Element> {
 }
 
 extension VaultConnection {
+  func shape(of table: String) throws -> TableShape {
+    let name = Name(table)
+    if let error = absence(of: name) { throw error }
+    if let known = tableShapes[name] { return known }
+    let shape = try explaining { try TableShape(name, on: sqlite) }
+    // A temporary table, or one that a migration is changing, may differ next time.
+    if isReusable { tableShapes[name] = shape }
+    return shape
+  }
+
   /// Starts `sql`, which is one statement.
   func start(_ sql: SQL) throws -> Execution {
     if let known = statements.statement(for: sql.text) {

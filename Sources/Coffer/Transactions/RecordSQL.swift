@@ -51,14 +51,17 @@ struct RecordSQL {
   }
 
   func cells(_ fields: Fields) throws -> Cells {
-    try fields.map { field in
-      guard let index = table.lookup.index(of: field.name) else {
-        throw misfit("Table \(table.name) has no column for the property \(field.name).")
+    try fields.map { (try column(for: $0.name), $0.value) }
+      .filter { (column: TableShape.Column, value: SQLValue) in
+        !column.isGenerated && !(value == .null && column.takesDefaultForNull)
       }
-      return (table.columns[index], field.value)
-    }.filter { (column: TableShape.Column, value: SQLValue) in
-      !column.isGenerated && !(value == .null && column.isRequired && column.defaultSQL != nil)
+  }
+
+  func column(for property: String) throws -> TableShape.Column {
+    guard let index = table.lookup.index(of: property) else {
+      throw misfit("Table \(table.name) has no column for the property \(property).")
     }
+    return table.columns[index]
   }
 
   private func keyValues(in cells: Cells) throws -> [SQLValue] {

@@ -6,12 +6,17 @@ final class Scheduler: Sendable {
   let store: Store
   private let readers: Turnstile
   private let writer: Turnstile = Turnstile(capacity: 1)
+  private let reads: Relay
+  private let writes: Relay
+  /// Waits for commits to reach the disk, so that a writer's thread can go on to the next.
+  private let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
   let didUseHighlySensitiveData: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
 
   init(_ store: Store, readers: Int) {
     self.store = store
+    (reads, writes) = (Relay(workers), Relay(workers))
     self.readers = Turnstile(capacity: max(1, readers))
   }
 
@@ -27,7 +32,9 @@ final class Scheduler: Sendable {
     let transaction = Transaction(
       kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
     transaction.turnstile.enter(ObjectIdentifier(transaction))
-    return try run(transaction, isUse: true, body)
+    let result = try run(transaction, isUse: true, body)
+    try transaction.awaitDurability()
+    return result
   }
 
   /// Runs `body` on a worker thread. Cancelling the task rolls it back. Upkeep is no `use`.
@@ -43,10 +50,18 @@ final class Scheduler: Sendable {
       try await withCheckedThrowingContinuation { continuation in
         turnstile.enter(id) { isAdmitted in
           guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
-          self.workers.submit {
-            continuation.resume(with: Result { try self.run(transaction, isUse: isUse, body) })
+          (kind.isRead ? self.reads : self.writes).submit {
+            let outcome = Result { try self.run(transaction, isUse: isUse, body) }
+            guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
+            return {
+              self.acknowledger.submit {
+                continuation.resume(
+                  with: Result { try transaction.awaitDurability() }.flatMap { outcome })
+              }
+            }
           }
         }
+
         if transaction.isCancelled { turnstile.withdraw(id) }
       }
     } onCancel: {
@@ -75,6 +90,6 @@ final class Scheduler: Sendable {
   private var identity: UnsafeMutableRawPointer { Unmanaged.passUnretained(self).toOpaque() }
 
   private func turnstile(for kind: Transaction.Kind) -> Turnstile {
-    kind == .read ? readers : writer
+    kind.isRead ? readers : writer
   }
 }

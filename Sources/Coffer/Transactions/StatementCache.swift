@@ -2,6 +2,7 @@
 final class PreparedStatement {
   let statement: Statement
   let facts: StatementFacts
+  let isReadOnly: Bool
   /// Whether a cursor is stepping it, so that the same SQL needs a second one.
   var isBusy: Bool = false
   fileprivate var lastUse: Int = 0
@@ -9,6 +10,7 @@ final class PreparedStatement {
   init(_ statement: Statement, facts: StatementFacts) {
     self.statement = statement
     self.facts = facts
+    isReadOnly = statement.isReadOnly
   }
 }
 
@@ -20,12 +22,20 @@ final class StatementCache {
 
   private var statements: [ExactText: PreparedStatement] = [:]
   private var clock: Int = 0
+  /// Saves hashing the text in a loop.
+  private var latest: (text: ExactText, statement: PreparedStatement)?
+
+  /// For the tables that records were last inserted into.
+  var insertPlans: [InsertPlan] = []
 
   var count: Int { statements.count }
 
   func statement(for text: String) -> PreparedStatement? {
-    guard let found = statements[ExactText(text)], !found.isBusy else { return nil }
+    let key = ExactText(text)
+    if let latest, latest.text == key { return latest.statement.isBusy ? nil : latest.statement }
+    guard let found = statements[key], !found.isBusy else { return nil }
     touch(found)
+    latest = (key, found)
     return found
   }
 
@@ -40,7 +50,7 @@ final class StatementCache {
   }
 
   /// A busy statement lives on in its cursor.
-  func removeIdle() { statements = [:] }
+  func removeIdle() { (statements, latest, insertPlans) = ([:], nil, []) }
 
   private func touch(_ statement: PreparedStatement) {
     clock += 1

@@ -9,6 +9,8 @@ final class Transaction: @unchecked Sendable {
     case read, write
     /// A write that may change the schema, and put tables in these compartments.
     case schemaChange(using: Set<Compartment>)
+
+    var isRead: Bool { if case .read = self { true } else { false } }
   }
 
   /// What another thread wants of this transaction.
@@ -30,11 +32,16 @@ final class Transaction: @unchecked Sendable {
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
   private let mustInterrupt: Atomic<Bool> = Atomic(false)
-  private let demands: Monitor<[Demand]> = Monitor([])
+  /// The store's `demanding` guards this.
+  private var demands: [Demand] = []
+  /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
+  private var unsynced: (ticket: SharedSync.Ticket, use: Lease.Use?)?
 
   // The mutex guards these.
-  /// A read that began narrow has a second, wide connection, on the same snapshot.
-  private var connections: [VaultConnection] = []
+  private var connection: VaultConnection?
+  /// A read that began narrow keeps that connection, beside a wide one on the same snapshot.
+  private var narrow: VaultConnection?
+
   private var cursors: [Int: Execution] = [:]
   private var lastCursor: Int = 0
   /// Once set, what every call throws.
@@ -53,35 +60,46 @@ final class Transaction: @unchecked Sendable {
     self.turnstile = turnstile
   }
 
-  /// Call once admitted by the turnstile.
+  /// Call once admitted by the turnstile, and then `awaitDurability`.
   func run<T>(_ body: (Transaction) throws -> T) throws -> T {
     defer {
       mutex.withLock { end(Self.hasEnded) }
-      if kind != .read, store.state.read({ $0.failedCommit != nil }) {
-        store.lease.ifHeld { try? store.undoFailedCommit() }
-      }
+      if unsynced == nil { undoCommitIfFailed() }
     }
     // No other thread knows of this transaction yet.
     use = try store.lease.enter { isCancelled }
     store.add(self)
-    if kind == .read { try enter {} } else { try withConnection { _ in } }
+    if isCancelled { throw CancellationError() }
+    if !kind.isRead { try withConnection { _ in } }
     let result = try body(self)
-    let unsynced = try enter { () -> (SharedSync.Ticket, Lease.Use?)? in
-      guard kind != .read, let connection = connections.first else { return nil }
+    try enter {
+      guard !kind.isRead, let connection else { return }
       finishCursors()
       let ticket = try store.commit(connection, catalog: newCatalog)
       hasCommitted = true
-      return ticket.map { ($0, use.take()) }
+      unsynced = ticket.map { ($0, use.take()) }
     }
-    guard let (ticket, kept) = unsynced else { return result }
-    defer { kept.map(store.lease.leave) }
-    // The next writer goes ahead meanwhile.
-    mutex.withLock { end(Self.hasEnded) }
-    try store.syncs.wait(for: ticket, in: store)
     return result
   }
 
-  private static let hasEnded: CofferError = CofferError(
+  var awaitsSync: Bool { unsynced != nil }
+
+  /// The next writer goes ahead meanwhile.
+  func awaitDurability() throws {
+    guard let (ticket, use) = unsynced else { return }
+    defer {
+      undoCommitIfFailed()
+      use.map(store.lease.leave)
+    }
+    try store.syncs.wait(for: ticket, in: store)
+  }
+
+  private func undoCommitIfFailed() {
+    guard !kind.isRead, store.state.read({ $0.failedCommit != nil }) else { return }
+    store.lease.ifHeld { try? store.undoFailedCommit() }
+  }
+
+  private static let hasEnded: any Error = CofferError(
     .misuse, "A handle or cursor was used after its transaction had ended.")
 
   // MARK: Calls from the closure
@@ -91,16 +109,18 @@ final class Transaction: @unchecked Sendable {
   func withConnection<T>(for sql: String? = nil, _ body: (VaultConnection) throws -> T) throws -> T
   {
     try enter {
-      if connections.isEmpty { adopt(try store.checkOut(for: self, firstStatement: sql)) }
+      let current = try connection ?? adopt(store.checkOut(for: self, firstStatement: sql))
       do {
-        return try body(connections[connections.count - 1])
+        return try body(current)
       } catch let need as NeedsWideReader {
+        let wide: VaultConnection
         do {
-          adopt(try store.widen(self, for: sql))
+          wide = try store.widen(self, for: sql)
         } catch let error as CofferError where error.code == .locked {
           throw need.ifLocked ?? error
         }
-        return try body(connections[connections.count - 1])
+        narrow = current
+        return try body(adopt(wide))
       }
     }
   }
@@ -118,11 +138,15 @@ final class Transaction: @unchecked Sendable {
 
   func next(fromCursor id: Int) throws -> Row? { try enter { try cursors[id]?.next() } }
 
+  func fill(_ batch: inout RowBatch, fromCursor id: Int) throws -> Bool {
+    try enter { try cursors[id]?.fill(&batch) ?? false }
+  }
+
   func closeCursor(_ id: Int) { mutex.withLock { cursors.removeValue(forKey: id)?.finish() } }
 
   var lastChange: (rowCount: Int, rowID: Int64) {
     mutex.withLock {
-      connections.first.map { ($0.changedRowCount, $0.lastInsertedRowID) } ?? (0, 0)
+      connection.map { ($0.changedRowCount, $0.lastInsertedRowID) } ?? (0, 0)
     }
   }
 
@@ -131,7 +155,10 @@ final class Transaction: @unchecked Sendable {
   }
   var audit: AuditLog { store.audit }
   var settings: Vault.Configuration { store.settings }
-  var usedHighlySensitiveData: Bool { mutex.withLock { touchedHighlySensitive } }
+  /// Ask after `run`.
+  var usedHighlySensitiveData: Bool { touchedHighlySensitive }
+
+  private var connections: [VaultConnection] { [narrow, connection].compactMap { $0 } }
 
   /// Runs `body`, which waits for a person. If another process needs the vault meanwhile, the
   /// transaction is soon ended.
@@ -169,14 +196,14 @@ final class Transaction: @unchecked Sendable {
     return error
   }
 
-  private func adopt(_ connection: VaultConnection) {
-    connection.authorizer.isInterrupted = { [unowned(unsafe) self] in
-      isCancelled || mustInterrupt.load(ordering: .relaxed)
-    }
-    connections.append(connection)
+  private func adopt(_ new: VaultConnection) -> VaultConnection {
+    new.authorizer.transaction = self
+    connection = new
+    return new
   }
 
   private func finishCursors() {
+    guard !cursors.isEmpty else { return }
     for execution in cursors.values { execution.finish() }
     cursors = [:]
   }
@@ -186,25 +213,32 @@ final class Transaction: @unchecked Sendable {
     guard ending == nil else { return }
     ending = reason
     finishCursors()
-    for connection in connections {
-      connection.authorizer.isInterrupted = { false }
-      connection.rollBack()
-      guard !connection.accesses.isEmpty else { continue }
-      touchedHighlySensitive =
-        touchedHighlySensitive || connection.accesses.keys.contains { $0.isHighlySensitive }
-      store.audit.count(connection.accesses.filter { hasCommitted || $0.key.event != .write })
-      connection.accesses = [:]
+    if let narrow = narrow.take() {
+      finish(on: narrow)
+      store.putBack(narrow)
     }
-    store.remove(self, returning: connections)
-    connections = []
+    if let connection { finish(on: connection) }
+    store.remove(self, returning: connection.take())
+
     if case .schemaChange = kind, use != nil || hasCommitted { store.removeUnusedFiles() }
     use.take().map(store.lease.leave)
     turnstile.leave()
   }
 
+  private func finish(on connection: VaultConnection) {
+    connection.authorizer.transaction = nil
+    if !connection.mayKeepSnapshot { connection.rollBack() }
+    guard let accesses = connection.tally.take() else { return }
+    touchedHighlySensitive =
+      touchedHighlySensitive || accesses.keys.contains { $0.isHighlySensitive }
+    store.audit.count(hasCommitted ? accesses : accesses.filter { $0.key.event != .write })
+  }
+
   // MARK: Calls from other threads
 
   var isCancelled: Bool { cancelled.load(ordering: .relaxed) }
+
+  var isInterrupted: Bool { isCancelled || mustInterrupt.load(ordering: .relaxed) }
 
   func cancel() { cancelled.store(true, ordering: .relaxed) }
 
@@ -221,8 +255,8 @@ final class Transaction: @unchecked Sendable {
 
   static func make(_ demands: [(Transaction, Demand)]) {
     for (transaction, demand) in demands {
-      transaction.demands.update {
-        $0.append(demand)
+      transaction.store.demanding.withLock {
+        transaction.demands.append(demand)
         transaction.hasDemands.store(true, ordering: .releasing)
       }
     }
@@ -238,7 +272,7 @@ final class Transaction: @unchecked Sendable {
   /// The closure meets demands at its next call. If it makes none, this thread does it.
   private func press(interrupting: Bool) -> Bool {
     mutex.ifFree { meetDemands() }
-    return demands.read { demands in
+    return store.demanding.withLock {
       if interrupting && !demands.isEmpty { mustInterrupt.store(true, ordering: .releasing) }
       return demands.isEmpty
     }
@@ -246,22 +280,22 @@ final class Transaction: @unchecked Sendable {
 
   private func meetDemands(interrupted: Bool = false) {
     guard hasDemands.load(ordering: .acquiring) else { return }
-    let pending = demands.read { $0 }
+    let pending = store.demanding.withLock { demands }
     for demand in pending {
       switch demand {
       case .end(let reason): end(reason)
       case .release(let closing): release(closing, interrupted: interrupted)
       }
     }
-    demands.update {
-      $0.removeFirst(pending.count)
-      hasDemands.store(!$0.isEmpty, ordering: .releasing)
+    store.demanding.withLock {
+      demands.removeFirst(pending.count)
+      hasDemands.store(!demands.isEmpty, ordering: .releasing)
       mustInterrupt.store(false, ordering: .releasing)
     }
   }
 
   private func release(_ closing: Set<Compartment>, interrupted: Bool) {
-    guard let connection = connections.last else { return }
+    guard let connection else { return }
     guard connection.role == .schemaEditor || connection.attached.contains(where: closing.contains)
     else { return }
     let used = connection.compartments { $0 != .none }.filter(closing.contains)

@@ -89,8 +89,19 @@ public final class Writer: Reader {
   /// an `INTEGER PRIMARY KEY` the next number. Generated columns are left out.
   @discardableResult
   public func insert(_ record: some Encodable, into table: String) throws -> Int64 {
-    try execute(RecordSQL(shape(of: table)).insert(RowEncoder.fields(of: record), upserting: false))
-    return lastInsertedRowID
+    try insert(fields: RowEncoder.fields(of: record), into: table)
+  }
+
+  @discardableResult
+  func insert(fields: RecordSQL.Fields, into table: String) throws -> Int64 {
+    if migration != nil {
+      try execute(RecordSQL(shape(of: table)).insert(fields, upserting: false))
+      return lastInsertedRowID
+    }
+    return try transaction.withConnection { connection in
+      try connection.start(connection.insertSQL(for: fields, into: table)).runToEnd()
+      return connection.lastInsertedRowID
+    }
   }
 
   /// Inserts `record`, or updates the row that has its primary key. Unlike `REPLACE`, this deletes

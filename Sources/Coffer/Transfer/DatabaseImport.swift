@@ -83,15 +83,7 @@ struct DatabaseImport: Sendable {
 
   private func copy(_ planned: ImportPlan.Table, in transaction: Transaction) throws -> Int {
     let (table, home) = (planned.source, planned.policy.compartment)
-    // Inserting into an index at random needs much of it at hand.
-    try transaction.withConnection {
-      try $0.sqlite.run("PRAGMA \(home.schemaName).cache_size = -\(96 << 10)")
-    }
-    defer {
-      try? transaction.withConnection {
-        try $0.sqlite.run("PRAGMA \(home.schemaName).cache_size = -\(8 << 10)")
-      }
-    }
+
     func copy(_ name: Name) throws -> Int {
       try TableCopier(
         table: name, dropped: planned.dropped, compartment: home, source: source,

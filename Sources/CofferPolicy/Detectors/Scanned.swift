@@ -14,6 +14,18 @@ struct Scanned {
     return start[index]
   }
 
+  /// Every value that is written goes through this. It has no branch, so that it is vectorised.
+  func countDigitsAndDashes() -> (digits: Int, dashes: Int) {
+    guard let start else { return (0, 0) }
+    var (digits, dashes, index): (UInt32, UInt32, Int) = (0, 0, 0)
+    while index < count {
+      digits &+= start[index] &- 48 < 10 ? 1 : 0
+      dashes &+= start[index] == 45 ? 1 : 0
+      index &+= 1
+    }
+    return (Int(digits), Int(dashes))
+  }
+
   func isDigit(_ index: Int) -> Bool { self[index] &- 48 < 10 }
   func isLetter(_ index: Int) -> Bool { (self[index] | 32) &- 97 < 26 }
   func isAlphanumeric(_ index: Int) -> Bool { isDigit(index) || isLetter(index) }

@@ -3,12 +3,8 @@ enum ValueRules {
   /// What the value provably holds. One cheap pass rules out nearly every value.
   static func proofs(in text: Scanned) -> [Finding.Kind] {
     guard text.count >= 13 else { return [] }
-    var (digits, dashes, index) = (0, 0, 0)
-    while index < text.count {
-      let byte = text[index]
-      if byte &- 48 < 10 { digits += 1 } else if byte == 45 { dashes += 1 }
-      index += 1
-    }
+    let (digits, dashes) = text.countDigitsAndDashes()
+
     var found: [Finding.Kind] = []
     if digits >= 13 {
       let cards = CardNumbers.ranges(in: text)

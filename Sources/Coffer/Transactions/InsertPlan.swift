@@ -1,0 +1,46 @@
+/// The statement for records that have the same properties, worked out once.
+final class InsertPlan {
+  private enum Use {
+    case stored, leftOut
+    /// The column takes its default for NULL, which is another statement.
+    case storedUnlessNull
+  }
+
+  let table: String
+  private let text: String
+  private let fields: [(name: String, use: Use)]
+
+  init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
+    let columns = try sample.map { try RecordSQL(shape).column(for: $0.name) }
+    self.table = table
+    text = RecordSQL.insertText(into: shape.name, columns.filter { !$0.isGenerated }.map(\.name))
+    fields = zip(sample, columns).map {
+      ($0.name, $1.isGenerated ? .leftOut : $1.takesDefaultForNull ? .storedUnlessNull : .stored)
+    }
+  }
+
+  /// Nil if `record` is not like the sample.
+  func sql(for record: RecordSQL.Fields) -> SQL? {
+    guard record.count == fields.count else { return nil }
+    var sql = SQL(stringLiteral: text)
+    sql.values.reserveCapacity(fields.count)
+    for index in fields.indices {
+      guard fields[index].name == record[index].name else { return nil }
+      if fields[index].use == .storedUnlessNull, case .null = record[index].value { return nil }
+      if fields[index].use != .leftOut { sql.values.append(record[index].value) }
+    }
+    return sql
+  }
+}
+
+extension VaultConnection {
+  func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> SQL {
+    if let sql = statements.insertPlans.first(where: { $0.table == table })?.sql(for: fields) {
+      return sql
+    }
+    let shape = try shape(of: table)
+    let plan = try InsertPlan(for: fields, into: table, shape: shape)
+    statements.insertPlans = [plan] + statements.insertPlans.filter { $0.table != table }.prefix(15)
+    return try plan.sql(for: fields) ?? RecordSQL(shape).insert(fields, upserting: false)
+  }
+}

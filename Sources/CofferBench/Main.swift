@@ -1,0 +1,101 @@
+import Coffer
+import Glibc
+
+@main
+struct Bench {
+  static let usage: String = """
+    Usage: coffer-bench [--quick] [--json] [--rows N] [--alone] [WORKLOAD...]
+
+      --quick   One sample of each workload instead of five, at full size.
+      --json    Print the medians in seconds, as an array of objects.
+      --rows N  The size of the table. The default is 500000.
+      --alone   Leave out the baselines, as for a profile.
+
+    Workloads: \(Workload.allCases.map(\.rawValue).joined(separator: ", ")).
+    The files, about 4 GB, go under TMPDIR, which should be on a real disk.
+    """
+
+  var (sampleCount, rows, printsJSON, isAlone): (Int, Int, Bool, Bool) = (5, 500_000, false, false)
+  var workloads: [Workload] = []
+
+  static func main() async {
+    guard let bench = Bench(CommandLine.arguments.dropFirst()) else {
+      let isAsked = CommandLine.arguments.contains("--help")
+      say(usage, to: isAsked ? STDOUT_FILENO : STDERR_FILENO)
+      exit(isAsked ? 0 : 2)
+    }
+    do {
+      try await bench.run()
+    } catch {
+      say("error: \(error)", to: STDERR_FILENO)
+      exit(1)
+    }
+  }
+
+  init?(_ arguments: ArraySlice<String>) {
+    var rest = arguments
+    while let word = rest.popFirst() {
+      switch word {
+      case "--quick": sampleCount = 1
+      case "--json": printsJSON = true
+      case "--alone": isAlone = true
+      case "--rows":
+        guard let count = rest.popFirst().flatMap(Int.init), (100...100_000_000).contains(count)
+        else { return nil }
+        rows = count
+      default:
+        guard let workload = Workload(rawValue: word) else { return nil }
+        workloads.append(workload)
+      }
+    }
+  }
+
+  private func run() async throws {
+    let scratch = try TemporaryDirectory()
+    let (coffer, api) = (
+      CofferContender(in: scratch.path + "/coffer"),
+      try StockLibrary(copyingTo: scratch.path + "/library.so")
+    )
+    let baselines =
+      isAlone
+      ? [] : Baseline.Settings.allCases.map { Baseline($0, api: api, in: "\(scratch.path)/\($0)") }
+    let contenders = Array(zip(Report.names, [coffer] + baselines as [any Contender]))
+    var (reports, loaded, round) = ([Report](), 0, 0)
+    if !printsJSON { Self.say(Report.header) }
+    for workload in Workload.allCases where workloads.isEmpty || workloads.contains(workload) {
+      let needed = workload.rowsNeeded(of: rows)
+      for (_, contender) in contenders where needed > loaded {
+        try await contender.load(rowCount: needed)
+      }
+      loaded = max(needed, rows)
+      var report = Report(workload: workload)
+      for _ in 0..<sampleCount {
+        round += 1
+        var answers: Set<Int> = []
+        // Each takes its turn at going first.
+        for (name, contender) in contenders[(round % contenders.count)...]
+          + contenders[..<(round % contenders.count)]
+        {
+          var sample = try await workload.sample(contender, rows: rows, round: round)
+          answers.insert(sample.answer)
+          if workload == .unlock, name == "tuned" {
+            sample = try await workload.time(coffer.deriveKey) { 0 }
+          }
+          report.samples[name, default: []].append(sample.seconds)
+        }
+        guard answers.count == 1 else {
+          throw CofferError(.damaged, "The answers to \(workload.rawValue) differ.")
+        }
+      }
+      reports.append(report)
+      if !printsJSON { Self.say(report.text) }
+    }
+    if printsJSON { Self.say(JSON.array(reports.map(\.json)).text) }
+    for (_, contender) in contenders { await contender.close() }
+    withExtendedLifetime(scratch) {}
+  }
+
+  private static func say(_ line: String, to descriptor: Int32 = STDOUT_FILENO) {
+    _ = write(descriptor, line + "\n", line.utf8.count + 1)
+  }
+}

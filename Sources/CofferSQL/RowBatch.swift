@@ -1,0 +1,40 @@
+/// Rows that were copied in one go, to be decoded while their connection is free again.
+package struct RowBatch {
+  private static let mostValues: Int = 512
+  private static let mostBytes: Int = 1 << 20
+
+  var columns: Row.Columns?
+  /// Row after row.
+  private(set) var values: [SQLValue] = []
+  private var byteCount: Int = 0
+
+  package init() {}
+
+  var isFull: Bool { values.count >= Self.mostValues || byteCount >= Self.mostBytes }
+
+  mutating func append(_ value: consuming SQLValue) {
+    if case .text(let text) = value {
+      byteCount += text.utf8.count
+    } else if case .blob(let bytes) = value {
+      byteCount += bytes.count
+    }
+    values.append(value)
+  }
+
+  package mutating func append(_ row: Row) {
+    columns = row.columns
+    values += row.values
+  }
+
+  /// Decodes the rows as `Row.decode(_:)` does, and empties the batch.
+  package mutating func drain<T: Decodable>(into results: inout [T]) throws {
+    defer {
+      values.removeAll(keepingCapacity: true)
+      byteCount = 0
+    }
+    guard let columns, !values.isEmpty else { return }
+    let decoder = RowDecoder(columns: columns, values: values)
+    defer { decoder.invalidate() }
+    try decoder.decodeAll(into: &results)
+  }
+}

@@ -1,0 +1,17 @@
+import Foundation
+import TestSupport
+import Testing
+
+@Suite struct BenchTests {
+  @Test func everyContenderGivesTheSameAnswers() async throws {
+    let workloads = ["bulk-insert", "point-read", "point-read-async", "scan", "mixed"]
+    let outcome = try await Subprocess.run(
+      [Subprocess.product("coffer-bench"), "--quick", "--json", "--rows", "200"] + workloads)
+    try #require(outcome.status == 0, "\(outcome.errors)")
+    let reports = try #require(
+      try JSONSerialization.jsonObject(with: Data(outcome.output)) as? [[String: Any]])
+    #expect(reports.map { $0["workload"] as? String } == workloads)
+    #expect(
+      reports.allSatisfy { Set($0.keys) == ["workload", "coffer", "stock", "tuned", "plain"] })
+  }
+}
