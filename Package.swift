@@ -50,7 +50,7 @@ let package = Package(
     .testTarget(name: "CofferPolicyTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),
-    .testTarget(name: "CofferTests", dependencies: ["TestSupport"]),
+    .testTarget(name: "CofferTests", dependencies: ["TestSupport"], exclude: ["Formats"]),
     .testTarget(name: "CofferTestingTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSystemdTests", dependencies: ["CofferSystemd", "TestSupport"]),
     .testTarget(name: "CofferCLITests", dependencies: ["TestSupport"]),

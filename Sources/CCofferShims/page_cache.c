@@ -28,6 +28,8 @@ typedef struct Cache {
   struct coffer_budget *budget;
   struct Cache *next;
   size_t page_size;
+  // Set whenever a page is not found.
+  bool *has_missed;
   // When its least recently used page was last used; UINT64_MAX if every page is pinned.
   _Atomic uint64_t oldest_use;
   // The mutex guards the rest.
@@ -55,6 +57,7 @@ enum { first_bucket_count = 64 };
 
 static sqlite3_pcache_methods2 stock;
 static _Thread_local struct coffer_budget *current_budget;
+static _Thread_local bool *current_flag;
 
 struct coffer_budget *coffer_budget_new(size_t limit) {
   struct coffer_budget *budget = calloc(1, sizeof *budget);
@@ -74,7 +77,10 @@ void coffer_budget_free(struct coffer_budget *budget) {
 
 size_t coffer_budget_used(struct coffer_budget *budget) { return budget ? budget->used : 0; }
 
-void coffer_budget_use(struct coffer_budget *budget) { current_budget = budget; }
+void coffer_budget_use(struct coffer_budget *budget, bool *has_missed) {
+  current_budget = budget;
+  current_flag = has_missed;
+}
 
 static void note_oldest(Cache *cache) {
   atomic_store_explicit(&cache->oldest_use, cache->ring.newer->last_use, memory_order_relaxed);
@@ -159,6 +165,7 @@ static sqlite3_pcache_page *add_page(Cache *cache, unsigned key) {
   if (block == NULL) return NULL;
   cache->budget->used += coffer_block_size;
   cache->budget->clock++;
+  *cache->has_missed = true;
   Page *page = (Page *)(block + cache->page_size);
   *page = (Page){.base = {block, page + 1}, .key = key};
   // This is how SQLite tells a new page.
@@ -273,6 +280,7 @@ static sqlite3_pcache *cache_create(int page_size, int extra_size, int is_purgea
   note_oldest(cache);
   pthread_mutex_init(&cache->mutex, NULL);
   cache->budget = current_budget;
+  cache->has_missed = current_flag;
   pthread_mutex_lock(&cache->budget->mutex);
   cache->next = cache->budget->caches;
   cache->budget->caches = cache;

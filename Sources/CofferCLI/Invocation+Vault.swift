@@ -76,7 +76,7 @@ extension Invocation {
     return Subject(table: String(parts[0]), key: String(parts[1]))
   }
 
-  func retention() throws -> RecordOptions.Retention? {
+  func retention() throws -> Retention? {
     guard let text = value(.retain) else { return nil }
     if text == "forever" { return .forever }
     let digits = text.prefix(while: \.isNumber)

@@ -3,7 +3,7 @@ import Glibc
 
 @main
 enum Main {
-  static let version: String = "0.1.0"
+  static let version: String = "1.0.0"
 
   static let verbs: [Verb] = [
     .initialize, .new, .migrate, .rollback, .status, .baseline, .repair, .schema, .lint, .embed,
@@ -11,9 +11,7 @@ enum Main {
     .recordList, .recordDelete, .keychainAdd, .keychainUpdate, .keychainGet, .keychainList,
     .keychainDelete, .filePut, .fileGet, .fileList, .fileDelete,
     .appendsList, .appendsRetry, .appendsDiscard, .lock, .unlock, .purge, .erase, .audit, .report,
-    .doctor, .passwd, .recoveryKey, .rotate, .keyExport, .wipe,
-
-    .help,
+    .doctor, .passwd, .recoveryKey, .rotate, .keyExport, .wipe, .completions, .help,
   ]
 
   static func main() async {

@@ -17,10 +17,16 @@ extension StringProtocol {
   }
 
   package var trimmed: String {
-    guard let first = firstIndex(where: { !$0.isWhitespace }),
-      let last = lastIndex(where: { !$0.isWhitespace })
+    let whole = String(self)
+    if let first = whole.utf8.first, let last = whole.utf8.last, (33..<128).contains(first),
+      (33..<128).contains(last)
+    {
+      return whole
+    }
+    guard let first = whole.firstIndex(where: { !$0.isWhitespace }),
+      let last = whole.lastIndex(where: { !$0.isWhitespace })
     else { return "" }
-    return String(self[first...last])
+    return String(whole[first...last])
   }
 
   /// The candidate that this is most likely a misspelling of.

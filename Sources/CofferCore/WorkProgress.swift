@@ -1,7 +1,7 @@
 /// How far some long work has come.
 public struct WorkProgress: Sendable, CustomStringConvertible {
   /// What the numbers count.
-  public enum Unit: Sendable {
+  @nonexhaustive public enum Unit: Sendable {
     /// Rows of a table, or of a text file.
     case rows
     /// Bytes of a file.

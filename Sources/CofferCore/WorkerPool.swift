@@ -14,13 +14,23 @@ package final class WorkerPool: Sendable {
     var retirements: Int = 0
   }
 
-  private static let idleLifetime: Duration = .seconds(2)
   private static let stackSize: Int = 8 << 20
 
   private let limit: Int
+  private let idleLifetime: Duration
   private let state: Monitor<State> = Monitor(State())
 
-  package init(limit: Int = .max) { self.limit = limit }
+  package init(limit: Int = .max, idleLifetime: Duration = .seconds(2)) {
+    (self.limit, self.idleLifetime) = (limit, idleLifetime)
+  }
+
+  /// For a job that runs many others: wipes its stack if threads were retired since it last asked.
+  /// `seen` starts at -1.
+  package func wipeStackIfRetired(since seen: inout Int) {
+    let retirements = state.read { $0.retirements }
+    if retirements != seen, seen >= 0 { coffer_wipe_stack() }
+    seen = retirements
+  }
 
   package func submit(_ job: @escaping Job) {
     let needsThread = state.update { state in
@@ -62,6 +72,16 @@ package final class WorkerPool: Sendable {
     state.update(when: { $0.idle == 0 }, orAt: { _ in deadline }, { _ in })
   }
 
+  /// Runs `job` on a thread of its own, which wipes its stack afterwards. False if there is none to be had.
+  package static func detach(_ job: @escaping Job) -> Bool {
+    let pool = WorkerPool(idleLifetime: .zero)
+    pool.state.update {
+      $0.jobs.append { wipingStack(job) }
+      $0.threads = 1
+    }
+    return pool.startThread()
+  }
+
   private func startThread() -> Bool {
     var attributes = pthread_attr_t()
     pthread_attr_init(&attributes)
@@ -88,7 +108,7 @@ package final class WorkerPool: Sendable {
 
   private func nextJob(waiting: Bool, retirements seen: inout Int) -> Job? {
     state.update { $0.idle += 1 }
-    let deadline = Deadline(after: waiting ? Self.idleLifetime : .zero)
+    let deadline = Deadline(after: waiting ? idleLifetime : .zero)
     let known = seen
     return state.update(
       when: { !$0.jobs.isEmpty || $0.retirements != known }, orAt: { _ in deadline },

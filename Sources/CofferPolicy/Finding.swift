@@ -58,7 +58,7 @@ public struct Finding: Sendable, Hashable, CustomStringConvertible {
   }
 
   /// What the finding rests on.
-  public enum Basis: String, Sendable {
+  @nonexhaustive public enum Basis: String, Sendable {
     /// A value.
     case value
     /// The name of a field or table.

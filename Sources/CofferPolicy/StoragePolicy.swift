@@ -10,7 +10,7 @@ public struct StoragePolicy: Sendable, Equatable {
   private var required: [Classification: ProtectionClass] = [:]
 
   /// When highly sensitive data closes before the vault locks.
-  public enum Closing: Sendable, Equatable {
+  @nonexhaustive public enum Closing: Sendable, Equatable {
     /// With the lock, and no sooner.
     case onLock
     /// When a transaction that used it ends.

@@ -24,7 +24,7 @@ package final class Connection {
   let callbacks: Callbacks = Callbacks()
   private var cache: [ExactText: Statement] = [:]
   /// Kept until the connection has closed.
-  package var budget: PageBudget?
+  package var caches: [PageCache] = []
 
   package init(path: String, access: Access, vfs: String? = nil, isURI: Bool = false) throws {
     let mode =

@@ -2,7 +2,7 @@ import CCofferShims
 
 /// Memory that the page caches of several connections share, each as it needs it.
 package final class PageBudget: @unchecked Sendable {
-  private let handle: OpaquePointer?
+  fileprivate let handle: OpaquePointer?
 
   package init(bytes: Int) { handle = coffer_budget_new(max(0, bytes)) }
 
@@ -10,10 +10,30 @@ package final class PageBudget: @unchecked Sendable {
 
   package var bytesUsed: Int { coffer_budget_used(handle) }
 
-  /// The files that `body` opens or attaches draw on this. Their connections must keep it.
-  package func covering<T>(_ body: () throws -> T) rethrows -> T {
-    coffer_budget_use(handle)
-    defer { coffer_budget_use(nil) }
+}
+
+/// One file's use of a budget. Its connection must keep it until the file is closed.
+package final class PageCache {
+  private let budget: PageBudget
+  private let flag: UnsafeMutablePointer<Bool> = .allocate(capacity: 1)
+
+  package init(_ budget: PageBudget) {
+    self.budget = budget
+    flag.initialize(to: false)
+  }
+
+  deinit { flag.deallocate() }
+
+  /// It serves the file that `body` opens or attaches.
+  package func serving<T>(_ body: () throws -> T) rethrows -> T {
+    coffer_budget_use(budget.handle, flag)
+    defer { coffer_budget_use(nil, nil) }
     return try body()
+  }
+
+  /// Set when a page was not at hand. Never set if SQLite started before Coffer could give it its cache.
+  package var hasMissed: Bool {
+    get { flag.pointee }
+    set { flag.pointee = newValue }
   }
 }

@@ -1,6 +1,6 @@
 /// Rows that were copied in one go, to be decoded while their connection is free again.
 package struct RowBatch {
-  private static let mostValues: Int = 512
+
   private static let mostBytes: Int = 1 << 20
 
   var columns: Row.Columns?
@@ -8,9 +8,12 @@ package struct RowBatch {
   private(set) var values: [SQLValue] = []
   private var byteCount: Int = 0
 
-  package init() {}
+  private let valueCount: Int
 
-  var isFull: Bool { values.count >= Self.mostValues || byteCount >= Self.mostBytes }
+  /// It is full at about `valueCount` values, or sooner if they are large.
+  package init(valueCount: Int = 512) { self.valueCount = valueCount }
+
+  var isFull: Bool { values.count >= valueCount || byteCount >= Self.mostBytes }
 
   mutating func append(_ value: consuming SQLValue) {
     if case .text(let text) = value {

@@ -14,6 +14,17 @@ extension Fixture {
 }
 
 @Suite struct BackupTests {
+  @Test func whatAKilledBackupLeftDoesNotOutliveAnErasureOrAnOpening() async throws {
+    let fixture = try await Fixture.pharmacy()
+    let path = fixture.file("scratch-0123456789abcdef")
+    try overwrite(path, with: [1])
+    try await fixture.vault.erase(Subject(table: "patients", key: 1))
+    #expect(try FileSystem.kind(of: path) == nil)
+    try overwrite(path, with: [1])
+    try await fixture.restart()
+    #expect(try FileSystem.kind(of: path) == nil)
+  }
+
   @Test func everythingComesBackWithThePassphraseOrTheRecoveryKeyAlone() async throws {
     let fixture = try await Fixture.pharmacy()
     let vault = fixture.vault

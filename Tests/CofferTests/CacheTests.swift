@@ -130,6 +130,34 @@ import Testing
     if code != nil { #expect(try await fixture.vault.lines("SELECT count(*) FROM t") == ["0"]) }
   }
 
+  @Test(arguments: [
+    ("a, b AS (a || '11111111')", ["41111111"]), ("a, b AS (1), password", ["x", "hunter2"]),
+  ])
+  func generatedColumnsHideNoValue(columns: String, values: [String]) async throws {
+    let fixture = try await Fixture(schema: classed("@middle CREATE TABLE t (\(columns))"))
+    #expect(
+      await failure {
+        try await fixture.vault.write { try $0.execute("INSERT INTO t VALUES \(values)") }
+      }?.code == .refused)
+  }
+
+  @Test(arguments: [
+    ("iif(id = 9000, 'x', id)", CofferError.Code.conversion),
+    ("iif(id = 9000, json('{'), id)", .sql),
+  ])
+  func anErrorFarIntoAResultIsThrownAndTheReadGoesOn(column: String, code: CofferError.Code)
+    async throws
+  {
+    let fixture = try await Fixture(schema: Self.schema, seed: [.sql(Self.fill)])
+    try await fixture.vault.read { db in
+      #expect(
+        failureNow { try db.fetchAll(Int.self, "SELECT \(raw: column) FROM t ORDER BY id") }?.code
+          == code)
+      let ids = try db.fetchAll(Int.self, "SELECT id FROM t ORDER BY id")
+      #expect(ids == Array(1...20_000))
+    }
+  }
+
   @Test func rowsAreDecodedAlikeAcrossBatches() async throws {
     struct Shape: Decodable, Equatable {
       let id: Int
@@ -147,9 +175,9 @@ import Testing
     let shapes = try await fixture.vault.read { db in
       try db.fetchAll(
         Shape.self,
-        "SELECT nullif(id % 5, 0) AS other, id, -id AS the_size, 0 AS id FROM t WHERE id <= 999 ORDER BY 2"
+        "SELECT nullif(id % 5, 0) AS other, id, -id AS the_size, 0 AS id FROM t WHERE id <= 9999 ORDER BY 2"
       ).map { [$0.id, $0.size] }
     }
-    #expect(shapes == (1...999).map { [$0, $0 % 2 == 0 ? -$0 : $0 % 5 == 0 ? nil : $0 % 5] })
+    #expect(shapes == (1...9_999).map { [$0, $0 % 2 == 0 ? -$0 : $0 % 5 == 0 ? nil : $0 % 5] })
   }
 }

@@ -244,6 +244,29 @@ import Testing
     #expect(await failure { try await fixture.migrate("SELECT 1") }?.code == .locked)
   }
 
+  @Test func afterEachUseForAReadThatBeganEarlierToo() async throws {
+    let fixture = try await Fixture.pharmacy(
+      configuration: .with {
+        ($0.policy.highlySensitiveCloses, $0.gracePeriod) = (.afterEachUse, .milliseconds(1))
+      })
+    let (vault, started, closed) = (fixture.vault, Signal(), Signal())
+    try await vault.hold().release()
+    let read = Task {
+      try await vault.read { db in
+        _ = try db.fetchAll("SELECT * FROM settings")
+        started.fire()
+        closed.block()
+        return failureNow { try db.fetchAll("SELECT * FROM cards") }?.code
+      }
+    }
+    await started.wait()
+    try await vault.unlock()
+    try await vault.execute("UPDATE cards SET id = id")
+    try await vault.hold().release()
+    closed.fire()
+    #expect(try await read.value == .locked)
+  }
+
   @Test func whenIdleWithoutDisturbingOtherReads() async throws {
     let fixture = try await Fixture(migrations: pharmacySchemas, configuration: .with { _ in })
     await fixture.vault.close()

@@ -1,7 +1,32 @@
 import TestSupport
 import Testing
 
+@testable import Coffer
+
 @Suite struct GroupCommitTests {
+  /// Leaves a commit waiting for a sync that will fail, since its file has no log.
+  func failNextSync(in vault: Vault) {
+    vault.store.endKeptSnapshots()
+    _ = vault.store.syncs.add(
+      Compartment(.consumerGrade, .complete), mark: LogMark(salt: Array(1...8), frames: 0))
+  }
+
+  @Test func nothingTellsOfACommitThatIsNotOnDisk() async throws {
+    let fixture = try await Fixture.pharmacy()
+    let vault = fixture.vault
+    failNextSync(in: vault)
+    #expect(
+      await failure {
+        try await vault.execute("INSERT INTO patients (id, name) VALUES (1, 'again')")
+      }?.code == .notFound)
+    failNextSync(in: vault)
+    let codes = try? await vault.read { db in
+      (0..<2).map { _ in failureNow { try db.fetchAll("SELECT 1") }?.code }
+    }
+    #expect(codes == nil)
+    #expect(try await vault.lines("SELECT count(*) FROM patients") == ["1"])
+    await vault.close()
+  }
   @Test func noWritersFailureUndoesAnothers() async throws {
     struct Thrown: Error {}
     let fixture = try await Fixture(

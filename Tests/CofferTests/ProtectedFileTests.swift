@@ -69,7 +69,7 @@ import Testing
     try await files.put(
       lead.dropLast(8) + Data("41111111111111119999\n"), as: "f", options: Self.options)
     var allowing = Self.options
-    allowing.exceptions = ["card-number"]
+    allowing.exceptions = [.cardNumber]
     try await files.put(Data("4111111111111111"), as: "f", options: allowing)
     #expect(
       await failure {

@@ -17,6 +17,7 @@ struct Child {
     if words.count > 4 { faults_watch(words[2], fault_kind(rawValue: UInt32(words[3])!)) }
     if words.count > 6 { faults_sabotage(words[5], words[6]) }
     if words[1] == "signals" { return try await child.followSignals() }
+    if words[1] == "format" { return try await FormatScenario.run(child) }
     if let scenario = LoadScenario(rawValue: words[1]) {
       return try await scenario.run(child, count: Int(words[3])!)
     }

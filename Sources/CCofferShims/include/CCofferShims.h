@@ -16,7 +16,8 @@ void coffer_budget_free(struct coffer_budget *budget);
 size_t coffer_budget_used(struct coffer_budget *budget);
 
 /// The files that the calling thread opens from now on draw on `budget`; with NULL, on none.
-void coffer_budget_use(struct coffer_budget *budget);
+/// Their caches set `*has_missed` each time that they lack a page.
+void coffer_budget_use(struct coffer_budget *budget, bool *has_missed);
 
 /// Calls `sqlite3_db_config` for an option that is on or off.
 int coffer_db_config(void *connection, int option, bool on);

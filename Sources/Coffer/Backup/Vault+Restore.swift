@@ -57,10 +57,11 @@ extension Vault {
 
   /// As `restore(from:to:configuration:progress:passphrase:)`, with the passphrase at hand.
   @discardableResult
-  public static func restore(from source: String, to path: String, passphrase: Passphrase)
-    async throws -> BackupSummary
-  {
-    try await restore(from: source, to: path) { passphrase }
+  public static func restore(
+    from source: String, to path: String, passphrase: Passphrase,
+    configuration: Configuration = Configuration()
+  ) async throws -> BackupSummary {
+    try await restore(from: source, to: path, configuration: configuration) { passphrase }
   }
 
   private static func unlock(

@@ -20,7 +20,7 @@ final class FileUpload: @unchecked Sendable {
     (self.name, self.options) = (name, options)
     _ = try options.retention?.expiry(from: vault.configuration.now())
     let allowed = try options.exceptions.map {
-      try TablePolicy.Exception(kind: $0, column: "", among: classifier.knownKinds).kind
+      try TablePolicy.Exception(kind: $0.description, column: "", among: classifier.knownKinds).kind
     }
     inspector = StreamGuard(options.classification, allowed: Set(allowed), classifier: classifier)
     home = try await vault.store.lease.spanning {

@@ -21,16 +21,16 @@ public struct FileOptions: Sendable {
   /// With nil, the default of its class.
   public var protection: ProtectionClass?
   /// How long it is kept. With nil, as long as the file that it replaces, or forever.
-  public var retention: RecordOptions.Retention?
+  public var retention: Retention?
   /// The person with whom it is erased. With nil, that of the file that it replaces.
   public var subject: Subject?
   /// The detectors to turn off for it, by name, as an `allow` directive does.
-  public var exceptions: Set<String> = []
+  public var exceptions: Set<Finding.Kind> = []
 
   /// Options with these settings.
   public init(
     _ classification: Classification, protection: ProtectionClass? = nil,
-    retention: RecordOptions.Retention? = nil, subject: Subject? = nil
+    retention: Retention? = nil, subject: Subject? = nil
   ) {
     (self.classification, self.protection, self.retention, self.subject) = (
       classification, protection, retention, subject

@@ -22,7 +22,8 @@ public struct KeychainItem: Sendable, Equatable {
   }
 
   /// When a secret can be read and written.
-  public enum Accessibility: String, Sendable, CaseIterable, CustomStringConvertible {
+  @nonexhaustive public enum Accessibility: String, Sendable, CaseIterable, CustomStringConvertible
+  {
     /// While the vault is unlocked.
     case whenUnlocked = "when-unlocked"
     /// From the first unlock until the vault is closed.
@@ -54,7 +55,7 @@ public struct KeychainItem: Sendable, Equatable {
   }
 
   /// How the user must show that they are there, each time that a secret is read.
-  public enum Presence: String, Sendable, CaseIterable, CustomStringConvertible {
+  @nonexhaustive public enum Presence: String, Sendable, CaseIterable, CustomStringConvertible {
     /// By the passphrase.
     case passphrase
     /// By the configuration's `authenticator`.

@@ -29,13 +29,6 @@ public struct Record: Sendable, Equatable, CustomStringConvertible, CustomReflec
 
 /// How a record is to be kept. On an update, what is nil stays as it was.
 public struct RecordOptions: Sendable {
-  /// How long a record is kept after it is put.
-  public enum Retention: Sendable, Equatable {
-    /// Until it is deleted.
-    case forever
-    /// This many days.
-    case days(Int)
-  }
 
   /// Whom it is about. A new record is about others unless this says the owner.
   public var about: About?
@@ -72,15 +65,4 @@ public struct RecordListing: Sendable {
   public let records: [Record]
   /// Whether a compartment that may have more of them is closed.
   public let isPartial: Bool
-}
-
-extension RecordOptions.Retention {
-  /// Nil for never.
-  func expiry(from now: Date) throws -> Date? {
-    guard case .days(let days) = self else { return nil }
-    guard (1...365_000).contains(days) else {
-      throw CofferError(.invalidInput, "A retention is 1 to 365,000 days, or forever.")
-    }
-    return now + Double(days) * 86_400
-  }
 }

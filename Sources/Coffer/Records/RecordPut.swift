@@ -85,7 +85,7 @@ struct RecordPut: Sendable {
       table: collection)
   }
 
-  private func check(_ verdict: Verdict, retention: RecordOptions.Retention?) throws {
+  private func check(_ verdict: Verdict, retention: Retention?) throws {
     let reason = verdict.findings.first.map { " Found: \($0)." } ?? ""
     if let asked = options.classification, asked < verdict.classification {
       throw CofferError(

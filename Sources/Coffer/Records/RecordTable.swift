@@ -12,7 +12,7 @@ struct RecordTable {
     /// The class that its type or a caller declared.
     let floor: Classification?
     /// Nil if none was stated.
-    let retention: RecordOptions.Retention?
+    let retention: Retention?
     let subject: Subject?
   }
 

@@ -40,6 +40,7 @@ final class Tenant: LeaseHolder {
     try keyring.reload()
     try Rotation.recover(store.layout.directory, keybag: keyring.keybag)
     try store.intent.recover()
+    try store.layout.directory.tidyAfterOthers()
     let keys = KeyRenewal(keyring: keyring, successions: store.state.read(\.successions))
     try store.reread(with: keys)
     store.audit.resume { keys.current($0, or: \.auditLogKey)?.key }

@@ -62,6 +62,7 @@ extension Transaction {
     of compartments: Set<Compartment>, in store: Store, endingReads reason: CofferError?
   ) throws -> Bool {
     guard !Pin.isTaken(in: store.layout.directory) else { return false }
+    try store.layout.directory.removeScratchFiles()
     try store.syncCommits()
     let deadline = Deadline(after: store.settings.gracePeriod)
     // Reads that begin before the pages are copied use the log too, so it may take two rounds.

@@ -86,6 +86,7 @@ struct OpenedFiles {
     try directory.endCreation()
     let keybag = keyring.keybag
     try Rotation.recover(directory, keybag: keybag)
+    try directory.tidyAfterOthers()
     let deviceKeys = try keyring.device()?.opens
     guard keybag.hasPassphrase || keybag.hasRecoveryKey || deviceKeys != nil else {
       throw Keyring.deviceKeyIsLost

@@ -154,7 +154,9 @@ extension Store {
   func finishClosing(_ withdrawal: Withdrawal, by deadline: () -> Deadline) {
     let keys = withdrawal.keys
     func hasKeys(_ running: Running) -> Bool {
-      keys.contains { running.layout?.key(of: $0, held: running.transaction.isHeld) === $1 }
+      [running.layout, (try? running.standby?.get())?.layout].contains { layout in
+        keys.contains { layout?.key(of: $0, held: running.transaction.isHeld) === $1 }
+      }
     }
     state.wait(until: { !$0.running.values.contains(where: hasKeys) }, deadline: deadline)
     let stuck = gate.exclusive {

@@ -40,7 +40,7 @@ extension Store {
     changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
     // What is checkpointed can no longer be cut back.
     connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
-      (try? syncCommits()) != nil
+      (try? syncCommits()) != nil && (try? requireSound()) != nil
     }
     return ticket
   }

@@ -69,13 +69,15 @@ final class Store: @unchecked Sendable {
     state.update { $0.running.add(Running(transaction: transaction)) }
   }
 
-  /// A connection on which `transaction` has begun.
-  func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> VaultConnection
-  {
+  /// A connection on which `transaction` has begun, and the newest commit that it sees and that may
+  /// not be on disk.
+  func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> (
+    VaultConnection, SharedSync.Ticket?
+  ) {
     if transaction.kind.isRead, let kept = resumeSnapshot(for: transaction, firstStatement: sql) {
-      return kept
+      return (kept, nil)
     }
-    let (connection, seen) = try whenSound {
+    return try whenSound {
       let connection: VaultConnection
       switch transaction.kind {
       case .read:
@@ -90,14 +92,6 @@ final class Store: @unchecked Sendable {
       return (assign(connection, to: transaction), syncs.last)
     }
 
-    // No read shows what a power cut could still take back. A write's own commit comes after it.
-    do {
-      if transaction.kind != .write { try syncs.wait(for: seen, in: self) }
-    } catch {
-      connection.close()
-      throw error
-    }
-    return connection
   }
 
   /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no

@@ -49,6 +49,7 @@ final class VaultConnection {
   private var transactionCount: Int = 0
   private var checkedPageReads: Int32 = 0
   private var probes: [UInt8: Statement] = [:]
+  private var caches: [(compartment: Compartment, cache: PageCache)] = []
 
   var schema: Schema { authorizer.schema }
   var protectedTable: Name? { protectedUse?.protectedTable }
@@ -65,10 +66,12 @@ final class VaultConnection {
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
-    let main = try layout.file(.main)
+    let (main, mainCache) = (try layout.file(.main), PageCache(budget))
     sqlite =
-      try layout.mainFault == nil ? budget.covering(main.open) : MainStandIn.open(authorizer.schema)
-    sqlite.budget = budget
+      try layout.mainFault == nil
+      ? mainCache.serving(main.open) : MainStandIn.open(authorizer.schema)
+    sqlite.caches = [mainCache]
+    caches = [(.main, mainCache)]
     try sqlite.set(.fts3Tokenizer, false)
     try sqlite.set(.defensive, true)
     // The authorizer is not asked about a function in a column's default.
@@ -92,7 +95,10 @@ final class VaultConnection {
     for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
     where compartment != .main && (role != .narrowReader || !compartment.closesOnLock(held: isHeld))
     {
-      try budget.covering { try attach(layout.file(compartment, held: isHeld)) }
+      let cache = PageCache(budget)
+      sqlite.caches.append(cache)
+      caches.append((compartment, cache))
+      try cache.serving { try attach(layout.file(compartment, held: isHeld)) }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installSpanningObjects() }
@@ -198,7 +204,13 @@ final class VaultConnection {
   /// Throws if a page read since the last call failed its check.
   func checkPages(force: Bool = false) throws {
     guard force || sqlite.pageReads != checkedPageReads else { return }
-    for compartment in compartments({ $0 != .none }) { try probe(compartment) }
+    let isNarrowed = !force && caches.contains { $0.cache.hasMissed }
+    for (compartment, cache) in caches where cache.hasMissed || !isNarrowed {
+      if attached.contains(compartment), sqlite.use(of: compartment.schemaName) != .none {
+        try probe(compartment)
+      }
+      cache.hasMissed = false
+    }
     checkedPageReads = sqlite.pageReads
   }
 

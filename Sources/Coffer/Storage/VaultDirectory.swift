@@ -70,6 +70,22 @@ struct VaultDirectory: Sendable {
   /// A path for an encrypted file that is unlinked as soon as it is open.
   func newScratchPath() -> String { "\(path)/\(Self.scratchPrefix)\(Sodium.randomBytes(8).hex)" }
 
+  /// A backup that was killed leaves its copy of a file. Call with the lease.
+  func removeScratchFiles() throws {
+    guard !Pin.isTaken(in: self) else { return }
+    for name in try FileSystem.list(path) where name.hasPrefix(Self.scratchPrefix) {
+      try FileSystem.remove("\(path)/\(name)")
+    }
+  }
+
+  /// A process that was killed may have left commits that are not on disk, and others must not build on those.
+  func tidyAfterOthers() throws {
+    try removeScratchFiles()
+    for compartment in Compartment.all {
+      if let log = try File(ifPresent: log(compartment)), try log.size() > 0 { try log.syncData() }
+    }
+  }
+
   private static let scratchPrefix: String = "scratch-"
 
   /// Whether Coffer would have made a file of this name.

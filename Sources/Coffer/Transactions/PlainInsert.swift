@@ -29,7 +29,9 @@ extension VaultConnection {
       guards.guarded(name, of: table).map { ($0, shape[name]?.declaredType.folded == "text") }
     }
     guard guarded.count == names.count,
-      shape.columns.allSatisfy({ names.contains($0.name) || $0.hasHarmlessDefault })
+      shape.columns.allSatisfy({
+        !$0.isGenerated && (names.contains($0.name) || $0.hasHarmlessDefault)
+      })
     else { return nil }
 
     let plain = StatementFacts(mayReplace: facts.mayReplace)
@@ -42,7 +44,7 @@ extension VaultConnection {
 extension TableShape.Column {
   /// Whether what it gets when it is left out is too plain for the guard to refuse.
   fileprivate var hasHarmlessDefault: Bool {
-    guard let value = defaultSQL?.folded else { return !isGenerated }
+    guard let value = defaultSQL?.folded else { return true }
     return [
       "0", "1", "''", "null", "true", "false", "current_timestamp", "current_date", "current_time",
     ].contains(value)

@@ -17,13 +17,20 @@ public class Reader {
     try transaction.withConnection(for: sql.text) { try $0.start(sql).rest() }
   }
 
-  /// Every row of a query, decoded as `Row.decode(_:)` does.
+  /// Every row of a query, decoded as `Row.decode(_:)` does. The type must not keep its decoder.
   public func fetchAll<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> [T] {
     let id = try transaction.openCursor(for: sql.text) { try $0.start(sql) }.id
     defer { transaction.closeCursor(id) }
     var (batch, values, hasMore) = (RowBatch(), [T](), true)
+    var ahead: ReadAhead?
+    defer { ahead?.stop() }
     while hasMore {
-      hasMore = try transaction.fill(&batch, fromCursor: id)
+      if ahead == nil, values.count >= 2_000 { ahead = ReadAhead(cursor: id, in: transaction) }
+      if let ahead {
+        (batch, hasMore) = try ahead.next()
+      } else {
+        hasMore = try transaction.fill(&batch, fromCursor: id)
+      }
       // A type's own code may be slow or stuck, so it runs outside the transaction's mutex.
       try batch.drain(into: &values)
     }

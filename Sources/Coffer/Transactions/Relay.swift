@@ -53,8 +53,9 @@ final class Relay: Sendable {
 
   @Sendable private func run() {
     var reply: Reply?
-    var mayLinger = true
+    var (mayLinger, retirements) = (true, -1)
     while true {
+      workers.wipeStackIfRetired(since: &retirements)
       let seen = submitted.load(ordering: .relaxed)
       let (job, replies, goesOn): (Job?, [Reply], Bool) = state.update { state in
         if let reply = reply.take() { state.replies.append(reply) }

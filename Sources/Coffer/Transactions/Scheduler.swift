@@ -32,9 +32,14 @@ final class Scheduler: Sendable {
     let transaction = Transaction(
       kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
     transaction.turnstile.enter(ObjectIdentifier(transaction))
-    let result = try run(transaction, isUse: true, body)
-    try transaction.awaitDurability()
-    return result
+    do {
+      let result = try run(transaction, isUse: true, body)
+      try transaction.awaitDurability()
+      return result
+    } catch {
+      try transaction.awaitDurability()
+      throw error
+    }
   }
 
   /// Runs `body` on a worker thread. Cancelling the task rolls it back. Upkeep is no `use`.

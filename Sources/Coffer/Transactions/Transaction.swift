@@ -64,7 +64,7 @@ final class Transaction: @unchecked Sendable {
   func run<T>(_ body: (Transaction) throws -> T) throws -> T {
     defer {
       mutex.withLock { end(Self.hasEnded) }
-      if unsynced == nil { undoCommitIfFailed() }
+      if !awaitsSync { undoCommitIfFailed() }
     }
     // No other thread knows of this transaction yet.
     use = try store.lease.enter { isCancelled }
@@ -86,7 +86,7 @@ final class Transaction: @unchecked Sendable {
 
   /// The next writer goes ahead meanwhile.
   func awaitDurability() throws {
-    guard let (ticket, use) = unsynced else { return }
+    guard let (ticket, use) = unsynced.take() else { return }
     defer {
       undoCommitIfFailed()
       use.map(store.lease.leave)
@@ -109,7 +109,7 @@ final class Transaction: @unchecked Sendable {
   func withConnection<T>(for sql: String? = nil, _ body: (VaultConnection) throws -> T) throws -> T
   {
     try enter {
-      let current = try connection ?? adopt(store.checkOut(for: self, firstStatement: sql))
+      let current = try connection ?? connect(for: sql)
       do {
         return try body(current)
       } catch let need as NeedsWideReader {
@@ -194,6 +194,24 @@ final class Transaction: @unchecked Sendable {
     let isUnsound = (code == .io || code == .damaged) && connections.contains { !$0.isReusable }
     if isUnsound || connections.contains(where: { !$0.sqlite.isInTransaction }) { end(error) }
     return error
+  }
+
+  private func connect(for sql: String?) throws -> VaultConnection {
+    let (new, seen) = try store.checkOut(for: self, firstStatement: sql)
+    _ = adopt(new)
+    // Nothing shows what a power cut could still take back: no read, and no write by its error.
+    guard kind != .write else {
+      unsynced = seen.map { ($0, nil) }
+      return new
+    }
+    do {
+      try store.syncs.wait(for: seen, in: store)
+    } catch {
+      new.isReusable = false
+      end(error)
+      throw error
+    }
+    return new
   }
 
   private func adopt(_ new: VaultConnection) -> VaultConnection {

@@ -17,7 +17,7 @@ struct ImportRuling {
       column, kinds in
       try kinds.map {
         try TablePolicy.Exception(
-          kind: $0, column: Name(column.column), among: classifier.knownKinds)
+          kind: $0.description, column: Name(column.column), among: classifier.knownKinds)
       }
     }
     let dropped = options.dropped(from: table)

@@ -18,7 +18,7 @@ public struct ImportOptions: Sendable {
   /// The columns to leave out. Their values are never written.
   public var droppedColumns: Set<Column> = []
   /// The detectors to turn off for a column, by name, as an `allow` directive does.
-  public var exceptions: [Column: Set<String>] = [:]
+  public var exceptions: [Column: Set<Finding.Kind>] = [:]
   /// Whether to take rows whose foreign key has no parent row, instead of refusing the import.
   public var keepsOrphans: Bool = false
   /// How to read a CSV or JSON file.

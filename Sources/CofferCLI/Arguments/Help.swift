@@ -1,8 +1,15 @@
 /// Help text, made from the verbs' declarations.
 enum Help {
+  static let purpose: String =
+    "Coffer keeps an encrypted database whose tables are stored, and locked, by class."
+  static let passphraseSources: String = """
+    The passphrase comes from --passphrase-file, COFFER_PASSPHRASE, the systemd credential
+    coffer.passphrase or a prompt, in that order.
+    """
+
   static func overview(_ verbs: [Verb]) -> String {
     """
-    Coffer keeps an encrypted database whose tables are stored, and locked, by class.
+    \(purpose)
 
     Usage: coffer VERB [ARGUMENTS] [OPTIONS]
 
@@ -12,8 +19,7 @@ enum Help {
     Options for every verb:
     \(list(Option.shared))
 
-    The passphrase comes from --passphrase-file, COFFER_PASSPHRASE, the systemd credential
-    coffer.passphrase or a prompt, in that order.
+    \(passphraseSources)
 
     Exit status:
     \(columns(ExitStatus.allCases.map { (String($0.rawValue), $0.meaning) }))
@@ -37,15 +43,7 @@ enum Help {
   }
 
   private static func list(_ options: [Option]) -> String {
-    columns(
-      options.map { option in
-        let choices =
-          option.choices.isEmpty ? "" : " One of: \(option.choices.joined(separator: ", "))."
-        return (
-          "--" + option.name + (option.value.map { " " + $0 } ?? ""),
-          option.help + choices + (option.environment.map { " [\($0)]" } ?? "")
-        )
-      })
+    columns(options.map { ($0.usage, $0.explanation) })
   }
 
   private static func columns(_ rows: [(String, String)]) -> String {

@@ -27,6 +27,13 @@ struct Option: Sendable, Equatable {
   var environment: String?
   var isRepeatable: Bool = false
   let help: String
+
+  var usage: String { "--" + name + (value.map { " " + $0 } ?? "") }
+
+  var explanation: String {
+    help + (choices.isEmpty ? "" : " One of: \(choices.joined(separator: ", ")).")
+      + (environment.map { " [\($0)]" } ?? "")
+  }
 }
 
 extension Option {

@@ -30,7 +30,7 @@ extension Verb {
           ?? .sensitive,
         protection: invocation.value(protection).flatMap(ProtectionClass.init) ?? old?.protection,
         retention: kept.retention, subject: kept.subject)
-      options.exceptions = Set(invocation.values(allowKind))
+      options.exceptions = Set(invocation.values(allowKind).map { Finding.Kind($0, nil) })
       if isatty(STDIN_FILENO) == 1 { Console.note("Type the contents, then Ctrl-D.") }
       return try await vault.files.put(contentsOf: standardInput(), as: name, options: options)
     }

@@ -1,11 +1,14 @@
 import Coffer
 
 extension Verb {
+  private static let man: Option = Option(name: "man", help: "Print the manual page, in roff.")
+
   static let help: Verb = Verb(
     name: "help", summary: "Show the verbs, or the help for one.",
     arguments: [Argument(name: "VERB", isOptional: true, takesRest: true)],
-    example: "coffer help import"
+    options: [man], example: "coffer help import"
   ) { invocation in
+    if invocation.has(man) { return try Console.print(ManualPage.text(Main.verbs)) }
     let family = Main.verbs.filter {
       $0.name.hasPrefix(invocation.arguments.joined(separator: " ") + " ")
     }

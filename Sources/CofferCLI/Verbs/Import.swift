@@ -79,7 +79,8 @@ extension Verb {
     options.droppedColumns = Set(
       try invocation.values(dropColumn).map { try column($0, in: invocation) })
     for (name, kind) in try invocation.pairs(allow) {
-      options.exceptions[try column(name, in: invocation), default: []].insert(kind)
+      options.exceptions[try column(name, in: invocation), default: []].insert(
+        Finding.Kind(kind, nil))
     }
     options.keepsOrphans = invocation.has(keepOrphans)
     options.text = try TextFormat(invocation)

@@ -54,6 +54,10 @@ struct ColumnReading {
     case .number(let digits):
       return try value(of: digits, mark: .point)
     case .plain(let text):
+      if affinity == .text, !respells { return .text(text) }
+      if affinity == .integer, text.utf8.first ?? 0 > 48, let number = Int64(text) {
+        return .integer(number)
+      }
       return try value(of: text, mark: mark ?? settledMark(for: text.trimmed, fileMark: &fileMark))
     }
   }
@@ -62,7 +66,7 @@ struct ColumnReading {
     -> TextFormat.DecimalMark
   {
     guard [.integer, .real, .numeric].contains(affinity) else { return .point }
-    if text.contains(","), Numeral(text, mark: .comma) != nil {
+    if text.utf8.contains(UInt8(ascii: ",")), Numeral(text, mark: .comma) != nil {
       guard fileMark == .comma || fileMark == nil && !Numeral.mayBeGrouped(text, by: ",") else {
         throw Self.ambiguity(in: column.name.description)
       }
@@ -82,7 +86,7 @@ struct ColumnReading {
     case .untyped: return Numeral(text, mark: mark)?.exact ?? .text(text)
     case .integer, .real, .numeric: break
     }
-    let bare = text.utf8.first ?? 0 > 32 && text.utf8.last ?? 0 > 32 ? text : text.trimmed
+    let bare = text.trimmed
     guard !bare.hasSuffix("9e999"), let numeral = Numeral(bare, mark: mark) else {
       return try nonNumber(bare, in: text)
     }

@@ -1,7 +1,7 @@
 /// How to read a text file, where the file itself does not settle it. What is nil is found out.
 public struct TextFormat: Sendable {
   /// The syntax of a file.
-  public enum Syntax: String, Sendable, CaseIterable {
+  @nonexhaustive public enum Syntax: String, Sendable, CaseIterable {
     /// Rows of cells, with any separator.
     case csv
     /// An array of objects, or objects one after another.
@@ -17,7 +17,7 @@ public struct TextFormat: Sendable {
   }
 
   /// The encoding of a file that is not UTF-16.
-  public enum Encoding: String, Sendable, CaseIterable {
+  @nonexhaustive public enum Encoding: String, Sendable, CaseIterable {
     /// Other bytes are an error.
     case utf8 = "utf-8"
     /// Also known as ANSI, and a superset of Latin-1.

@@ -1,0 +1,1 @@
+DROP VIEW IF EXISTS names; CREATE VIEW names AS SELECT name FROM people;
