@@ -29,13 +29,18 @@ import Testing
     struct Order: Codable { var cents: Int }
     struct Refund: Codable {}
     struct Entry: Codable { var event: String }
-    struct Screen: Sendable { func show(_ orders: [Order]) {}; func showLocked() {} }
+    struct Reading: Codable { var celsius: Double }
+    struct Ticket: Codable {}
+    final class Screen { var showsPatients = false; func show(_ orders: [Order]) {}; func showLocked() {} }
+    func split(_ row: Row, in db: Writer) throws {}
     func given<T>() -> T { fatalError() }
     func send(_ piece: Data) async throws {}
     var vault: Vault { given() }; var db: Writer { given() }; var passphrase: Passphrase { given() }
     var name: String { "" }; var pipe: String { "" }; var year: Int { 0 }; var order: Int { 0 }; var ids: [Int] { [] }
     var cutoff: Date { given() }; var token: Data { given() }; var pieces: AsyncStream<Data> { given() }
     var screen: Screen { given() }; var refund: Refund { given() }; var patient: Entry { given() }; var reading: Entry { given() }
+    var scan: Data { given() }; var sensor: AsyncStream<Reading> { given() }; var ticket: Ticket { given() }
+    var doorOpenings: AsyncStream<Void> { given() }; var path: String { "" }
     nonisolated(unsafe) var total = 0
     nonisolated(unsafe) var configuration = Vault.Configuration()
     """

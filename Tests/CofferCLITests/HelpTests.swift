@@ -12,7 +12,7 @@ import Testing
       try JSONSerialization.jsonObject(with: Data(await workspace.ok("help", "--json")))
       as! [[String: Any]]
     let page = try await Subprocess.run(
-      ["groff", "-man", "-Tascii", "-ww", "-P-cbu", "-rLL=200n"],
+      ["groff", "-man", "-Tutf8", "-ww", "-P-cbu", "-rLL=200n"],
       input: Array(await workspace.ok("help", "--man").utf8))
     let reference = try String(contentsOfFile: projectRoot + "/docs/cli.md", encoding: .utf8)
     #expect(page.status == 0 && page.errors == "" && verbs.count > 40)

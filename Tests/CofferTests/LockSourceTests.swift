@@ -27,6 +27,16 @@ import Testing
       try await fixture.vault.unlock(fixture.passphrase)
     }
   }
+
+  @Test func activityStartsTheIdleTimeAfresh() async throws {
+    let (fixture, idle) = (try await Fixture(), IdleLockSource(after: .milliseconds(20)))
+    let lifecycle = fixture.vault.lifecycle
+    let before = lifecycle.lockRequests
+    try fixture.vault.follow(idle)
+    try await eventually { lifecycle.lockRequests == before + 1 }
+    idle.noteActivity()
+    try await eventually { lifecycle.lockRequests == before + 2 }
+  }
 }
 
 @Suite struct PostureTests {

@@ -1,6 +1,6 @@
 /// What a sealed box holds: some rows for one table. docs/format.md is the specification.
-package struct AppendBatch {
-  package typealias Cell = (column: Name, value: BorrowedValue)
+struct AppendBatch {
+  typealias Cell = (column: Name, value: BorrowedValue)
 
   private enum Tag: UInt8 {
     case null, integer, real, text, blob
@@ -10,14 +10,14 @@ package struct AppendBatch {
   /// Lengths are rounded up to this, so that they say less about the rows.
   private static let block: Int = 64
 
-  package let table: Name
+  let table: Name
   /// When they were appended, in Unix seconds.
-  package let time: Int64
+  let time: Int64
   /// They point into the bytes that were decoded.
-  package private(set) var rows: [[Cell]] = []
+  private(set) var rows: [[Cell]] = []
 
   /// Nil if the bytes are malformed.
-  package init?(decoding bytes: UnsafeRawBufferPointer) {
+  init?(decoding bytes: UnsafeRawBufferPointer) {
     var reader = ByteReader(bytes)
     do {
       guard try reader.integer(UInt8.self) == Self.version else { return nil }

@@ -1,7 +1,7 @@
 import FoundationEssentials
 
 /// A backup as bytes: a header with the keybag, then one secret stream. docs/format.md is the specification.
-package enum BackupStream {
+enum BackupStream {
   /// The stream's first message.
   struct Manifest: Codable {
     struct Entry: Codable {
@@ -15,7 +15,7 @@ package enum BackupStream {
     let leftOutKeychainItems: Int
   }
 
-  package struct Header {
+  struct Header {
     private static let magic: [UInt8] = Array("COFFERBK".utf8)
     private static let version: UInt16 = 1
     private static let saltLength: Int = 16
@@ -26,7 +26,7 @@ package enum BackupStream {
     init(_ keybag: Keybag) { (self.keybag, salt) = (keybag, Sodium.randomBytes(Self.saltLength)) }
 
     /// `read` gives the next bytes, and fewer only at the end.
-    package init(reading read: (Int) throws -> [UInt8]) throws {
+    init(reading read: (Int) throws -> [UInt8]) throws {
       let start = try read(Self.magic.count + 2 + Self.saltLength + 4)
       var reader = ByteReader(start.dropFirst(Self.magic.count))
       let differences = zip(start, Self.magic).count { $0 != $1 }

@@ -4,7 +4,9 @@ import FoundationEssentials
 ///
 /// ```swift
 /// try await vault.files.put(scan, as: "scans/17.png", options: FileOptions(.highlySensitive))
-/// for try await piece in try await vault.files.contents(of: "scans/17.png") { send(piece) }
+/// if let contents = try await vault.files.contents(of: "scans/17.png") {
+///   for try await piece in contents { try await send(piece) }
+/// }
 /// ```
 ///
 /// A transfer is many short transactions, so a slow stream holds nobody up. One of a

@@ -50,7 +50,8 @@ struct ForeignKeyChecks {
       let unfinished = try sqlite.cached(
         "SELECT * \(pending) AND NOT \(hasParent(key)) AND \(hasChildren(key))"
       ).rows()
-      try run("UPDATE \(queues.removed) SET why = 0 WHERE why")
+      let suspected = ForeignKeyTriggers.Removal.suspected.rawValue
+      try run("UPDATE \(queues.removed) SET why = \(suspected) WHERE why <> \(suspected)")
       for row in unfinished where try act(on: row, key) { acted = true }
     }
     return acted

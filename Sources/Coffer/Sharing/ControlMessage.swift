@@ -1,6 +1,6 @@
 /// A request on a control socket: a version, a kind, and for some kinds a secret.
-package struct ControlRequest: Sendable {
-  package enum Kind: UInt8, Sendable {
+struct ControlRequest: Sendable {
+  enum Kind: UInt8, Sendable {
     case status = 1
     case lock
     /// Carries the passphrase.
@@ -19,12 +19,12 @@ package struct ControlRequest: Sendable {
 
   private static let version: UInt8 = 1
 
-  package let kind: Kind
-  package let secret: SecretBytes?
+  let kind: Kind
+  let secret: SecretBytes?
 
   init(_ kind: Kind, secret: SecretBytes? = nil) { (self.kind, self.secret) = (kind, secret) }
 
-  package init(decoding message: UnsafeRawBufferPointer) throws {
+  init(decoding message: UnsafeRawBufferPointer) throws {
     guard message.count >= 2, message[0] == Self.version, let kind = Kind(rawValue: message[1])
     else {
       throw CofferError(
@@ -46,7 +46,7 @@ package struct ControlRequest: Sendable {
 }
 
 /// The answer, as JSON: how the process stands after the request.
-package struct ControlReply: Codable, Sendable {
+struct ControlReply: Codable, Sendable {
   struct Failure: Codable {
     let code: String
     let message: String

@@ -18,7 +18,7 @@ final class Gate: Sendable {
 
   func shared<T>(_ body: () throws -> T) rethrows -> T {
     state.update { $0.waitingSharers += 1 }
-    state.update(when: { $0.admitsSharer }) {
+    state.update(when: \.admitsSharer) {
       $0.waitingSharers -= 1
       $0.owedToSharers = max(0, $0.owedToSharers - 1)
       $0.sharers += 1
@@ -29,7 +29,7 @@ final class Gate: Sendable {
 
   func exclusive<T>(_ body: () throws -> T) rethrows -> T {
     state.update { $0.waitingExclusives += 1 }
-    state.update(when: { $0.admitsExclusive }) {
+    state.update(when: \.admitsExclusive) {
       $0.waitingExclusives -= 1
       $0.isExclusive = true
     }

@@ -43,7 +43,8 @@ final class SharedSync: Sendable {
   /// If that fails they all fail, and are undone. The gate must not be held.
   func wait(for ticket: Ticket?, in store: Store) throws {
     guard let ticket else { return }
-    let covered = state.update(when: { ticket.outcome != nil || !$0.isSyncing }) { state in
+    func isOurTurn(_ state: State) -> Bool { ticket.outcome != nil || !state.isSyncing }
+    let covered = state.update(when: isOurTurn) { state in
       guard ticket.outcome == nil else { return 0 }
       state.isSyncing = true
       return state.waiting.count
