@@ -53,7 +53,8 @@ api-check: setup
 	scripts/api-check $(BASE) $(PUBLIC_MODULES)
 
 static: setup
-	swift build -c release --product coffer --static-swift-stdlib --scratch-path .build/static
+	swift build -c release --product coffer --static-swift-stdlib --disable-local-rpath \
+		--scratch-path .build/static
 
 # sudo often has no toolchain on its PATH. `make static` beforehand makes up for that.
 install: $(if $(shell command -v swift),static)

@@ -141,9 +141,9 @@ extension Invocation {
     }
   }
 
-  /// Prints `json` under `--json`, and `text` otherwise.
+  /// Prints `json` under `--json`, and `text` otherwise. A verb's verdict stands, read or not.
   func print(json: @autoclosure () -> JSON, text: @autoclosure () -> String) throws {
-    try Console.print(has(.json) ? json().text : text())
+    do { try Console.print(has(.json) ? json().text : text()) } catch is Console.ClosedPipe {}
   }
 }
 

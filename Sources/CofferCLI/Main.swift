@@ -49,6 +49,8 @@ enum Main {
     switch error {
     case let status as ExitStatus:
       return status
+    case is Console.ClosedPipe:
+      return .done
     case let error as CofferError:
       Console.error(error.message, hint: error.hint)
       return ExitStatus(error.code)

@@ -26,6 +26,7 @@ import Testing
     import CofferSystemd
     import CofferTesting
     import Foundation
+    import Testing
     struct Order: Codable { var cents: Int }
     struct Refund: Codable {}
     struct Entry: Codable { var event: String }
@@ -40,7 +41,7 @@ import Testing
     var cutoff: Date { given() }; var token: Data { given() }; var pieces: AsyncStream<Data> { given() }
     var screen: Screen { given() }; var refund: Refund { given() }; var patient: Entry { given() }; var reading: Entry { given() }
     var scan: Data { given() }; var sensor: AsyncStream<Reading> { given() }; var ticket: Ticket { given() }
-    var doorOpenings: AsyncStream<Void> { given() }; var path: String { "" }
+    func doorOpenings() -> AsyncStream<Void> { given() }; var path: String { "" }; var fixture: Fixture { given() }
     nonisolated(unsafe) var total = 0
     nonisolated(unsafe) var configuration = Vault.Configuration()
     """

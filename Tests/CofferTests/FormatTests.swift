@@ -7,6 +7,7 @@ import Testing
 /// What format 1 stored must open, whole, for good. `FormatScenario` made the fixture.
 @Suite struct FormatTests {
   let directory: ScratchDirectory
+  let finger = KeychainTests.Reader()
   let passphrase = Passphrase("fixture walrus tundra 58 kettle")
   var configuration = Vault.Configuration.with {
     $0.now = { Date(timeIntervalSince1970: 1_767_312_000) }
@@ -15,10 +16,11 @@ import Testing
   init() throws {
     directory = try ScratchDirectory()
     try copyItem(projectRoot + "/Tests/CofferTests/Formats/1", to: directory["1"])
-    chmod(directory["1/device-key"], 0o600)
-    (configuration.deviceKeyPath, configuration.machineIDPath) = (
-      directory["1/device-key"], directory["1/machine-id"]
+    (configuration.credentialsDirectory, configuration.machineIDPath) = (
+      directory["1"], directory["1/machine-id"]
     )
+    configuration.authenticator = finger
+    finger.fingers.add(1)
     (configuration.applicationSecret, configuration.installMarkerPath) = (
       [1, 2, 3], directory["1/marker"]
     )
@@ -31,7 +33,8 @@ import Testing
       "SELECT * FROM names": ["Test Patient"],
       "SELECT * FROM visits": ["1"],
       "SELECT * FROM letters('repeat')": ["about a repeat prescription"],
-      "SELECT * FROM contacts": ["night desk"],
+      "SELECT * FROM contacts": ["night desk|1"], "SELECT * FROM legacy": ["inherited"],
+      "SELECT * FROM unmarked": [],
       "SELECT * FROM parcels": ["5555555555554444"], "SELECT * FROM tally": ["T"],
       "SELECT * FROM settings": ["en"], "SELECT seq FROM sqlite_sequence": ["1"],
       "SELECT * FROM cache": isRestored ? [] : ["left out"],
@@ -44,7 +47,7 @@ import Testing
       try await vault.records.list("notes").records.map(\.json) == [
         #"{"colour":"red"}"#, #"{"card":"4111111111111111"}"#,
       ])
-    #expect(try await vault.files.get("scan") == Data(repeating: 97, count: 270_000))
+    #expect(try await vault.files.get("scan") == Data(repeating: 97, count: 1_050_000))
     for name in ["when-unlocked", "after-first-unlock", "always"].flatMap({
       [$0, $0 + "-this-device-only"]
     }) + ["when-passphrase-set"] {
@@ -52,10 +55,10 @@ import Testing
         service: "sync", account: name, passphrase: name.hasSuffix("set") ? passphrase : nil)
       #expect(value?.text == (isRestored && name.hasSuffix("only") ? nil : name))
     }
+    #expect(try await vault.keychain.get(service: "sync", account: "boot")?.text == "boot")
+    let migrations = Migrations(directory: directory["1/Schemas"])
     #expect(
-      try await vault.status(of: Migrations(directory: directory["1/Schemas"])).allSatisfy {
-        $0.state == .applied
-      })
+      try await vault.status(of: migrations).map(\.state) == Array(repeating: .applied, count: 4))
     #expect(try await vault.verify(with: passphrase).problems == [])
 
     // The rules hold too.
@@ -67,8 +70,14 @@ import Testing
     #expect(try await vault.lines("SELECT * FROM tally") == ["T", "O"])
     let erasure = try await vault.erase(Subject(table: "people", key: 1))
     #expect(
-      erasure.deletedRows["cards"] == 1 && erasure.deletedRecords == ["notes": 1]
+      erasure.deletedRows["cards"] == 1 && erasure.deletedRows["contacts"] == 1
+        && erasure.deletedRecords == ["notes": 1]
         && erasure.deletedFiles == 1)
+    finger.fingers.add(2)
+    #expect(try await vault.keychain.get(service: "sync", account: "boot") == nil)
+    #expect(try await vault.schema().contains("retain 30 days"))
+    _ = try await vault.rollBack(migrations)
+    #expect(try await vault.schema().contains("retain 90 days"))
     await vault.close()
   }
 
@@ -76,7 +85,7 @@ import Testing
   func theVaultOpensWhole(byRecoveryKey: Bool) async throws {
     #expect(try IntentRecord.decode(contents(directory["1/vault/intent"]))?.count == 2)
     let vault = try Vault.open(at: directory["1/vault"], configuration: configuration)
-    #expect(try await vault.lines("SELECT * FROM settings, contacts") == ["en|night desk"])
+    #expect(try await vault.lines("SELECT * FROM settings, contacts") == ["en|night desk|1"])
     try await vault.unlock(
       byRecoveryKey ? Passphrase(contentsOfFile: directory["1/recovery-key"]) : passphrase)
     #expect(try await vault.auditLog().map(\.event).contains(.failedUnlock))
@@ -85,7 +94,8 @@ import Testing
 
   @Test func theBackupRestoresWholeOnAnotherDevice() async throws {
     var configuration = configuration
-    configuration.deviceKeyPath = directory["another-key"]
+    try directory.write(Sodium.randomBytes(32), to: "another/coffer.device-key")
+    configuration.credentialsDirectory = directory["another"]
     let summary = try await Vault.restore(
       from: directory["1/backup"], to: directory["restored"], passphrase: passphrase,
       configuration: configuration)

@@ -19,14 +19,15 @@ enum FormatScenario {
     CREATE TABLE readings (id INTEGER PRIMARY KEY, value);
     -- coffer:class sensitive
     -- coffer:protection complete-unless-open
-    CREATE TABLE visits (person INTEGER REFERENCES people);
+    CREATE TABLE visits (person INTEGER DEFAULT 0 REFERENCES people ON UPDATE SET DEFAULT);
     -- coffer:class sensitive
     -- coffer:protection until-first-unlock
     CREATE VIRTUAL TABLE letters USING fts5(body);
     -- coffer:class sensitive
     -- coffer:protection none
     -- coffer:accept-risk needed at boot
-    CREATE TABLE contacts (name TEXT PRIMARY KEY) WITHOUT ROWID;
+    -- coffer:subject person of people
+    CREATE TABLE contacts (name TEXT PRIMARY KEY, person) WITHOUT ROWID;
     -- coffer:class consumer-grade
     -- coffer:protection complete
     -- coffer:allow card-number in code
@@ -45,24 +46,62 @@ enum FormatScenario {
     CREATE TRIGGER counting AFTER INSERT ON people BEGIN INSERT INTO tally VALUES (NEW.initial); END;
     """
 
+  static let files = [
+    "machine-id": "0123456789abcdef0123456789abcdef\n",
+    "coffer.device-key": "a credential, of 32 bytes or more\n",
+    "Schemas/1_legacy.sql": "CREATE TABLE legacy (a);",
+    "Schemas/2_everything.sql": schema,
+    "Schemas/3_rules.sql": """
+    CREATE TABLE unmarked (a);
+    -- coffer:table cards
+    -- coffer:retain 30 days after made
+    -- migrate:down
+    DROP TABLE unmarked;
+    """,
+    "Schemas/R__names.sql":
+      "DROP VIEW IF EXISTS names; CREATE VIEW names AS SELECT name FROM people;",
+  ]
+
+  /// What golang-migrate would have made of the first migration.
+  private static let dump = """
+    CREATE TABLE legacy (a); INSERT INTO legacy VALUES ('inherited');
+    CREATE TABLE schema_migrations (version, dirty); INSERT INTO schema_migrations VALUES (1, 0);
+    """
+
+  private struct Finger: Authenticator {
+    func confirmPresence(for item: KeychainItem) -> Bool { true }
+    func enrolment() -> Data { Data([1]) }
+  }
+
   static func run(_ child: Child) async throws {
     var configuration = child.configuration
     configuration.now = { Date(timeIntervalSince1970: 1_767_225_600) }
+    (configuration.deviceKeyPath, configuration.credentialsDirectory) = (nil, child.directory)
     configuration.machineIDPath = child.directory + "/machine-id"
     configuration.installMarkerPath = child.directory + "/marker"
     (configuration.bindsDeviceKeyToMachine, configuration.applicationSecret) = (true, [1, 2, 3])
-    try FileSystem.replace(
-      configuration.machineIDPath, with: Array("0123456789abcdef0123456789abcdef\n".utf8))
+    configuration.authenticator = Finger()
     try FileSystem.makeDirectory(child.directory + "/Schemas")
-    try FileSystem.replace(child.directory + "/Schemas/1_everything.sql", with: Array(schema.utf8))
-    try FileSystem.replace(
-      child.directory + "/Schemas/R__names.sql",
-      with: Array("DROP VIEW IF EXISTS names; CREATE VIEW names AS SELECT name FROM people;".utf8))
+    for (name, text) in files {
+      try FileSystem.replace("\(child.directory)/\(name)", with: Array(text.utf8))
+    }
 
-    let passphrase = Passphrase(Fixture.passphraseText)
-    let vault = try await Vault.create(
-      at: child.directory + "/vault", passphrase: passphrase, configuration: configuration)
-    try await vault.migrate(from: child.directory + "/Schemas")
+    let (path, passphrase) = (child.directory + "/vault", Passphrase(Fixture.passphraseText))
+    let first = try await Vault.create(
+      at: path, passphrase: passphrase, configuration: configuration)
+    let scratch = try ScratchDirectory()
+    _ = try await first.importDatabase(
+      at: scratch.write(dump.utf8, to: "legacy.sql"),
+      options: ImportOptions(defaultClassification: .consumerGrade))
+    _ = try await first.keychain.items()
+    try await first.rotateKeys(with: passphrase)
+    await first.close()
+    // A fresh install.
+    try FileSystem.remove(child.directory + "/marker")
+
+    let vault = try await Vault.open(
+      at: path, unlockingWith: passphrase, configuration: configuration)
+    try await vault.migrate(from: child.directory + "/Schemas", defaultClassification: .sensitive)
     try FileSystem.replace(
       child.directory + "/recovery-key",
       with: Array(await vault.makeRecoveryKey(with: passphrase).text.utf8))
@@ -97,7 +136,7 @@ enum FormatScenario {
         INSERT INTO people (name) VALUES ('Test Patient');
         INSERT INTO cards VALUES (1, '4111111111111111', '2026-01-01');
         INSERT INTO letters VALUES ('about a repeat prescription');
-        INSERT INTO contacts VALUES ('night desk');
+        INSERT INTO contacts VALUES ('night desk', 1);
         INSERT INTO parcels VALUES ('5555555555554444');
         INSERT INTO cache VALUES ('left out');
         INSERT INTO settings VALUES ('en');
@@ -105,12 +144,13 @@ enum FormatScenario {
     }
     let subject = Subject(table: "people", key: 1)
     _ = try await vault.records.put(
-      json: #"{"colour":"red"}"#, in: "notes", id: "a", options: RecordOptions(about: .owner))
+      json: #"{"colour":"red"}"#, in: "notes", id: "a",
+      options: RecordOptions(about: .owner, classification: .sensitive))
     _ = try await vault.records.put(
       json: #"{"card":"4111111111111111"}"#, in: "notes", id: "b",
       options: RecordOptions(retention: .days(30), subject: subject))
     _ = try await vault.files.put(
-      Data(repeating: 97, count: 270_000), as: "scan",
+      Data(repeating: 97, count: 1_050_000), as: "scan",
       options: FileOptions(.sensitive, retention: .days(30), subject: subject))
     for accessibility in KeychainItem.Accessibility.allCases {
       let item = KeychainItem(
@@ -119,5 +159,10 @@ enum FormatScenario {
         presence: accessibility == .whenPassphraseSet ? .passphrase : nil)
       try await vault.keychain.add(Data(accessibility.rawValue.utf8), as: item)
     }
+    try await vault.keychain.add(
+      Data("boot".utf8),
+      as: KeychainItem(
+        service: "sync", account: "boot", kind: .credential, accessibility: .always,
+        presence: .currentEnrolment, acceptedRisk: "needed at boot"))
   }
 }

@@ -3,6 +3,9 @@ import Glibc
 
 /// Results go to standard output; messages and progress to standard error. Nothing is buffered.
 enum Console {
+  /// The reader has what it wanted, as `head` has. Left uncaught, it ends the program with success.
+  struct ClosedPipe: Error {}
+
   static let showsProgress: Bool = isatty(STDERR_FILENO) == 1 && environmentValue("TERM") != "dumb"
   private static let usesColor: Bool = showsProgress && environmentValue("NO_COLOR") == nil
 
@@ -18,9 +21,13 @@ enum Console {
 
   static func write(bytes: UnsafeRawBufferPointer) throws {
     guard let failure = send(bytes, to: STDOUT_FILENO) else { return }
-    // The reader has what it wanted, as `head` has.
-    if failure == EPIPE { throw ExitStatus.done }
+    if failure == EPIPE { throw ClosedPipe() }
     throw CofferError(.io, "Cannot write the output: \(String(cString: strerror(failure))).")
+  }
+
+  static var isPipeClosed: Bool {
+    var output = pollfd(fd: STDOUT_FILENO, events: 0, revents: 0)
+    return poll(&output, 1, 0) == 1 && output.revents & Int16(POLLERR) != 0
   }
 
   /// All of standard input.

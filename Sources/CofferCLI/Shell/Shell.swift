@@ -133,9 +133,9 @@ final class Shell {
     for result in results where !result.columnNames.isEmpty { try format.print(result) }
   }
 
-  /// Only a closed pipe ends the shell.
+  /// Only a closed pipe ends the shell. That is a failure, since the rest of its input is not run.
   private func report(_ error: any Error) throws {
-    if error is ExitStatus { throw error }
+    if error is Console.ClosedPipe || error is ExitStatus { throw ExitStatus.failed }
     lastStatus = Main.report(error)
   }
 }

@@ -42,7 +42,15 @@ extension Verb {
     }
     try OutputFile.requireFree(path, replacing: options.replaces)
     let counts = try await invocation.withVault { [options] vault in
-      try await Interruption.cancelling { try await vault.export(to: path, options: options) }
+      do {
+        return try await Interruption.cancelling {
+          try await vault.export(to: path, options: options)
+        }
+      } catch let error as CofferError
+        where error.code == .io && path == "-" && Console.isPipeClosed
+      {
+        throw Console.ClosedPipe()
+      }
     }
     let total = counts.values.reduce(0, +)
     let summary =

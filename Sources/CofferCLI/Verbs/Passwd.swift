@@ -52,7 +52,14 @@ extension Verb {
       }
       return try await vault.makeRecoveryKey(with: invocation.passphrase(for: vault))
     }
-    try invocation.print(json: JSON(["recovery_key": .text(key.text)]), text: key.text)
+    do {
+      try Console.print(
+        invocation.has(.json) ? JSON(["recovery_key": .text(key.text)]).text : key.text)
+    } catch {
+      throw CofferError(
+        .io, "The new recovery key could not be printed, and any earlier one no longer works.",
+        hint: "Run `coffer recovery-key` again.")
+    }
     Console.note(
       "Write it down, and keep it away from this machine. It opens everything, and is not shown again."
     )

@@ -12,14 +12,15 @@ CREATE TABLE cards (person INTEGER REFERENCES people ON DELETE CASCADE DEFERRABL
 CREATE TABLE readings (id INTEGER PRIMARY KEY, value);
 -- coffer:class sensitive
 -- coffer:protection complete-unless-open
-CREATE TABLE visits (person INTEGER REFERENCES people);
+CREATE TABLE visits (person INTEGER DEFAULT 0 REFERENCES people ON UPDATE SET DEFAULT);
 -- coffer:class sensitive
 -- coffer:protection until-first-unlock
 CREATE VIRTUAL TABLE letters USING fts5(body);
 -- coffer:class sensitive
 -- coffer:protection none
 -- coffer:accept-risk needed at boot
-CREATE TABLE contacts (name TEXT PRIMARY KEY) WITHOUT ROWID;
+-- coffer:subject person of people
+CREATE TABLE contacts (name TEXT PRIMARY KEY, person) WITHOUT ROWID;
 -- coffer:class consumer-grade
 -- coffer:protection complete
 -- coffer:allow card-number in code
