@@ -3,7 +3,7 @@ import Glibc
 
 extension Vault {
   /// How one process uses a vault. None of it is stored.
-  public struct Configuration: Sendable {
+  public struct Configuration: Sendable, CustomReflectable {
     /// The device key's file, which is made if absent. By default it is the systemd credential
     /// `coffer.device-key`, or where it was when the vault was made:
     /// under `$STATE_DIRECTORY`, `$XDG_STATE_HOME` or `~/.local/state`.
@@ -90,5 +90,8 @@ extension Vault {
 
     /// The defaults.
     public init() {}
+
+    /// Shows nothing, so that printing it leaks no secret.
+    public var customMirror: Mirror { Mirror(self, children: []) }
   }
 }

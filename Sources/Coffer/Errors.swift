@@ -1,5 +1,8 @@
 /// Errors that several parts of the vault throw.
 extension CofferError {
+  /// The command line puts its own remedy in the place of this.
+  package static let unlockFirst: String = "Unlock the vault first"
+
   static let vaultClosed: CofferError = CofferError(
     .closed, "The vault is closed.", hint: "Open it again.")
 
@@ -11,11 +14,11 @@ extension CofferError {
 
   package static let vaultHasNoPassphrase: CofferError = CofferError(
     .wrongPassphrase, "This vault has no passphrase.",
-    hint: "If it should have one, it has been replaced.")
+    hint: "Give none. If you did set one, someone has put another vault in its place.")
 
   static let schemaNeedsUnlock: CofferError = CofferError(
     .locked, "The schema can be changed only while the vault is unlocked.",
-    hint: "Unlock the vault first.")
+    hint: "\(unlockFirst).")
 
   static func locked(table: Name, in compartment: Compartment) -> CofferError {
     CofferError(
@@ -23,14 +26,14 @@ extension CofferError {
       "Table \(table) is locked: it is \(compartment.classification), with "
         + "\(compartment.protection) protection.",
       hint: compartment.protection == .completeUnlessOpen
-        ? "Unlock the vault first, or add rows with `append` or `coffer import --locked`."
-        : "Unlock the vault first.",
+        ? "\(unlockFirst), or add rows with `append` or `coffer import --locked`."
+        : "\(unlockFirst).",
       table: table.description, compartment: compartment)
   }
 
   static func locked(_ compartment: Compartment) -> CofferError {
     CofferError(
-      .locked, "The compartment \(compartment) is locked.", hint: "Unlock the vault first.",
+      .locked, "The compartment \(compartment) is locked.", hint: "\(unlockFirst).",
       compartment: compartment)
   }
 

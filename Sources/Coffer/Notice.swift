@@ -23,6 +23,8 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let suspiciousColumn: Kind = Kind(description: "suspicious-column")
     /// An import left something out.
     public static let leftOut: Kind = Kind(description: "left-out")
+    /// An export changed text so that a spreadsheet does not run it.
+    public static let formulasGuarded: Kind = Kind(description: "formulas-guarded")
     /// An import had to guess how a file is written.
     public static let importGuess: Kind = Kind(description: "import-guess")
     /// The audit log could not be written, or had to be started again.

@@ -1,42 +1,61 @@
 import Coffer
 import Glibc
 
-/// Lets work that leaves a partial file clean up when the user interrupts it.
-enum Interruption {
-  private static let signals: [Int32] = [SIGINT, SIGTERM, SIGHUP]
+/// Turns signals into calls on an ordinary thread, for as long as it lives. One lives at a time.
+final class Interruption {
   /// The end of a pipe that a handler writes its signal to.
   nonisolated(unsafe) private static var descriptor: Int32 = -1
 
-  /// The first signal cancels `body`, and ends the program once that has returned. A second does so at once.
-  static func cancelling<T: Sendable>(_ body: @escaping @Sendable () async throws -> T) async throws
-    -> T
-  {
+  private let earlier: [(number: Int32, handler: (@convention(c) (Int32) -> Void)?)]
+
+  /// A signal that is ignored, as under nohup, stays so.
+  init(on signals: [Int32], _ action: @escaping @Sendable (_ signal: Int32) -> Void) {
     var ends: [Int32] = [-1, -1]
-    guard pipe(&ends) == 0 else { return try await body() }
-    descriptor = ends[1]
-    let earlier = signals.map { number in
-      signal(number) { number in
+    let caught = pipe(&ends) == 0 ? signals : []
+    Self.descriptor = ends[1]
+    earlier = caught.map { number in
+      let handler = signal(number) { number in
         var byte = UInt8(truncatingIfNeeded: number)
-        signal(number, SIG_DFL)
         _ = write(Interruption.descriptor, &byte, 1)
       }
+      if unsafeBitCast(handler, to: Int.self) == unsafeBitCast(SIG_IGN, to: Int.self) {
+        signal(number, SIG_IGN)
+      }
+      return (number, handler)
     }
-    // As under nohup.
-    for (number, handler) in zip(signals, earlier)
-    where unsafeBitCast(handler, to: Int.self) == unsafeBitCast(SIG_IGN, to: Int.self) {
-      signal(number, SIG_IGN)
-    }
-    let (task, received) = (Task(operation: body), Monitor<Int32?>(nil))
     WorkerPool().submit { [incoming = ends[0]] in
       var byte: UInt8 = 0
-      guard read(incoming, &byte, 1) == 1 else { return }
-      received.update { $0 = Int32(byte) }
-      task.cancel()
+      while read(incoming, &byte, 1) == 1 { action(Int32(byte)) }
+      close(incoming)
     }
-    let result = await task.result
-    for (number, handler) in zip(signals, earlier) { signal(number, handler) }
-    if let number = received.read({ $0 }) {
-      Console.progress("")
+  }
+
+  deinit {
+    for (number, handler) in earlier { signal(number, handler) }
+    close(Self.descriptor)
+  }
+
+  /// Lets work that leaves a partial file clean up. The first signal cancels `body`, and ends the
+  /// program once that has returned. A second does so at once.
+  static func cancelling<T: Sendable>(
+    leaving aftermath: String = "Nothing half-made is left.",
+    _ body: @escaping @Sendable () async throws -> T
+  ) async throws -> T {
+    let state = Monitor<(task: Task<T, any Error>?, received: Int32?)>((nil, nil))
+    let result: Result<T, any Error>
+    do {
+      let interruption = Interruption(on: [SIGINT, SIGTERM, SIGHUP]) { number in
+        signal(number, SIG_DFL)
+        state.update(when: { $0.task != nil }, { $0.received = number })
+        state.read(\.task)?.cancel()
+      }
+      defer { withExtendedLifetime(interruption) {} }
+      let task = Task(operation: body)
+      state.update { $0.task = task }
+      result = await task.result
+    }
+    if let number = state.read(\.received) {
+      Console.note("Interrupted. \(aftermath)")
       kill(getpid(), number)
       throw ExitStatus.failed
     }

@@ -32,11 +32,15 @@ enum Main {
     case nil:
       Console.note(Help.overview(verbs))
       throw ExitStatus.usage
-    case "--version", "-V":
+    case "--version", "-V", "-v", "version":
       try Console.print(
         words.contains("--json") ? JSON(["version": .text(version)]).text : "coffer \(version)")
     case "--help", "-h":
       try Console.print(Help.overview(verbs))
+    case let family?
+    where words.count == 2 && ["--help", "-h"].contains(words[1])
+      && verbs.contains(where: { $0.name.hasPrefix(family + " ") }):
+      try await run(["help", family])
     default:
       let invocation = try Invocation(words, verbs: verbs)
       if invocation.has(.help) { return try Console.print(Help.page(invocation.verb)) }
@@ -45,14 +49,17 @@ enum Main {
   }
 
   /// Prints `error`, and returns the exit status that goes with it.
-  static func report(_ error: any Error) -> ExitStatus {
+  static func report(_ error: any Error, toUnlock remedy: String = "Run it without --locked")
+    -> ExitStatus
+  {
     switch error {
     case let status as ExitStatus:
       return status
     case is Console.ClosedPipe:
       return .done
     case let error as CofferError:
-      Console.error(error.message, hint: error.hint)
+      Console.error(
+        error.message, hint: error.hint?.replacing(CofferError.unlockFirst, with: remedy))
       return ExitStatus(error.code)
     case let error as UsageError:
       Console.error(error.message, hint: error.hint)

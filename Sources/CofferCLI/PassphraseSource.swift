@@ -43,10 +43,11 @@ enum PassphraseSource: Sendable {
         if isNew { throw UsageError(message: message, hint: hint) }
         throw CofferError(.locked, "The vault is locked. " + message, hint: hint)
       }
-      let passphrase = try terminal.readSecret(prompt: isNew ? "New passphrase: " : "Passphrase: ")
+      let passphrase = try terminal.readSecret(
+        prompt: isNew ? "New passphrase: " : "Passphrase: ", isNew: isNew)
       guard isNew else { return passphrase }
       try passphrase.checkStrength()
-      guard try terminal.readSecret(prompt: "Again: ") == passphrase else {
+      guard try terminal.readSecret(prompt: "Again: ", isNew: true) == passphrase else {
         throw CofferError(
           .invalidInput, "The two passphrases differ.", hint: "Nothing was changed.")
       }

@@ -9,6 +9,11 @@ final class Terminal {
     -1, termios()
   )
 
+  /// Likewise, what it sets again after Ctrl-Z and `fg`, since the shell will have turned echo on.
+  nonisolated(unsafe) private static var asking: (settings: termios, prompt: [UInt8]) = (
+    termios(), []
+  )
+
   private let descriptor: Int32
 
   init?() {
@@ -25,9 +30,12 @@ final class Terminal {
     return ["y", "yes"].contains(String(decoding: line[..<count], as: UTF8.self).trimmed.folded)
   }
 
-  func readSecret(prompt: String) throws -> Passphrase {
+  func readSecret(prompt: String, isNew: Bool) throws -> Passphrase {
     let line = readLine(prompt: prompt)
-    guard line.count > 0 else { throw CofferError(.locked, "No passphrase was given.") }
+    guard line.count > 0 else {
+      throw CofferError(
+        isNew ? .invalidInput : .locked, "No passphrase was given.", hint: "Nothing was changed.")
+    }
     return try Passphrase(encoded: line, droppingLineEnd: true)
   }
 
@@ -45,9 +53,11 @@ final class Terminal {
       }
     }
     settings.c_lflag = settings.c_lflag & ~tcflag_t(ECHO) | tcflag_t(ICANON)
-    tcsetattr(descriptor, TCSANOW, &settings)
-    Console.send(prompt, to: descriptor)
+    Self.asking = (settings, Array(prompt.utf8))
+    let earlierContinuation = signal(SIGCONT) { _ in Terminal.ask() }
+    Self.ask()
     defer {
+      signal(SIGCONT, earlierContinuation)
       tcsetattr(descriptor, TCSANOW, &Self.saved.settings)
       Console.send("\n", to: descriptor)
       for (number, handler) in zip(Self.endingSignals, earlier) { signal(number, handler) }
@@ -55,5 +65,11 @@ final class Terminal {
     return SecretBytes(capacity: Passphrase.maximumLength) { buffer in
       max(0, read(descriptor, buffer.baseAddress, buffer.count))
     }
+  }
+
+  private static func ask() {
+    var settings = asking.settings
+    tcsetattr(saved.descriptor, TCSANOW, &settings)
+    _ = write(saved.descriptor, asking.prompt, asking.prompt.count)
   }
 }

@@ -1,8 +1,12 @@
 import Coffer
 
 extension TextFormat {
+  /// By the names that `export` has for them.
+  private static let syntaxes: [String: Syntax] = [
+    "csv": .csv, "tsv": .csv, "json": .json, "jsonl": .json,
+  ]
   private static let syntaxOption: Option = Option(
-    name: "format", value: "FORMAT", choices: Syntax.allCases.map(\.rawValue),
+    name: "format", value: "FORMAT", choices: syntaxes.keys.sorted(),
     help: "How the file is written.")
   private static let separatorOption: Option = Option(
     name: "separator", value: "CHARACTER", help: "What parts the cells, such as ; or tab.")
@@ -23,7 +27,8 @@ extension TextFormat {
 
   init(_ invocation: Invocation) throws {
     self.init()
-    syntax = invocation.value(Self.syntaxOption).flatMap(Syntax.init)
+    syntax = invocation.value(Self.syntaxOption).flatMap { Self.syntaxes[$0] }
+    if invocation.value(Self.syntaxOption) == "tsv" { separator = "\t" }
     decimalMark = invocation.value(Self.decimal).flatMap(DecimalMark.init)
     encoding = invocation.value(Self.encodingOption).flatMap(Encoding.init)
     allowsShortRows = invocation.has(Self.shortRows)

@@ -1,3 +1,5 @@
+import FoundationEssentials
+
 /// The error that Coffer throws. It never holds a stored value, a key or a passphrase.
 ///
 /// ```swift
@@ -7,7 +9,7 @@
 ///   // Try again after the next unlock.
 /// }
 /// ```
-public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
+public struct CofferError: LocalizedError, Sendable, Equatable, CustomStringConvertible {
   /// The kind of failure. Later releases may add codes.
   public struct Code: Sendable, Hashable, CustomStringConvertible {
     /// A stable name, such as `wrong-passphrase`.
@@ -59,6 +61,18 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
     public static let misuse: Code = Code("misuse")
   }
 
+  /// A kind of constraint. Later releases may add kinds.
+  @nonexhaustive public enum Constraint: Sendable {
+    /// A primary key, or a unique column or index.
+    case unique
+    /// A foreign key.
+    case foreignKey
+    /// `NOT NULL`.
+    case notNull
+    /// `CHECK`.
+    case check
+  }
+
   /// The kind of failure.
   public let code: Code
   /// What happened.
@@ -69,11 +83,19 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
   public let table: String?
   /// The compartment concerned, if one is known.
   public let compartment: Compartment?
+  /// For the code `constraint`, which kind was broken, if it is one of these.
+  public package(set) var constraint: Constraint?
+  /// For the code `throttled`, how long until the next try.
+  public package(set) var retryAfter: Duration?
 
   /// The message, then the hint.
   public var description: String { hint.map { "\(message) \($0)" } ?? message }
 
-  package init(
+  /// The same as `description`.
+  public var errorDescription: String? { description }
+
+  /// An error such as Coffer throws, for a test double.
+  public init(
     _ code: Code, _ message: String, hint: String? = nil, table: String? = nil,
     compartment: Compartment? = nil
   ) {
@@ -82,6 +104,11 @@ public struct CofferError: Error, Sendable, Equatable, CustomStringConvertible {
     self.hint = hint
     self.table = table
     self.compartment = compartment
+  }
+
+  package init(breaking constraint: Constraint?, _ message: String, table: String? = nil) {
+    self.init(.constraint, message, table: table)
+    self.constraint = constraint
   }
 
   /// The same error, with the place where it arose in front of the message.

@@ -17,6 +17,9 @@ package final class OutputFile: Sendable {
     if try FileSystem.kind(of: path) == .directory {
       throw CofferError(.invalidInput, "\(path) is a directory.", hint: "Name a file.")
     }
+    guard try FileSystem.kind(of: FileSystem.parent(of: path) + "/.") != nil else {
+      throw CofferError(.notFound, "There is no directory for \(path).", hint: "Make it first.")
+    }
     for taken in [path, draftPath(for: path)]
     where try !replacing && FileSystem.kind(of: taken) == .file { throw exists(taken) }
   }

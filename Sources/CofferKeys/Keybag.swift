@@ -100,7 +100,8 @@ package struct Keybag: Sendable, Equatable {
         throw CofferError(
           .wrongPassphrase, "Wrong passphrase.",
           hint: hasBlankEdge
-            ? "It begins or ends with a space or an empty line, and those count." : nil)
+            ? "It begins or ends with a space or an empty line, and those count."
+            : "Try again, or give the recovery key.")
       }
       let keys = try KeySet(decoding: contents)
       try authenticate(with: keys)

@@ -45,11 +45,13 @@ package struct Throttle: Sendable {
     }
     let delay = Self.delays[min(failures - Self.freeGuesses, Self.delays.count) - 1]
     guard case let wait = lastFailure + delay - now, wait > 0 else { return }
-    throw CofferError(
+    var error = CofferError(
       .throttled, "After \(failures) wrong passphrases in a row, the vault takes none for now.",
       hint:
         "Try again in \(wait > 90 ? counted((wait + 59) / 60, "minute") : counted(wait, "second")), or use the recovery key."
     )
+    error.retryAfter = .seconds(wait)
+    throw error
   }
 
   package mutating func noteFailure(_ fingerprint: [UInt8], at now: Int) {

@@ -15,7 +15,7 @@ extension Connection {
     let raw = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
     switch status & 0xFF {
     case SQLITE_CONSTRAINT:
-      return CofferError(.constraint, Self.sentence(raw))
+      return CofferError(breaking: Self.constraint(in: raw), Self.sentence(raw))
     case SQLITE_MISMATCH:
       return CofferError(.constraint, "Datatype mismatch: a rowid or a limit must be an integer.")
     case SQLITE_CORRUPT, SQLITE_NOTADB:
@@ -40,6 +40,14 @@ extension Connection {
     }
   }
 
+  /// By the message, since the keys between compartments fail in triggers, with a trigger's code.
+  private static func constraint(in message: String) -> CofferError.Constraint? {
+    let kinds: [String: CofferError.Constraint] = [
+      "UNIQUE": .unique, "FOREIGN KEY": .foreignKey, "NOT NULL": .notNull, "CHECK": .check,
+    ]
+    return kinds.first { message.hasPrefix($0.key + " constraint failed") }?.value
+  }
+
   /// While compiling, SQLite quotes the token at which it stopped.
   private static func withoutLiterals(_ message: String) -> String {
     if message.hasPrefix("unrecognized token") { return "unrecognized token, or an unclosed quote" }
@@ -58,7 +66,8 @@ extension Connection {
     ]
     if aboutNames.contains(where: message.hasPrefix) { return message }
     let text = message.hasPrefix("fts5: ") ? message.dropFirst(6) : message[...]
-    return text.prefix { !":\"'[".contains($0) }.trimmed
+    let start = text.prefix { !":\"'[".contains($0) }.trimmed
+    return start == "syntax error near" ? "syntax error in the full-text query" : start
   }
 
   private static func sentence(_ text: String) -> String {

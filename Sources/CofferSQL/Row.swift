@@ -7,7 +7,7 @@ import CofferCore
 ///   let name: String = try row.decode("name")
 /// }
 /// ```
-public struct Row: Sendable, Equatable, CustomStringConvertible, CustomReflectable {
+public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectable {
   /// The names of a result's columns, shared by its rows.
   package final class Columns: Sendable {
     package let names: [String]
@@ -74,6 +74,9 @@ public struct Row: Sendable, Equatable, CustomStringConvertible, CustomReflectab
   public static func == (lhs: Self, rhs: Self) -> Bool {
     lhs.values == rhs.values && lhs.columnNames == rhs.columnNames
   }
+
+  /// Agrees with `==`.
+  public func hash(into hasher: inout Hasher) { hasher.combine(values) }
 
   func requireIndex(of column: String) throws -> Int {
     guard let index = columns.index(of: column) else {

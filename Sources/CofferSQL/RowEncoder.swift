@@ -29,7 +29,7 @@ package final class RowEncoder: Encoder {
     if T.self == [UInt8].self, let bytes = property as? [UInt8] { return .blob(bytes) }
     if let wide = property as? any FixedWidthInteger {
       guard let number = Int64(exactly: wide) else {
-        throw CofferError(.conversion, "A \(T.self) is too large for a 64-bit signed integer.")
+        throw CofferError(.conversion, "The \(T.self) is too large for a 64-bit signed integer.")
       }
       return .integer(number)
     }
@@ -40,7 +40,7 @@ package final class RowEncoder: Encoder {
         ?? .text(String(decoding: JSONEncoder.stored.encode(property), as: UTF8.self))
     } catch is EncodingError {
       // The error holds the value.
-      throw CofferError(.conversion, "A \(T.self) cannot be written as JSON.")
+      throw CofferError(.conversion, "The \(T.self) cannot be written as JSON.")
     }
   }
 

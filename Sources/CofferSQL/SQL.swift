@@ -33,6 +33,9 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
   /// Shows nothing, so that `dump` leaks nothing.
   public var customMirror: Mirror { Mirror(self, children: []) }
 
+  /// One after the other, with the values of both.
+  public static func + (lhs: SQL, rhs: SQL) -> SQL { "\(lhs)\(rhs)" }
+
   /// What may stand in `\( )`.
   public struct StringInterpolation: StringInterpolationProtocol {
     fileprivate var sql: SQL = SQL(stringLiteral: "")
@@ -65,6 +68,13 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
       sql.values.append(value.sqlValue)
     }
 
+    /// Binds the raw value of an enum, or NULL for nil.
+    @_disfavoredOverload
+    public mutating func appendInterpolation<T: RawRepresentable>(_ value: T?)
+    where T.RawValue: SQLValueConvertible {
+      appendInterpolation(value?.rawValue)
+    }
+
     /// Binds a list in parentheses, for `IN`. An array of bytes is bound as one blob.
     @_disfavoredOverload
     public mutating func appendInterpolation(_ list: some Sequence<some SQLValueConvertible>) {
@@ -84,16 +94,31 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
     }
 
     /// Inserts the name of a table or column, quoted.
-    public mutating func appendInterpolation(name: String) { sql.text += name.quotedName }
+    public mutating func appendInterpolation(name: String) { sql.text += name.backticked }
 
     /// Inserts text as it is. Never pass untrusted input.
     public mutating func appendInterpolation(raw text: String) { sql.text += text }
   }
 }
 
+extension Sequence<SQL> {
+  /// All of them, with their values, and with `separator` between each two.
+  public func joined(separator: SQL) -> SQL {
+    enumerated().reduce(into: "") { result, item in
+      for part in item.offset == 0 ? [item.element] : [separator, item.element] {
+        result.text += part.text
+        result.values += part.values
+      }
+    }
+  }
+}
+
 extension String {
   /// As an SQL identifier.
   package var quotedName: String { quoted(with: UInt8(ascii: "\"")) }
+
+  /// As an identifier that SQLite never takes for a string.
+  package var backticked: String { quoted(with: UInt8(ascii: "`")) }
 
   /// As an SQL string literal.
   package var quotedLiteral: String { quoted(with: UInt8(ascii: "'")) }

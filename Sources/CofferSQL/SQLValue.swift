@@ -1,7 +1,7 @@
 /// A value as SQLite stores it.
 ///
 /// Its `description` names the type and never the value, so that it is safe to log.
-public enum SQLValue: Sendable, Equatable, CustomStringConvertible, CustomReflectable {
+public enum SQLValue: Sendable, Hashable, CustomStringConvertible, CustomReflectable {
   /// SQL's NULL.
   case null
   /// A 64-bit integer.
@@ -36,6 +36,17 @@ public enum SQLValue: Sendable, Equatable, CustomStringConvertible, CustomReflec
     case (.text(let a), .text(let b)): a.utf8.elementsEqual(b.utf8)
     case (.blob(let a), .blob(let b)): a == b
     default: false
+    }
+  }
+
+  /// Agrees with `==`.
+  public func hash(into hasher: inout Hasher) {
+    switch self {
+    case .null: break
+    case .integer(let number): hasher.combine(number)
+    case .real(let number): hasher.combine(number)
+    case .text(let text): hasher.combine(text)
+    case .blob(let bytes): hasher.combine(bytes)
     }
   }
 }

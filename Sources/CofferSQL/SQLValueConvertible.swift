@@ -51,11 +51,14 @@ extension Optional: SQLValueConvertible where Wrapped: SQLValueConvertible {
 }
 
 extension FixedWidthInteger {
-  /// An integer, or a real with no fraction, that is in range.
+  /// An integer in range, also as a real, or as the text that a TEXT column makes of it.
   init?(exactlyStored value: SQLValue) {
     switch value {
     case .integer(let number): self.init(exactly: number)
     case .real(let number): self.init(exactly: number)
+    case .text(let text):
+      guard let number = Self(text), String(number) == text else { return nil }
+      self = number
     default: return nil
     }
   }
@@ -93,11 +96,14 @@ extension Double: SQLValueConvertible {
   /// A real.
   public var sqlValue: SQLValue { .real(self) }
 
-  /// Reads a real, or an integer that loses no digit.
+  /// Reads a real, also as the text that a TEXT column makes of it, or an integer that loses no digit.
   public init?(sqlValue: SQLValue) {
     switch sqlValue {
     case .real(let number): self = number
     case .integer(let number): self.init(exactly: number)
+    case .text(let text):
+      guard let number = Double(text), number.isFinite, text.contains(".") else { return nil }
+      self = number
     default: return nil
     }
   }
@@ -160,7 +166,7 @@ extension UUID: SQLValueConvertible {
 
 extension Decimal: SQLValueConvertible {
   /// Text, so that a TEXT column keeps every digit.
-  public var sqlValue: SQLValue { .text(description) }
+  public var sqlValue: SQLValue { isNaN ? .real(.nan) : .text(description) }
 
   /// Reads a number, or text that is one.
   public init?(sqlValue: SQLValue) {

@@ -28,7 +28,10 @@ extension Date: SQLValueConvertible {
   /// Reads ISO 8601 text, which is UTC unless it has an offset, or Unix seconds.
   public init?(sqlValue: SQLValue) {
     switch sqlValue {
-    case .integer(let seconds): self.init(timeIntervalSince1970: Double(seconds))
+    case .integer(let seconds):
+      // It would be milliseconds, or finer, and a guess could be wrong by centuries.
+      guard Self.textRange.contains(Double(seconds)) else { return nil }
+      self.init(timeIntervalSince1970: Double(seconds))
     case .real(let seconds): self.init(timeIntervalSince1970: seconds)
     case .text(let text):
       var scanner = DateScanner(rest: text.utf8[...])

@@ -12,10 +12,7 @@ import Testing
     ("coffer recovery-key", 1, "could not be printed"), ("coffer backup -", 1, "Broken pipe"),
   ])
   func itIsQuietAndHidesNoFailure(command: String, status: Int32, message: String) async throws {
-    let workspace = try await Workspace.pharmacy()
-    let outcome = try await Subprocess.run(
-      ["bash", "-c", "PATH=\(Subprocess.product("")):$PATH; exec > >(:); wait $!; \(command)"],
-      environment: workspace.environment)
+    let outcome = try await Workspace.pharmacy().bash("exec > >(:); wait $!; \(command)")
     #expect(outcome.status == status)
     #expect(
       message.isEmpty ? outcome.errors.isEmpty : outcome.errors.contains(message),

@@ -39,7 +39,7 @@ import Testing
         && !listing.contains("one"))
     #expect(try await workspace.run("keychain", "delete", "--service", "s").status == 2)
     #expect(
-      try await workspace.ok("keychain", "delete", "--service", "s", "--all")
+      try await workspace.ok("keychain", "delete", "--service", "s", "--yes")
         == "Deleted 2 items.\n")
   }
 

@@ -46,6 +46,13 @@ struct Workspace {
     return outcome.output
   }
 
+  /// Runs a script in the directory, with `coffer` on its path.
+  func bash(_ script: String) async throws -> Subprocess.Outcome {
+    try await Subprocess.run(
+      ["bash", "-c", "cd \(directory.path); PATH=\(Subprocess.product("")):$PATH; \(script)"],
+      environment: environment)
+  }
+
   func with(_ changes: [String: String?]) -> Workspace {
     var copy = self
     for (name, value) in changes { copy.environment[name] = value }

@@ -215,4 +215,52 @@ import Testing
     #expect(
       try await vault.lines("SELECT note FROM visits ORDER BY id") == (0..<100).map(String.init))
   }
+
+  @Test func aTableStaysClosedUntilItsAppendsHaveJoinedIt() async throws {
+    let fixture = try await Self.locked()
+    let vault = fixture.vault
+    try await vault.append(contentsOf: (0..<3).map { Visit(note: "n\($0)") }, to: "visits")
+    let updates = vault.observe { try $0.fetchOne(Int.self, "SELECT count(*) FROM visits") }
+      .makeAsyncIterator()
+    _ = try await updates.next()
+    // While this has the writer's turn, the merge cannot run.
+    let (began, mayEnd) = (Signal(), Signal())
+    let writing = Task {
+      try await vault.write { _ in
+        began.fire()
+        mayEnd.block()
+      }
+    }
+    await began.wait()
+    let unlocking = Task { try await vault.unlock(fixture.passphrase) }
+    try await eventually { await failure { try await vault.lines("SELECT * FROM people") } == nil }
+
+    #expect(await failure { try await vault.lines("SELECT * FROM visits") }?.code == .locked)
+    #expect(!vault.isAvailable(.completeUnlessOpen))
+    mayEnd.fire()
+    _ = try await (writing.value, unlocking.value)
+    #expect(try await updates.next() == .value(3))
+  }
+
+  @Test func aLockDoesNotWaitForAMerge() async throws {
+    let fixture = try await Self.locked()
+    let vault = fixture.vault
+    try await vault.append(Visit(note: "waits"), to: "visits")
+    let (began, mayEnd) = (Signal(), Signal())
+    let writing = Task {
+      try await vault.write { _ in
+        began.fire()
+        mayEnd.block()
+      }
+    }
+    await began.wait()
+    let unlocking = Task { try await vault.unlock(fixture.passphrase) }
+    try await eventually { await failure { try await vault.lines("SELECT * FROM people") } == nil }
+    await vault.lock(within: .zero)
+    #expect(vault.lockState == .locked)
+    mayEnd.fire()
+    _ = try await (writing.value, unlocking.value)
+    try await vault.unlock(fixture.passphrase)
+    #expect(try await vault.lines("SELECT note FROM visits") == ["waits"])
+  }
 }

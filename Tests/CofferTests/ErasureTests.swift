@@ -242,7 +242,7 @@ import Testing
       Self.log
         + "\(childClass) CREATE TABLE pins (log REFERENCES log \(deferral)); INSERT INTO log VALUES (1, 1e9), (2, 1e9); INSERT INTO pins VALUES (2)"
     )
-    #expect(try await fixture.vault.purge().map { [$0.deleted, $0.held] } == [[1, 1]])
+    #expect(try await fixture.vault.purge().map { [$0.deleted, $0.referenced] } == [[1, 1]])
   }
 
   @Test func unlockPurgesRowsAndRecordsAndLeavesNothingInTheLog() async throws {

@@ -151,14 +151,19 @@ import Testing
   }
 
   @Test func formulasStayText() async throws {
+    let notices = Recorder<Notice>()
     let fixture = try await Fixture(
       schema: classed("@low CREATE TABLE t (\"=v\")"),
       seed: [
         .sql("INSERT INTO t VALUES ('=1+1'), ('@x'), (' +cmd'), ('-2+3'), ('-2.50'), (-2), ('a=b')")
-      ])
+      ], configuration: .with { $0.onNotice = notices.add })
     try await fixture.vault.export(to: fixture.directory["t.csv"], options: ExportOptions())
     #expect(
       try Data(contents(fixture.directory["t.csv"])).text
         == "'=v\n'=1+1\n'@x\n' +cmd\n'-2+3\n-2.50\n-2\na=b\n")
+    #expect(
+      notices.values.filter { $0.kind == .formulasGuarded }.map { $0.description.prefix(7) } == [
+        "4 cells"
+      ])
   }
 }

@@ -109,7 +109,9 @@ import Testing
     func guess(_ text: String, after seconds: Double = 0) async throws -> CofferError.Code? {
       clock.update { $0 += seconds }
       try await fixture.restart()
-      return await failure { try await fixture.vault.unlock(Passphrase(text)) }?.code
+      let error = await failure { try await fixture.vault.unlock(Passphrase(text)) }
+      #expect(error?.code != .throttled || seconds < 1 || error?.retryAfter == .seconds(1))
+      return error?.code
     }
     for text in ["a", "a", "a", "a", "a", "b", "c", "a", "d", "e"] {
       #expect(try await guess(text) == .wrongPassphrase)

@@ -105,7 +105,7 @@ import Testing
   @Test func optionsSettleIt() async throws {
     let text = "made;by;hand\nv;cvv\n1.234,5;123\n1,234\n".utf8
     let fixture = try await load(text) {
-      ($0.text.headerLine, $0.text.decimalMark, $0.text.allowsShortRows) = (2, .comma, true)
+      ($0.format.headerLine, $0.format.decimalMark, $0.format.allowsShortRows) = (2, .comma, true)
       $0.droppedColumns = [.init(table: "t", column: "cvv")]
     }
     #expect(try await fixture.vault.lines("SELECT * FROM t") == ["1234.5", "1.234"])

@@ -24,6 +24,11 @@ public struct SetAsideRow: Sendable, CustomStringConvertible, CustomReflectable 
 }
 
 extension Writer {
+  /// Like `append(contentsOf:to:)`, for one row.
+  public func append(_ record: some Encodable, to table: String) throws {
+    try append(contentsOf: [record], to: table)
+  }
+
   /// Adds rows to a table, as `insert(_:into:)` does. If it is `complete-unless-open` and closed,
   /// they are sealed instead, and join it at the next unlock.
   public func append(contentsOf records: some Sequence<some Encodable>, to table: String) throws {

@@ -46,7 +46,7 @@ enum StoredTables {
     guard total > allowed else { return total }
     let cases = found.map { "\(counted($0.count, "row")) of \($0.child) with none in \($0.parent)" }
     throw CofferError(
-      .constraint, "FOREIGN KEY constraint failed: \(cases.joined(separator: "; ")).",
+      breaking: .foreignKey, "FOREIGN KEY constraint failed: \(cases.joined(separator: "; ")).",
       table: found.first?.child)
   }
 

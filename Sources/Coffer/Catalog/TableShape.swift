@@ -3,6 +3,7 @@ struct TableShape {
   struct Column {
     let name: Name
     let declaredType: String
+    let affinity: Affinity
     let isRequired: Bool
     let defaultSQL: String?
     /// Its place in the primary key, from 1; 0 if it is no part of it.
@@ -26,6 +27,7 @@ struct TableShape {
       .map { row in
         try Column(
           name: Name(row.decode("name")), declaredType: row.decode("type"),
+          affinity: Affinity(declared: row.decode("type")),
           isRequired: row.decode("notnull"), defaultSQL: row.decode("dflt_value"),
           keyPosition: row.decode("pk"), isGenerated: row.decode("hidden"))
       }

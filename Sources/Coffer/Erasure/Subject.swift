@@ -12,6 +12,11 @@ public struct Subject: Sendable, Hashable, CustomStringConvertible, CustomReflec
     (self.table, self.key) = (table, key.description)
   }
 
+  /// The person with this UUID, however it is stored.
+  public init(table: String, key: UUID) {
+    self.init(table: table, key: key.uuidString.lowercased())
+  }
+
   /// Names only the table.
   public var description: String { "<a person in \(table)>" }
 

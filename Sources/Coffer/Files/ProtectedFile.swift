@@ -27,14 +27,20 @@ public struct FileOptions: Sendable {
   /// The detectors to turn off for it, by name, as an `allow` directive does.
   public var exceptions: Set<Finding.Kind> = []
 
-  /// Options with these settings.
+  /// Options with the default protection of the class.
   public init(
-    _ classification: Classification, protection: ProtectionClass? = nil,
-    retention: Retention? = nil, subject: Subject? = nil
+    _ classification: Classification, retention: Retention? = nil, subject: Subject? = nil
   ) {
-    (self.classification, self.protection, self.retention, self.subject) = (
-      classification, protection, retention, subject
-    )
+    (self.classification, self.retention, self.subject) = (classification, retention, subject)
+  }
+
+  /// Options with a protection class. It is not optional, so that `.none` means that class.
+  public init(
+    _ classification: Classification, protection: ProtectionClass, retention: Retention? = nil,
+    subject: Subject? = nil
+  ) {
+    self.init(classification, retention: retention, subject: subject)
+    self.protection = protection
   }
 }
 

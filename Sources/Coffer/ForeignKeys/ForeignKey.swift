@@ -30,7 +30,7 @@ struct ForeignKey: Codable, Sendable {
   let parentConflicts: [String]
 
   var violation: CofferError {
-    CofferError(.constraint, violationMessage + ".", table: child.description)
+    CofferError(breaking: .foreignKey, violationMessage + ".", table: child.description)
   }
 
   var violationMessage: String {

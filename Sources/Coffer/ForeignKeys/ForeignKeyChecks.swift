@@ -25,7 +25,7 @@ struct ForeignKeyChecks {
   /// Also asks about the deferred keys within compartments, which SQLite checks only in `COMMIT`.
   func endTransaction() throws {
     guard !sqlite.hasDeferredViolations else {
-      throw CofferError(.constraint, "FOREIGN KEY constraint failed.")
+      throw CofferError(breaking: .foreignKey, "FOREIGN KEY constraint failed.")
     }
     for number in connection.deferredForeignKeys.sorted() where try !check(triggers(number)) {
       throw triggers(number).key.violation

@@ -79,14 +79,10 @@ struct ForeignKeyReader {
     return conditions.joined(separator: " AND ")
   }
 
-  /// SQLite's rule. `ANY` gets no affinity, which in a table that is not `STRICT` loses only
-  /// conversions that the stored key has already been through.
+  /// `ANY` gets no affinity, which in a table that is not `STRICT` loses only conversions that the
+  /// stored key has already been through.
   private static func affinity(of declaredType: String) -> String {
-    let type = Array(declaredType.folded.utf8)
-    func has(_ parts: String...) -> Bool { parts.contains { type.firstRange(of: $0.utf8) != nil } }
-    if has("int") { return "INTEGER" }
-    if has("char", "clob", "text") { return "TEXT" }
-    if has("blob") || type.isEmpty || declaredType.folded == "any" { return "BLOB" }
-    return has("real", "floa", "doub") ? "REAL" : "NUMERIC"
+    let affinity = Affinity(declared: declaredType)
+    return (affinity == .untyped ? .blob : affinity).rawValue.uppercased()
   }
 }

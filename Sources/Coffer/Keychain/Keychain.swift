@@ -22,7 +22,7 @@ public struct Keychain: Sendable {
       guard old != nil else { return }
       throw CofferError(
         .alreadyExists, "The keychain already has an item for that service and account.",
-        hint: "Update or replace it.")
+        hint: "Change its secret with `update`, or replace it with `set` or --force.")
     }
   }
 

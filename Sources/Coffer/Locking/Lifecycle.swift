@@ -12,8 +12,12 @@ final class Lifecycle: Sendable {
     /// The ends of the grace periods of the requests not yet met. The earliest binds them all.
     var deadlines: [Deadline] = []
     var didUnlock: (@Sendable () async -> Void)?
+    var mergeAppends: (@Sendable () async -> Void)?
+    var runningMerges: Int = 0
     /// What calls throw after the close.
     var closeReason: CofferError = .vaultClosed
+
+    var hasMergedOrMustLock: Bool { runningMerges == 0 || !deadlines.isEmpty }
   }
 
   let observers: Observers
@@ -75,6 +79,11 @@ final class Lifecycle: Sendable {
         let opened = try store.audit.notingFailure {
           try keyring.withAllKeys(passphrase) { try open(with: $0, after: failures) }
         }
+        if let opened {
+          // A lock does not wait for that.
+          state.update(when: \.hasMergedOrMustLock) { _ in }
+          finish(.unlock, announcing: .open, of: opened)
+        }
         for listener in unlockListeners.values { listener() }
         return (opened, state.read(\.locksBegun))
       }
@@ -93,12 +102,25 @@ final class Lifecycle: Sendable {
     // A process with no device key could not log those itself.
     store.audit.recordOrNotify(
       .unlock, note: failures > 0 ? "after \(counted(failures, "wrong passphrase"))" : nil)
+    store.backlog.willMerge()
+    defer { startMerge() }
     for fault in try store.open(with: keys) {
       configuration.onNotice(Notice(.compartmentUnusable, fault.description))
     }
-    let opening = machine.changes(on: .unlock)
-    finish(.unlock, announcing: .open, of: opening)
-    return opening
+    return machine.changes(on: .unlock)
+  }
+
+  private func startMerge() {
+    let merge = state.update { state in
+      state.runningMerges += 1
+      return state.mergeAppends
+    }
+    Task.detached { [store, state] in
+      await merge?()
+      store.backlog.didMerge()
+      store.changes.didChangeLayout()
+      state.update { $0.runningMerges -= 1 }
+    }
   }
 
   private func checkPosture() throws {
@@ -116,9 +138,11 @@ final class Lifecycle: Sendable {
     machine.state == .unlocked && store.layout.keys.count == Compartment.all.count
   }
 
-  /// `upkeep` runs after each unlock, before the did-open hooks.
-  func afterEachUnlock(_ upkeep: @escaping @Sendable () async -> Void) {
-    state.update { $0.didUnlock = upkeep }
+  /// `merge` runs before an unlock is announced, and `upkeep` after that, before the did-open hooks.
+  func atEachUnlock(
+    merge: @escaping @Sendable () async -> Void, upkeep: @escaping @Sendable () async -> Void
+  ) {
+    state.update { ($0.mergeAppends, $0.didUnlock) = (merge, upkeep) }
   }
 
   /// Returns once no new transaction can reach highly sensitive data. Its keys are wiped as soon

@@ -23,7 +23,7 @@ public struct Migration: Sendable, Equatable {
   public let version: String
   /// The rest of its name.
   public let name: String
-  /// How it stands.
+  /// How it stands, or after a dry run how it would.
   public let state: State
   /// If it has just been run, what it changed in the schema, in words.
   public internal(set) var changes: [String] = []

@@ -39,7 +39,7 @@ final class ScriptRunner {
         where: text.contains)
     else { return false }
     let script = try MigrationScript(
-      sql.text, path: "Line", kinds: transaction.settings.classifier.knownKinds)
+      sql.text, path: "SQL", kinds: transaction.settings.classifier.knownKinds)
     guard sql.values.isEmpty else {
       let isEditing = script.steps.contains {
         SchemaStatement($0.sql) != nil || !$0.directives.amendments.isEmpty

@@ -6,6 +6,8 @@ public enum Observed<Value: Sendable>: Sendable {
   case unavailable(CofferError)
 }
 
+extension Observed: Equatable where Value: Equatable {}
+
 /// The results of a query, now and after each commit that may have changed them.
 ///
 /// It ends when the vault closes, or the task is cancelled. Any error but `locked` ends it too.

@@ -9,7 +9,7 @@ public struct PurgeResult: Sendable, Equatable {
   /// How many rows were kept because their time is NULL or cannot be read.
   public fileprivate(set) var unreadable: Int = 0
   /// How many expired rows were kept because a foreign key or a trigger does not let them go.
-  public fileprivate(set) var held: Int = 0
+  public fileprivate(set) var referenced: Int = 0
   /// Why it was passed over, such as that it is locked.
   public fileprivate(set) var failure: CofferError?
 }
@@ -29,7 +29,7 @@ struct Purge: Sendable {
     var results: [PurgeResult] = []
     for table in tables { results.append(try await purge(table)) }
     for (index, table) in tables.enumerated()
-    where results[index].held > 0 && results.contains(where: { $0.deleted > 0 }) {
+    where results[index].referenced > 0 && results.contains(where: { $0.deleted > 0 }) {
       let earlier = results[index].deleted
       results[index] = try await purge(table)
       results[index].deleted += earlier
@@ -116,9 +116,10 @@ struct Purge: Sendable {
             in: db)
         }
       }
-      result.held = try db.quietly("SELECT count(*) FROM \(table.name.quoted) WHERE \(expired)")[0]
+      result.referenced = try db.quietly(
+        "SELECT count(*) FROM \(table.name.quoted) WHERE \(expired)")[0]
         .decode(Int.self)
-      result.deleted += due - result.held
+      result.deleted += due - result.referenced
       return [result]
     }[0]
   }

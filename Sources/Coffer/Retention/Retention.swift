@@ -1,7 +1,7 @@
 import FoundationEssentials
 
 /// How long a record or a protected file is kept after it is put.
-@nonexhaustive public enum Retention: Sendable, Equatable {
+@nonexhaustive public enum Retention: Sendable, Hashable {
   /// Until it is deleted.
   case forever
   /// This many days.

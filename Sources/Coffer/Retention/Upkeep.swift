@@ -35,7 +35,9 @@ final class Upkeep: Sendable {
     if !configuration.leavesLeaseWhenIdle {
       tenant.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
     }
-    lifecycle.afterEachUnlock { [weak self] in await self?.didUnlock() }
+    lifecycle.atEachUnlock(
+      merge: { try? await Merge(scheduler: scheduler).run() },
+      upkeep: { [weak self] in await self?.didUnlock() })
     if configuration.policy.highlySensitiveCloses != .onLock {
       scheduler.didUseHighlySensitiveData.update {
         $0 = { [weak self] in self?.didUseHighlySensitiveData() }
@@ -65,7 +67,7 @@ final class Upkeep: Sendable {
   /// writer may be busy.
   func didUnlock() async {
     restartIdleTime()
-    // Cancelling the unlock does not stop these.
+    // Cancelling the unlock does not stop these. A merge that failed is tried again, and reported.
     await Task { [scheduler, installMarker] in
       await Merge(scheduler: scheduler).runOrNotify()
       try? await installMarker?.check()
@@ -124,9 +126,9 @@ final class Upkeep: Sendable {
       if let failure = result.failure, failure.code != .locked {
         notify("\(result.name) was not purged. \(failure)")
       }
-      guard result.held + result.unreadable > 0 else { continue }
+      guard result.referenced + result.unreadable > 0 else { continue }
       notify(
-        "\(result.name) keeps \(result.held) expired and \(result.unreadable) undated rows. `coffer purge` says more."
+        "\(result.name) keeps \(result.referenced) expired and \(result.unreadable) undated rows. `coffer purge` says more."
       )
     }
   }

@@ -48,6 +48,7 @@ final class Store: @unchecked Sendable {
   let changes: ChangeFeed = ChangeFeed()
   let recovery: Exclusion = Exclusion()
   let syncs: SharedSync = SharedSync()
+  let backlog: Backlog = Backlog()
   let budget: PageBudget
   /// Guards the demands on each transaction.
   let demanding: Exclusion = Exclusion()

@@ -24,6 +24,7 @@ extension VaultConnection {
     var statement = try explaining {
       try authorizer.judging(facts) { try sqlite.prepare(rewritten) }
     }
+    try requireQuotedNamesExist(in: rewritten)
     if text != nil, let plain = try explaining({ try compilePlainInsert(sql, like: facts) }) {
       (statement, facts) = plain
     }
@@ -99,7 +100,11 @@ extension VaultConnection {
       if error.code == .sql, let table = error.table {
         let bare = table.split(separator: ".", maxSplits: 1).last.map(String.init) ?? table
         throw absence(of: Name(table)) ?? absence(of: Name(bare))
-          ?? CofferError(.sql, error.message)
+          ?? CofferError(
+            .sql, error.message,
+            hint: bare.closest(in: schema.catalog.tables.map(\.name.description)).map {
+              "Did you mean \($0)?"
+            })
       }
       if error.code == .damaged || error.code == .io { isReusable = false }
       if [.sql, .damaged, .constraint].contains(error.code) { try checkPages(force: true) }

@@ -8,39 +8,54 @@ final class InsertPlan {
 
   let table: String
   private let text: String
-  private let fields: [(name: String, use: Use)]
+  private let fields: [(name: String, use: Use, convertsText: Bool)]
+  private let shape: TableShape
+  private let columns: [TableShape.Column]
 
   init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
     let columns = try sample.map { try RecordSQL(shape).column(for: $0.name) }
-    self.table = table
+    (self.table, self.shape, self.columns) = (table, shape, columns)
     text = RecordSQL.insertText(into: shape.name, columns.filter { !$0.isGenerated }.map(\.name))
     fields = zip(sample, columns).map {
-      ($0.name, $1.isGenerated ? .leftOut : $1.takesDefaultForNull ? .storedUnlessNull : .stored)
+      (
+        $0.name, $1.isGenerated ? .leftOut : $1.takesDefaultForNull ? .storedUnlessNull : .stored,
+        $1.convertsText
+      )
     }
   }
 
+  var hasRowID: Bool { shape.hasRowID }
+
   /// Nil if `record` is not like the sample.
-  func sql(for record: RecordSQL.Fields) -> SQL? {
+  func sql(for record: RecordSQL.Fields) throws -> SQL? {
     guard record.count == fields.count else { return nil }
     var sql = SQL(stringLiteral: text)
     sql.values.reserveCapacity(fields.count)
     for index in fields.indices {
       guard fields[index].name == record[index].name else { return nil }
       if fields[index].use == .storedUnlessNull, case .null = record[index].value { return nil }
-      if fields[index].use != .leftOut { sql.values.append(record[index].value) }
+      guard fields[index].use != .leftOut else { continue }
+      if fields[index].convertsText, case .text = record[index].value {
+        try columns[index].requireKeeps(record[index].value, in: shape.name)
+      }
+      sql.values.append(record[index].value)
     }
     return sql
   }
 }
 
 extension VaultConnection {
-  func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> SQL {
-    if let sql = statements.insertPlans.first(where: { $0.table == table })?.sql(for: fields) {
-      return sql
+  func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> (SQL, hasRowID: Bool) {
+    if let plan = statements.insertPlans.first(where: { $0.table == table }),
+      let sql = try plan.sql(for: fields)
+    {
+      return (sql, plan.hasRowID)
     }
     let shape = try shape(of: table)
     let plan = try InsertPlan(for: fields, into: table, shape: shape)
     statements.insertPlans = [plan] + statements.insertPlans.filter { $0.table != table }.prefix(15)
-    return try plan.sql(for: fields) ?? RecordSQL(shape).insert(fields, upserting: false)
+    return try (
+      plan.sql(for: fields) ?? RecordSQL(shape).insert(fields, upserting: false), shape.hasRowID
+    )
   }
 }

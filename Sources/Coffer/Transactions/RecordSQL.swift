@@ -1,3 +1,5 @@
+import FoundationEssentials
+
 /// The statements that store a `Codable` value as a row.
 struct RecordSQL {
   typealias Fields = [(name: String, value: SQLValue)]
@@ -12,6 +14,7 @@ struct RecordSQL {
     guard names.count == key.count else {
       throw misfit("The primary key of \(table.name) has \(counted(names.count, "column")).")
     }
+    for (name, value) in zip(names, key) { try table[name]?.requireKeeps(value, in: table.name) }
     return sql("SELECT * FROM \(table.name.quoted) WHERE \(matching(names))", key)
   }
 
@@ -51,10 +54,12 @@ struct RecordSQL {
   }
 
   func cells(_ fields: Fields) throws -> Cells {
-    try fields.map { (try column(for: $0.name), $0.value) }
-      .filter { (column: TableShape.Column, value: SQLValue) in
-        !column.isGenerated && !(value == .null && column.takesDefaultForNull)
-      }
+    try fields.compactMap { name, value in
+      let column = try column(for: name)
+      if column.isGenerated || value == .null && column.takesDefaultForNull { return nil }
+      try column.requireKeeps(value, in: table.name)
+      return (column, value)
+    }
   }
 
   func column(for property: String) throws -> TableShape.Column {
@@ -94,5 +99,26 @@ struct RecordSQL {
 
   private func misfit(_ message: String) -> CofferError {
     CofferError(.conversion, message, table: table.name.description)
+  }
+}
+
+extension TableShape.Column {
+  var convertsText: Bool { affinity != .text && affinity != .untyped }
+
+  /// Refuses a record's value that would come back as another, or never match its own row.
+  func requireKeeps(_ value: SQLValue, in table: Name) throws {
+    // A number of 15 digits is safe in any column.
+    guard convertsText, case .text(let text) = value, text.utf8.count > 15 else { return }
+    if affinity == .blob {
+      guard UUID(uuidString: text) != nil else { return }
+      throw CofferError(
+        .conversion, "A UUID is stored as text, and \(table).\(name) is a BLOB column.",
+        hint: "Pass its 16 bytes as Data, or make the column TEXT.", table: table.description)
+    }
+    guard let numeral = Numeral(text, mark: .point) else { return }
+    if let number = numeral.value, affinity != .real || Double(sqlValue: number) != nil { return }
+    throw CofferError(
+      .conversion, "\(table).\(name) would lose a digit of this number.",
+      hint: "Make the column TEXT.", table: table.description)
   }
 }

@@ -6,6 +6,15 @@ public struct StatementResult: Sendable {
   public let rows: [Row]
 }
 
+extension StatementResult {
+  package init(columnNames: [String], texts: [[String]]) {
+    let columns = Row.Columns(columnNames)
+    self.init(
+      columnNames: columnNames,
+      rows: texts.map { Row(columns: columns, values: $0.map(SQLValue.text)) })
+  }
+}
+
 /// `BEGIN`, `COMMIT` or `ROLLBACK` in SQL that was written for another tool.
 package enum TransactionControl {
   case begin, commit, rollback

@@ -28,6 +28,7 @@ final class Transaction: @unchecked Sendable {
   let isHeld: Bool
   let turnstile: Turnstile
   private let store: Store
+  private let backlogMark: Int
   private let mutex: Exclusion = Exclusion()
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
@@ -57,6 +58,7 @@ final class Transaction: @unchecked Sendable {
   init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile) {
     (self.kind, self.isHeld) = (kind, isHeld)
     self.store = store
+    backlogMark = store.backlog.mark
     self.turnstile = turnstile
   }
 
@@ -166,6 +168,11 @@ final class Transaction: @unchecked Sendable {
     mutex.withLock { idleSince = .now }
     defer { mutex.withLock { idleSince = nil } }
     return body()
+  }
+
+  /// A hold has never let go of its tables.
+  func requireMerged(for facts: StatementFacts, on connection: VaultConnection) throws {
+    if !isHeld { try store.backlog.requireMerged(for: facts, since: backlogMark, on: connection) }
   }
 
   func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }

@@ -46,6 +46,9 @@ public final class Writer: Reader {
   /// Runs `body`, which waits for a person, without holding up other processes for long.
   package func idling<T>(_ body: () -> T) -> T { transaction.idling(body) }
 
+  /// Interrupts the running statement and rolls back, from any thread.
+  package var cancel: @Sendable () -> Void { { [transaction] in transaction.cancel() } }
+
   /// Runs `body`. If it throws, what it did is undone and the transaction can go on.
   public func savepoint<T>(_ body: () throws -> T) throws -> T {
     savepointDepth += 1
@@ -83,7 +86,8 @@ public final class Writer: Reader {
     return try body()
   }
 
-  /// Inserts a row with a column for each property of `record`, and returns its rowid.
+  /// Inserts a row with a column for each property of `record`, and returns its rowid: 0 if the
+  /// table has none, or ignored the row.
   ///
   /// Nil is stored as NULL, except that a `NOT NULL` column with a default takes the default, and
   /// an `INTEGER PRIMARY KEY` the next number. Generated columns are left out.
@@ -95,12 +99,14 @@ public final class Writer: Reader {
   @discardableResult
   func insert(fields: RecordSQL.Fields, into table: String) throws -> Int64 {
     if migration != nil {
-      try execute(RecordSQL(shape(of: table)).insert(fields, upserting: false))
-      return lastInsertedRowID
+      let shape = try shape(of: table)
+      try execute(RecordSQL(shape).insert(fields, upserting: false))
+      return shape.hasRowID && changedRowCount > 0 ? lastInsertedRowID : 0
     }
     return try transaction.withConnection { connection in
-      try connection.start(connection.insertSQL(for: fields, into: table)).runToEnd()
-      return connection.lastInsertedRowID
+      let (sql, hasRowID) = try connection.insertSQL(for: fields, into: table)
+      try connection.start(sql).runToEnd()
+      return hasRowID && connection.changedRowCount > 0 ? connection.lastInsertedRowID : 0
     }
   }
 

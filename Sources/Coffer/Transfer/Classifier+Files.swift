@@ -11,7 +11,7 @@ extension Classifier {
   /// JSON or JSON Lines file. It goes by contents, never by the file's name, and reads every row.
   public func classify(fileAt path: String, about: About = .others) async throws -> [Proposal] {
     try await WorkerPool().run {
-      guard try SourceDatabase.isDatabase(path) else {
+      guard try ImportSource(path) == .database else {
         return try locating(path) { try proposals(inText: path, about: about) }
       }
       let source = try SourceDatabase(path)

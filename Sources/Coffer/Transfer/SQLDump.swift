@@ -18,7 +18,7 @@ struct SQLDump {
       functions: functions)
     try FileSystem.remove(scratch)
     try locating(path) {
-      try dump.run(TextSource(path, encoding: options.text.encoding), progress: options.progress)
+      try dump.run(TextSource(path, encoding: options.format.encoding), progress: options.progress)
     }
     return try SourceDatabase(path, connection: dump.connection, stamp: nil, functions: functions)
   }

@@ -18,8 +18,16 @@ public struct ExportOptions: Sendable {
 
     package static let all: [Format] = [.database, .csv, .tsv, .jsonLines, .json]
 
-    /// By a file's extension. One that is not known is a database's.
-    package init(of path: String) {
+    /// By a file's extension. One that names no other kind of file is a database's.
+    package init(of path: String) throws {
+      let others = ["sql", "xlsx", "xls", "ods", "xml", "txt", "html", "parquet", "zip", "gz"]
+      if let other = others.first(where: { path.folded.hasSuffix(".\($0)") }) {
+        throw CofferError(
+          .invalidInput, "Coffer writes no .\(other) files.",
+          hint:
+            "Use one of these as the extension, or as --format: \(Self.all.map(\.description).joined(separator: ", "))."
+        )
+      }
       self =
         path.folded.hasSuffix(".ndjson")
         ? .jsonLines : Self.all.first { path.folded.hasSuffix(".\($0)") } ?? .database
@@ -63,7 +71,7 @@ extension Vault {
   /// For a text format, `-` is standard output.
   @discardableResult
   public func export(to path: String, options: ExportOptions) async throws -> [String: Int] {
-    let format = options.format ?? ExportOptions.Format(of: path)
+    let format = try options.format ?? ExportOptions.Format(of: path)
     guard format == .database ? options.collection == nil : options.key == nil else {
       throw CofferError(
         .misuse,
@@ -104,7 +112,7 @@ struct ExportGate {
         throw CofferError(
           .refused,
           "\(highest.name) is \(highest.classification), and the export would not be encrypted.",
-          hint: "Encrypt it with --target-passphrase-file, or say --plaintext.",
+          hint: "Say --plaintext, or export a database with --target-passphrase-file.",
           table: highest.name.description)
       }
     }

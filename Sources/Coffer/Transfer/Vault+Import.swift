@@ -22,7 +22,7 @@ public struct ImportOptions: Sendable {
   /// Whether to take rows whose foreign key has no parent row, instead of refusing the import.
   public var keepsOrphans: Bool = false
   /// How to read a CSV or JSON file.
-  public var text: TextFormat = TextFormat()
+  public var format: TextFormat = TextFormat()
   /// For a SQLCipher file.
   public var cipher: SQLCipherSource?
   /// Told how far it is.

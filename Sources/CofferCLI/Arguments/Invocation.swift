@@ -41,11 +41,19 @@ struct Invocation: Sendable {
     guard !first.hasPrefix("-") else {
       throw UsageError(message: "Options follow the verb.", hint: "See `coffer help`.")
     }
-    let family = verbs.map(\.name).filter { $0.hasPrefix(first + " ") }
-    let guess =
-      family.isEmpty ? first.closest(in: verbs.map(\.name)) : family.joined(separator: ", ")
+    let names = verbs.map(\.name)
+    let family = names.filter { $0.hasPrefix(first + " ") }
+    let second = words.dropFirst().first.flatMap { isOption($0) ? nil : $0 }
+    guard family.isEmpty else {
+      let choices = family.map { String($0.dropFirst(first.count + 1)) }
+      throw UsageError(
+        message: second.map { "There is no verb \(first) \($0)." }
+          ?? "\(first) needs a second word.",
+        hint: (second ?? "").suggestion(from: choices))
+    }
+    let guess = first.closest(in: names.map { String($0.prefix { $0 != " " }) })
     throw UsageError(
-      message: family.isEmpty ? "There is no verb \(first)." : "\(first) needs a second word.",
+      message: "There is no verb \(first).",
       hint: guess.map { "Did you mean \($0)?" } ?? "See `coffer help`.")
   }
 
@@ -101,8 +109,12 @@ struct Invocation: Sendable {
       throw mistake("\(verb.name) needs \(missing.name).")
     }
     guard arguments.count <= verb.arguments.count || verb.arguments.last?.takesRest == true else {
-      throw mistake(
+      var error = mistake(
         "\(verb.name) takes \(counted(verb.arguments.count, "argument")), not \(arguments.count).")
+      if !verb.arguments.isEmpty {
+        error.hint = "Put quotes around one that has spaces. " + (error.hint ?? "")
+      }
+      throw error
     }
   }
 }

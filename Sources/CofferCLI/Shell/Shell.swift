@@ -1,4 +1,5 @@
 import Coffer
+import Glibc
 
 /// The loop behind `coffer shell`.
 final class Shell {
@@ -46,7 +47,7 @@ final class Shell {
     else {
       throw CofferError(.sql, "That lasts only as long as its transaction.", hint: "BEGIN first.")
     }
-    try wipingStack { try print(vault.write { try $0.run(script: sql.text) }) }
+    try wipingStack { try print(vault.write { try results(of: sql, in: $0) }) }
   }
 
   /// Reads on until the transaction ends. It commits only at a `COMMIT`.
@@ -60,7 +61,9 @@ final class Shell {
             if control == .commit { return }
             throw RolledBack()
           }
-          do { try run(item, in: db) } catch { try report(error) }
+          do { try run(item, in: db) } catch  where !(error is CancellationError) {
+            try report(error)
+          }
         }
         throw CofferError(
           .sql, "The input ended before COMMIT, so the transaction was rolled back.")
@@ -71,7 +74,7 @@ final class Shell {
   private func run(_ item: ShellInput.Item, in db: Writer) throws {
     switch item {
     case .statement(let sql) where TransactionControl(sql) == nil:
-      try print(db.run(script: sql.text))
+      try print(results(of: sql, in: db))
     case .statement, .command:
       throw UsageError(message: "A transaction is open.", hint: "COMMIT or ROLLBACK first.")
     case .unreadable(let error):
@@ -79,11 +82,18 @@ final class Shell {
     }
   }
 
+  /// At a terminal, Ctrl-C ends the statement and not the shell.
+  private func results(of sql: SQLText, in db: Writer) throws -> [StatementResult] {
+    let interruption =
+      input.isInteractive ? Interruption(on: [SIGINT]) { [cancel = db.cancel] _ in cancel() } : nil
+    return try withExtendedLifetime(interruption) { try db.run(script: sql.text) }
+  }
+
   private func perform(_ command: ShellCommand, _ argument: String) async throws {
     switch command {
     case .lock:
       await device.lock()
-      input.forgetHistory()
+      input.editor?.forgetHistory()
       try Console.print("locked")
     case .unlock:
       try await device.unlock()
@@ -97,14 +107,20 @@ final class Shell {
           ]
         }
       }
-      let header = ["table", "class", "protection", "state"]
-      try Console.print(
-        TextTable(header: header, rows: rows.sorted { $0[0].folded < $1[0].folded }).text)
+      try format.print(
+        StatementResult(
+          columnNames: ["table", "class", "protection", "state"],
+          texts: rows.sorted { $0[0].folded < $1[0].folded }))
     case .schema:
       try await printSchema(of: argument)
     case .status:
       let status = try await vault.status()
-      try Console.print("\(status.lockState)\n\(status.table.text)")
+      try Console.print(
+        format == .json
+          ? JSON([
+            "state": JSON(describing: status.lockState), "compartments": status.compartmentsJSON,
+          ]).text
+          : "\(status.lockState)\n\(status.table.text)")
     case .help, .quit:
       try Console.print(ShellCommand.overview)
     }
@@ -120,7 +136,10 @@ final class Shell {
         """)
     }
     guard table.isEmpty || !statements.isEmpty else {
-      throw CofferError(.notFound, "The vault has no table \(table).")
+      throw CofferError(.notFound, "The vault has no table \(table).", hint: "See .tables.")
+    }
+    guard format != .json else {
+      return try format.print(StatementResult(columnNames: ["sql"], texts: statements.map { [$0] }))
     }
     for line in statements.flatMap({ ($0 + ";").split(whereSeparator: \.isNewline) }) {
       try Console.print(
@@ -136,6 +155,11 @@ final class Shell {
   /// Only a closed pipe ends the shell. That is a failure, since the rest of its input is not run.
   private func report(_ error: any Error) throws {
     if error is Console.ClosedPipe || error is ExitStatus { throw ExitStatus.failed }
-    lastStatus = Main.report(error)
+    if error is CancellationError {
+      input.discardWaiting()
+      lastStatus = Main.report(CofferError(.sql, "Interrupted. The transaction was rolled back."))
+    } else {
+      lastStatus = Main.report(error, toUnlock: "Type .unlock")
+    }
   }
 }

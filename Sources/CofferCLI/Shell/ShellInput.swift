@@ -1,4 +1,3 @@
-import CEditLine
 import Coffer
 import Glibc
 
@@ -13,26 +12,30 @@ final class ShellInput {
   /// The most bytes of SQL that are taken at once.
   static let limit: Int = 64 << 20
 
-  let isInteractive: Bool = isatty(STDIN_FILENO) == 1 && isatty(STDOUT_FILENO) == 1
+  let editor: LineEditor? = LineEditor()
   private var ready: Queue<Item> = Queue()
   private var hasEnded: Bool = false
   private var buffer: [UInt8] = [UInt8](repeating: 0, count: 65_536)
   private var unread: Range<Int> = 0..<0
 
-  init() {
-    // Without a locale, libedit drops every character that is not ASCII.
-    if isInteractive, setlocale(LC_CTYPE, "").map({ String(cString: $0) }) ?? "C" == "C" {
-      setlocale(LC_CTYPE, "C.UTF-8")
-    }
-  }
+  var isInteractive: Bool { editor != nil }
 
   /// Nil at the end of the input.
   func next(prompt: String) -> Item? {
     var text = ""
     var isValid = true
     while ready.isEmpty, !hasEnded {
-      let bytes = line(
+      let bytes: [UInt8]?
+      switch editor?.readLine(
         prompt: text.isEmpty ? prompt : "...> ".padded(to: prompt.count, onLeft: true))
+      {
+      case nil: bytes = pipedLine()
+      case .line(let line): bytes = line
+      case .end: bytes = nil
+      case .discarded:
+        (text, isValid) = ("", true)
+        continue
+      }
       hasEnded = bytes == nil
       guard text.utf8.count + (bytes?.count ?? 0) <= Self.limit else {
         // Where the next statement starts cannot be told.
@@ -46,6 +49,9 @@ final class ShellInput {
       let line = String(decoding: bytes ?? [], as: UTF8.self)
       let bare = line.drop { $0 == "\u{FEFF}" }.trimmed
       if text.isEmpty, bare.hasPrefix(".") { return .command(bare) }
+      if text.isEmpty, isInteractive, ["exit", "quit", "help"].contains(bare) {
+        return .command("." + bare)
+      }
       text += line
       // Only these can end a statement or a comment; looking at each line would be quadratic.
       let mayEnd = line.utf8.contains { ";/".utf8.contains($0) } || text.utf8.count < 1_024
@@ -59,22 +65,8 @@ final class ShellInput {
     return ready.popFirst()
   }
 
-  /// Lines that were typed may hold protected values.
-  func forgetHistory() {
-    guard isInteractive else { return }
-    clear_history()
-    // This frees the editor's own buffers, and makes new ones.
-    rl_initialize()
-  }
-
-  /// With its line end.
-  private func line(prompt: String) -> [UInt8]? {
-    guard isInteractive else { return pipedLine() }
-    guard let line = readline(prompt) else { return nil }
-    defer { free(line) }
-    if line.pointee != 0 { add_history(line) }
-    return Array(UnsafeRawBufferPointer(start: line, count: strlen(line))) + [10]
-  }
+  /// Drops the statements that were typed on one line with the last.
+  func discardWaiting() { ready = Queue() }
 
   /// Not by stdio, whose buffer would keep what has been read.
   private func pipedLine() -> [UInt8]? {

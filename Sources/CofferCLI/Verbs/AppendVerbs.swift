@@ -21,7 +21,8 @@ extension Verb {
       rows: rows.map { ["\($0.id)", $0.table, $0.time.formatted(.iso8601), $0.reason] },
       numeric: [0])
     try invocation.print(
-      json: .array(objects), text: rows.isEmpty ? "No rows are set aside." : table.text)
+      json: JSON(["rows": .array(objects)]),
+      text: rows.isEmpty ? "No rows are set aside." : table.text)
   }
 
   static let appendsRetry: Verb = Verb(
@@ -32,7 +33,7 @@ extension Verb {
       (try await $0.retrySetAsideRows(), try await $0.setAsideRows().count)
     }
     try invocation.print(
-      json: JSON(["joined": JSON(joined), "set_aside": JSON(left)]),
+      json: JSON(["joined": JSON(joined), "still_set_aside": JSON(left)]),
       text: "\(counted(joined, "row")) joined, and \(left) did not.")
   }
 

@@ -18,7 +18,7 @@ extension Verb {
         try await vault.verifyAuditLog(with: invocation.passphrase(for: vault))
       }
       return try invocation.print(
-        json: JSON(["intact": .bool(true), "entries": JSON(count)]),
+        json: JSON(["sound": .bool(true), "checked": JSON(count)]),
         text: "The audit log is intact. Entries: \(count).")
     }
     guard let limit = Int(invocation.value(last) ?? String(Int.max)), limit >= 0 else {
@@ -38,7 +38,7 @@ extension Verb {
       [$0.time.formatted(.iso8601), "\($0.event)", $0.table ?? "", "\($0.count)", $0.note ?? ""]
     }
     try invocation.print(
-      json: .array(objects),
+      json: JSON(["entries": .array(objects)]),
       text: TextTable(
         header: ["time", "event", "table", "count", "note"], rows: rows, numeric: [3]
       ).text)

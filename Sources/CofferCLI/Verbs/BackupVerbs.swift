@@ -57,7 +57,7 @@ extension Verb {
       """, example: "coffer rotate"
   ) { invocation in
     let (passphrase, configuration) = (try invocation.passphrase(), try invocation.configuration())
-    try await Interruption.cancelling {
+    try await Interruption.cancelling(leaving: "The vault is whole. Run `coffer rotate` again.") {
       try await Vault.rotateKeys(
         at: invocation.vaultPath, passphrase: passphrase, configuration: configuration,
         progress: Console.show)

@@ -21,7 +21,7 @@ extension Verb {
       : Posture.concerns(passphraseFile: file)
     let objects = concerns.map {
       JSON([
-        "check": JSON(describing: $0.check), "problem": .text($0.description),
+        "check": JSON(describing: $0.check), "message": .text($0.description),
         "remedy": .text($0.remedy),
       ])
     }

@@ -24,9 +24,11 @@ extension Verb {
 
     try invocation.print(
       json: JSON([
-        "erased": .bool(!invocation.has(.dryRun)), "rows": JSON(counts: erasure.deletedRows),
-        "records": JSON(counts: erasure.deletedRecords),
-        "cleared": JSON(counts: erasure.clearedReferences), "files": JSON(erasure.deletedFiles),
+        "dry_run": .bool(invocation.has(.dryRun)),
+        "deleted_rows": JSON(counts: erasure.deletedRows),
+        "deleted_records": JSON(counts: erasure.deletedRecords),
+        "deleted_files": JSON(erasure.deletedFiles),
+        "cleared_references": JSON(counts: erasure.clearedReferences),
       ]),
       text: erasure.table.text
         + (invocation.has(.dryRun) ? "\n\nNothing was changed." : "\n\nErased."))

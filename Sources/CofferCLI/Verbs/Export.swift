@@ -28,7 +28,7 @@ extension Verb {
       key: try invocation.value(targetKey).map(SQLCipherKey.init(contentsOfFile:)),
       allowsPlaintext: invocation.has(plaintext))
     let format =
-      ExportOptions.Format.all.first { $0.description == invocation.value(exportFormat) }
+      try ExportOptions.Format.all.first { $0.description == invocation.value(exportFormat) }
       ?? (path == "-" ? .csv : ExportOptions.Format(of: path))
     (options.format, options.collection, options.progress) = (
       format, invocation.value(.collection), Console.show
@@ -59,7 +59,8 @@ extension Verb {
     try invocation.print(
       json: JSON([
         "file": .text(path), "encrypted": .bool(options.key != nil), "rows": JSON(total),
-        "tables": JSON(counts: counts),
+        "tables": .array(
+          counts.sorted { $0.key < $1.key }.map { JSON(["name": .text($0), "rows": JSON($1)]) }),
       ]), text: summary.escapingControls)
   }
 }

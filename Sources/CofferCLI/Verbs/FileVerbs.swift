@@ -12,11 +12,13 @@ extension Verb {
   private static let allowKind: Option = Option(
     name: "allow", value: "KIND", isRepeatable: true,
     help: "Turn off one detector, such as card-number.")
+  private static let emptying: Option = Option(
+    name: "force", help: "Let empty input replace a file that has contents.")
   private static let fileName: [Argument] = [Argument(name: "NAME")]
 
   static let filePut: Verb = Verb(
     name: "file put", summary: "Store standard input as a protected file.", arguments: fileName,
-    options: [fileClass, protection, .retain, .subject, allowKind],
+    options: [fileClass, protection, .retain, .subject, allowKind, emptying],
     details:
       "It replaces a file of that name, but only once the new one is whole. What is not given stays as it was.",
     example:
@@ -24,15 +26,18 @@ extension Verb {
   ) { invocation in
     let (name, kept) = (invocation.arguments[0], try invocation.recordOptions())
     let file = try await invocation.withVault { vault in
-      let old = invocation.has(fileClass) ? nil : try await vault.files.info(name)?.compartment
+      let earlier = try await vault.files.info(name)
+      let old = invocation.has(fileClass) ? nil : earlier?.compartment
       var options = FileOptions(
         invocation.value(fileClass).flatMap(Classification.init) ?? old?.classification
           ?? .sensitive,
-        protection: invocation.value(protection).flatMap(ProtectionClass.init) ?? old?.protection,
         retention: kept.retention, subject: kept.subject)
+      options.protection =
+        invocation.value(protection).flatMap(ProtectionClass.init) ?? old?.protection
       options.exceptions = Set(invocation.values(allowKind).map { Finding.Kind($0, nil) })
       if isatty(STDIN_FILENO) == 1 { Console.note("Type the contents, then Ctrl-D.") }
-      return try await vault.files.put(contentsOf: standardInput(), as: name, options: options)
+      let input = try standardInput(mayBeEmpty: invocation.has(emptying) || earlier?.size ?? 0 == 0)
+      return try await vault.files.put(contentsOf: input, as: name, options: options)
     }
     Console.progress("")
     try invocation.print(
@@ -89,13 +94,14 @@ extension Verb {
   ) { invocation in
     guard try await invocation.withVault({ try await $0.files.delete(invocation.arguments[0]) })
     else { throw noSuchFile }
-    try invocation.print(json: JSON(["deleted": .bool(true)]), text: "Deleted.")
+    try invocation.print(json: JSON(["deleted": JSON(1)]), text: "Deleted.")
   }
 
   private static let noSuchFile: CofferError = CofferError(
     .notFound, "The vault has no file of that name.", hint: "See `coffer file list`.")
 
-  private static func standardInput() throws -> AsyncThrowingStream<Data, any Error> {
+  private static func standardInput(mayBeEmpty: Bool) throws -> AsyncThrowingStream<Data, any Error>
+  {
     let (input, total) = (try File.standardInput(), Monitor(0))
     return AsyncThrowingStream {
       // After a short read the input has ended, and a terminal would wait for a second Ctrl-D.
@@ -105,6 +111,12 @@ extension Verb {
       let sum = total.update { total in
         total += piece.count
         return total
+      }
+      // The command that was to write it may have failed.
+      guard sum > 0 || mayBeEmpty else {
+        throw CofferError(
+          .invalidInput, "Standard input is empty, so the file was not replaced.",
+          hint: "To empty it, use --force.")
       }
       Console.progress("\(sum >> 20) MiB")
       return piece.isEmpty ? nil : piece

@@ -50,7 +50,7 @@ extension Verb {
         "A database is imported whole, so --table and --collection do not apply.")
     }
     if let name = invocation.value(.collection) {
-      try await importRecords(into: name, format: options.text, in: invocation)
+      try await importRecords(into: name, format: options.format, in: invocation)
     } else {
       for option in [idField, .about, .retain, .subject] where invocation.has(option) {
         throw invocation.mistake("--\(option.name) goes with --collection.")
@@ -83,7 +83,7 @@ extension Verb {
         Finding.Kind(kind, nil))
     }
     options.keepsOrphans = invocation.has(keepOrphans)
-    options.text = try TextFormat(invocation)
+    options.format = try TextFormat(invocation)
     options.progress = Console.show
     options.cipher = try invocation.value(sourceKey).map {
       try SQLCipherSource(

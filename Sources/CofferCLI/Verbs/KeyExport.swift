@@ -28,7 +28,7 @@ extension Verb {
           + key.compartment.jsonMembers)
     }
     try invocation.print(
-      json: invocation.has(allKeys) ? .array(objects) : objects[0],
+      json: invocation.has(allKeys) ? JSON(["keys": .array(objects)]) : objects[0],
       text: keys.map { "-- \($0.compartment.fileName)\nPRAGMA key = \"x'\($0.hex)'\";" }
         .joined(separator: "\n"))
   }

@@ -12,7 +12,7 @@ extension Verb {
     help: "When it can be read. Default: when-unlocked.")
   private static let kind: Option = Option(
     name: "kind", value: "KIND", choices: KeychainItem.Kind.all.map(\.description),
-    help: "What it is. A password is refused.")
+    help: "What it is.")
   private static let attribute: Option = Option(
     name: "attribute", value: "NAME=VALUE", isRepeatable: true, help: "A label to find it by.")
   private static let presence: Option = Option(
@@ -21,8 +21,7 @@ extension Verb {
   private static let acceptRisk: Option = Option(
     name: "accept-risk", value: "REASON",
     help: "Why something other than a token may do without the passphrase.")
-  private static let replace: Option = Option(name: "replace", help: "Replace an item that exists.")
-  private static let all: Option = Option(name: "all", help: "Delete every item of the service.")
+  private static let replace: Option = Option(name: "force", help: "Replace an item that exists.")
 
   static let keychainAdd: Verb = Verb(
     name: "keychain add", summary: "Store a secret from standard input.",
@@ -30,6 +29,7 @@ extension Verb {
     details: """
       The bytes are stored as they come, with any line end. On a terminal it asks, without echo. The
       default kind is a revocable token; any other is sensitive, and cannot simply be `always` accessible.
+      A password is refused.
       """,
     example:
       "printf %s \"$TOKEN\" | coffer keychain add --service sync --account kiosk --accessible after-first-unlock"
@@ -51,7 +51,7 @@ extension Verb {
       }
     }
     try invocation.print(
-      json: .object(item.jsonMembers),
+      json: .object(item.jsonMembers.filter { $0.0 != "modified" }),
       text: "Stored the \(item.kind), accessible \(item.accessibility).")
   }
 
@@ -117,14 +117,11 @@ extension Verb {
 
   static let keychainDelete: Verb = Verb(
     name: "keychain delete", summary: "Delete an item, or all of a service's.",
-    options: [service, account, all],
-    example: "coffer keychain delete --service sync --all"
+    options: [service, account], details: "With no --account it deletes them all, and asks first.",
+    example: "coffer keychain delete --service sync --yes"
   ) { invocation in
     let (service, account) = (try invocation.required(service), invocation.value(account))
-    guard account == nil || !invocation.has(all) else {
-      throw invocation.mistake("Choose --account or --all, not both.")
-    }
-    if account == nil, !invocation.has(all) {
+    if account == nil {
       try invocation.confirm("Delete every item of that service?")
     }
     let count = try await invocation.withVault { vault in

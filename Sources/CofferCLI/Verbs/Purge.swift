@@ -15,11 +15,11 @@ extension Verb {
       JSON([
         "name": .text(result.name), "deleted": JSON(result.deleted),
         "unreadable": JSON(result.unreadable),
-        "held": JSON(result.held), "skipped": JSON(describing: result.failure?.message),
+        "referenced": JSON(result.referenced), "skipped": JSON(describing: result.failure?.message),
       ])
     }
     let rows = results.map { result in
-      [result.name] + [result.deleted, result.unreadable, result.held].map(String.init) + [
+      [result.name] + [result.deleted, result.unreadable, result.referenced].map(String.init) + [
         result.failure?.message ?? ""
       ]
     }

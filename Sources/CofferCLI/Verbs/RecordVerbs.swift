@@ -87,7 +87,7 @@ extension Verb {
       try await $0.records.delete(id: invocation.arguments[1], in: invocation.arguments[0])
     }
     guard wasThere else { throw noSuchRecord(invocation) }
-    try invocation.print(json: JSON(["deleted": .bool(true)]), text: "Deleted.")
+    try invocation.print(json: JSON(["deleted": JSON(1)]), text: "Deleted.")
   }
 
   private static func noSuchRecord(_ invocation: Invocation) -> CofferError {

@@ -10,12 +10,13 @@ extension Verb {
     arguments: [Argument(name: "FILE", isOptional: true)], options: [html, .force],
     details: """
       It shows class, protection, retention, rows, exceptions and warnings, and no stored value. It
-      goes to standard output, or to FILE; a name that ends in .html implies --html.
+      goes to standard output, or to FILE; a name that ends in .html or .json implies that form.
       """, example: "coffer report --html > inventory.html"
   ) { invocation in
     let path = invocation.arguments.first.flatMap { $0 == "-" ? nil : $0 }
     let isHTML = invocation.has(html) || path?.folded.hasSuffix(".html") == true
-    guard !isHTML || !invocation.has(.json) else {
+    let isJSON = invocation.has(.json) || path?.folded.hasSuffix(".json") == true
+    guard !isHTML || !isJSON else {
       throw invocation.mistake("Choose HTML or --json, not both.")
     }
     try path.map { try OutputFile.requireFree($0, replacing: invocation.has(.force)) }
@@ -23,7 +24,7 @@ extension Verb {
     let inventory = try await invocation.withVault { try await $0.inventory() }
     let text =
       isHTML
-      ? inventory.html : (invocation.has(.json) ? inventory.json.text : inventory.text) + "\n"
+      ? inventory.html : (isJSON ? inventory.json.text : inventory.text) + "\n"
     if let path {
       let output = try OutputFile(path, replacing: invocation.has(.force))
       try output.write(Array(text.utf8))

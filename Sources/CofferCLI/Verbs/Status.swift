@@ -43,20 +43,13 @@ private struct StatusReport {
   let processes: [VaultProcess]
 
   var json: JSON {
-    let files = status.files.map { file in
-      JSON.object(
-        file.compartment.jsonMembers + [
-          ("file", .text(file.compartment.fileName)), ("state", .text(state(of: file))),
-          ("bytes", JSON(file.size)), ("fault", JSON(describing: file.fault?.message)),
-        ])
-    }
     let tables = status.files.flatMap { file in
       file.tables.map { JSON.object([("name", .text($0))] + file.compartment.jsonMembers) }
     }
     return JSON([
       "vault": .text(vault.path), "state": JSON(describing: status.lockState),
       "has_passphrase": .bool(vault.hasPassphrase), "has_recovery_key": .bool(vault.hasRecoveryKey),
-      "compartments": .array(files),
+      "compartments": status.compartmentsJSON,
       "tables": .array(tables), "migrations": .array(migrations.map(\.json)),
       "processes": .array(processes.map(\.json)),
       "pending_appends": JSON(counts: status.pendingAppends),
@@ -78,6 +71,17 @@ private struct StatusReport {
 }
 
 extension Vault.Status {
+  var compartmentsJSON: JSON {
+    .array(
+      files.map { file in
+        JSON.object(
+          file.compartment.jsonMembers + [
+            ("file", .text(file.compartment.fileName)), ("state", .text(state(of: file))),
+            ("bytes", JSON(file.size)), ("fault", JSON(describing: file.fault?.message)),
+          ])
+      })
+  }
+
   var appendsSummary: String {
     let lines =
       pendingAppends.map { "\($0): \(counted($1, "sealed row")) waiting for an unlock" }

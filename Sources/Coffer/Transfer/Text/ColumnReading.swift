@@ -1,25 +1,5 @@
 /// Turns the cells of a text file into values for one column, and loses no digit on the way.
 struct ColumnReading {
-  private enum Affinity {
-    case text, blob, untyped, integer, real, numeric
-
-    /// By SQLite's own rules.
-    init(_ declared: String) {
-      let has = { (parts: [String]) in
-        parts.contains { declared.folded.utf8.firstRange(of: $0.utf8) != nil }
-      }
-      self =
-        has(["int"])
-        ? .integer
-        : has(["char", "clob", "text"])
-          ? .text
-          : has(["blob"])
-            ? .blob
-            : declared.isEmpty || declared.folded == "any"
-              ? .untyped : has(["real", "floa", "doub"]) ? .real : .numeric
-    }
-  }
-
   let column: TableShape.Column
   private let affinity: Affinity
   /// Nil while the file has not shown which it uses.
@@ -28,7 +8,7 @@ struct ColumnReading {
   private let respells: Bool
 
   init(_ column: TableShape.Column, mark: TextFormat.DecimalMark?, isInferred: Bool) {
-    (self.column, self.mark, affinity) = (column, mark, Affinity(column.declaredType))
+    (self.column, self.mark, affinity) = (column, mark, column.affinity)
     respells = isInferred && mark == .comma
   }
 

@@ -17,15 +17,15 @@ struct NewTablePlan: Sendable {
         "The vault has no table \(table), and making one takes a file that can be read twice.",
         hint: "Make the table with a migration first.")
     }
-    var rows = try TextRows(path, format: options.text)
-    var types = TypeInference(mark: options.text.decimalMark, separator: rows.separator)
+    var rows = try TextRows(path, format: options.format)
+    var types = TypeInference(mark: options.format.decimalMark, separator: rows.separator)
     let given = options.classification(of: table)
     var profile = TableProfile(
       table: table.description, columns: rows.columns, classifier: classifier,
       classifies: given == nil)
     try Self.requireNames(
       rows.columns, isCSV: rows.separator != nil, classifier: classifier,
-      isTold: options.text.headerLine != nil)
+      isTold: options.format.headerLine != nil)
     var (known, count) = (rows.columns.count, 0)
     while let row = try rows.next() {
       if rows.columns.count > known {

@@ -8,7 +8,7 @@ package enum RowFormat {
     let mark = separator.asciiValue
     let cells = values.map { value in
       guard case .text(var text) = value else { return plain(value) ?? "" }
-      if guardsFormulas, isFormula(text) { text = "'" + text }
+      if guardsFormulas, isFormula(value) { text = "'" + text }
       // Any of these might be taken for the separator when the file is read again.
       let needsQuotes =
         text.isEmpty
@@ -35,8 +35,10 @@ package enum RowFormat {
   }
 
   /// A number is none, whatever its sign.
-  private static func isFormula(_ text: String) -> Bool {
-    guard let first = text.utf8.first(where: { $0 != 32 }), "=+-@\t\r".utf8.contains(first) else {
+  static func isFormula(_ value: SQLValue) -> Bool {
+    guard case .text(let text) = value, let first = text.utf8.first(where: { $0 != 32 }),
+      "=+-@\t\r".utf8.contains(first)
+    else {
       return false
     }
     return Numeral(text, mark: .point) == nil

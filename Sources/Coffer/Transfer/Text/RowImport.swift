@@ -27,7 +27,7 @@ struct RowImport: Sendable {
     // A row may refer to one further down the file.
     if !appender.isSealing { try db.execute("PRAGMA defer_foreign_keys = ON") }
     var rows = try locating(path) {
-      try TextRows(path, format: options.text) { Self.column($0, of: shape) != nil }
+      try TextRows(path, format: options.format) { Self.column($0, of: shape) != nil }
     }
     var readings: [ColumnReading?] = []
     var fileMark: TextFormat.DecimalMark? = rows.separator == UInt8(ascii: ",") ? .point : nil
@@ -89,7 +89,7 @@ struct RowImport: Sendable {
       } else if let column = Self.column(names[index], of: shape),
         !readings.contains(where: { $0?.column.name == column.name })
       {
-        readings.append(ColumnReading(column, mark: options.text.decimalMark, isInferred: false))
+        readings.append(ColumnReading(column, mark: options.format.decimalMark, isInferred: false))
       } else {
         throw Self.noColumn(
           for: names[index], at: index, in: shape,
@@ -117,7 +117,7 @@ struct RowImport: Sendable {
     return CofferError(
       .invalidInput, "Table \(shape.name) has no column left for \(Classifier.masking(header)).",
       hint: header.suggestion(from: names)
-        + " To leave it out, use --drop-column \(shape.name).NAME.")
+        + " To leave it out, use --drop-column \(shape.name).\(Classifier.masking(header)).")
   }
 
   private func requireFit(_ policy: TablePolicy) throws {

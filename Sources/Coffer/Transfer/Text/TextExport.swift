@@ -30,11 +30,22 @@ struct TextExport {
       let rows = try db.cursor(SQL(raw: "SELECT * FROM \(name.quoted)"))
       let keys = RowFormat.keys(for: rows.columnNames)
       if !isJSON { buffer += csvLine(rows.columnNames.map(SQLValue.text)).utf8 }
+      var guarded = 0
       while let row = try rows.next() {
+        if !isJSON, options.guardsFormulas {
+          guarded += row.values.count(where: RowFormat.isFormula)
+        }
         try emit(
           isJSON
             ? JSON.object(Array(zip(keys, row.values.map(JSON.init)))).text : csvLine(row.values),
           of: name)
+      }
+      if guarded > 0 {
+        db.transaction.settings.onNotice(
+          Notice(
+            .formulasGuarded,
+            "\(counted(guarded, "cell")) that a spreadsheet would run got an apostrophe in front. Use --raw for an exact copy."
+          ))
       }
     }
     try output.write(buffer + (format == .json ? (count == 0 ? "[]\n" : "\n]\n") : "").utf8)

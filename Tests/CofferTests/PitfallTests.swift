@@ -1,0 +1,133 @@
+import Foundation
+import TestSupport
+import Testing
+
+/// Mistakes that SQLite or Swift would let pass in silence.
+@Suite struct PitfallTests {
+  enum Status: String, Codable { case open }
+
+  static func vault(_ schema: String) async throws -> Fixture {
+    try await Fixture(schema: classed(schema), configuration: .with { _ in })
+  }
+
+  @Test func aMisspeltQuotedNameIsNoString() async throws {
+    let fixture = try await Self.vault(
+      """
+      @low CREATE TABLE t (id INTEGER PRIMARY KEY, status);
+      INSERT INTO t VALUES (1, "open");
+      CREATE VIEW old AS SELECT id FROM t WHERE status = "open";
+      """)
+    let vault = fixture.vault
+    let misspelt: [SQL] = [
+      "DELETE FROM t WHERE \(name: "stauts") <> \(Status.open)",
+      #"DELETE FROM "t" WHERE "stauts" <> 'open'"#,
+    ]
+    for sql in misspelt {
+      #expect(
+        await failure { try await vault.write { try $0.execute(sql) } }?.message
+          == "No such column: stauts.")
+    }
+    let value = await failure { try await vault.execute(#"UPDATE t SET status = "flat 12""#) }
+    #expect(value?.code == .sql && value?.description.contains("12") == false)
+    let rebuild =
+      #"@low CREATE TABLE u (state); INSERT INTO u ("state") SELECT "state" FROM t; DROP VIEW old; DROP TABLE t;"#
+    #expect(
+      await failure { try await fixture.migrate(classed(rebuild)) }?.message.contains(
+        "No such column: state") == true)
+    #expect(try await vault.lines(#"SELECT "id" FROM "old""#) == ["1"])
+  }
+
+  @Test func aRecordIsRefusedWhereItsColumnWouldChangeIt() async throws {
+    struct Sale: Codable {
+      var id: UUID?
+      var total: Decimal?
+    }
+    let vault = try await Self.vault(
+      "@low CREATE TABLE sales (id BLOB PRIMARY KEY, total DECIMAL(30, 10))"
+    ).vault
+    try await vault.write {
+      try $0.insert(Sale(total: Decimal(string: "1234567890123.45")), into: "sales")
+    }
+    for sale in [
+      Sale(id: UUID()), Sale(total: Decimal(string: "12345678901234567.89")), Sale(total: .nan),
+    ] {
+      #expect(
+        await failure { try await vault.write { try $0.insert(sale, into: "sales") } }?.code
+          == .conversion)
+      #expect(
+        await failure { try await vault.write { try $0.upsert(sale, into: "sales") } }?.code
+          == .conversion)
+    }
+    #expect(
+      await failure { try await vault.read { try $0.find(Sale.self, in: "sales", key: UUID()) } }?
+        .code == .conversion)
+    #expect(try await vault.lines("SELECT total FROM sales") == ["1234567890123.45"])
+  }
+
+  @Test func numbersComeBackFromTextColumns() async throws {
+    struct Item: Codable, Equatable {
+      var a = -7
+      var b = 2.0
+      var c = true
+    }
+    let vault = try await Self.vault("@low CREATE TABLE t (a TEXT, b TEXT, c TEXT)").vault
+    try await vault.write { try $0.insert(Item(), into: "t") }
+    #expect(try await vault.read { try $0.fetchOne(Item.self, "SELECT * FROM t") } == Item())
+    #expect(
+      Int(sqlValue: .text("007")) == nil && Date(sqlValue: .integer(1_700_000_000_123)) == nil)
+  }
+
+  @Test func anInsertNeverReturnsAnotherRowsID() async throws {
+    let vault = try await Self.vault(
+      "@low CREATE TABLE t (a UNIQUE ON CONFLICT IGNORE); @low CREATE TABLE w (a PRIMARY KEY) WITHOUT ROWID"
+    ).vault
+    let ids = try await vault.write { db in
+      try [("a", "t"), ("b", "t"), ("a", "t"), ("a", "w")].map {
+        try db.insert(["a": $0], into: $1)
+      }
+    }
+    #expect(ids == [1, 2, 0, 0])
+  }
+
+  @Test func dumpingShowsNoSecretOrLiteral() async throws {
+    let vault = try await Self.vault("@low CREATE TABLE t (a)").vault
+    var shown = try await vault.write { db in
+      try db.execute("INSERT INTO t VALUES ('LITERAL')")
+      var shown = ""
+      dump((db, try db.cursor("SELECT 'LITERAL' AS a")), to: &shown)
+      return shown
+    }
+    dump(
+      (
+        vault, vault.records, try vault.hold(),
+        Vault.Configuration.with { $0.applicationSecret = [201] }
+      ), to: &shown)
+    #expect(!shown.contains("LITERAL") && !shown.contains("- 201"))
+  }
+
+  @Test func errorsSayWhichConstraintWasBroken() async throws {
+    let vault = try await Self.vault(
+      "@low CREATE TABLE p (id INTEGER PRIMARY KEY, n NOT NULL CHECK (n > 0)); @high CREATE TABLE c (p REFERENCES p ON DELETE RESTRICT); INSERT INTO p VALUES (1, 1); INSERT INTO c VALUES (1)"
+    ).vault
+    let cases: [(String, CofferError.Constraint)] = [
+      ("INSERT INTO p VALUES (1, 1)", .unique), ("INSERT INTO p VALUES (2, NULL)", .notNull),
+      ("INSERT INTO p VALUES (2, 0)", .check), ("INSERT INTO c VALUES (2)", .foreignKey),
+      ("DELETE FROM p", .foreignKey),
+    ]
+    for (sql, constraint) in cases {
+      let error = await failure { try await vault.execute(sql) }
+      #expect(
+        error?.constraint == constraint && error?.localizedDescription == error?.description,
+        "\(sql)")
+    }
+  }
+
+  @Test func fragmentsKeepTheirValuesWhenJoined() async throws {
+    let vault = try await Self.vault("@low CREATE TABLE t (a)").vault
+    let sql =
+      "SELECT "
+      + (["\(1)", "\(Status.open)", "\(nil as Status?)"] as [SQL]).joined(separator: ", \(0), ")
+    #expect(try await vault.read { try $0.fetchOne(sql) }?.line == "1|0|open|0|NULL")
+    #expect(FileOptions(.consumerGrade, protection: .none).protection == ProtectionClass.none)
+  }
+}
