@@ -71,7 +71,7 @@ import Testing
       await reply(to: "SELECT name FROM patients;\nSELECT name\nFROM medicines;")
         == #"[{"name":"Aspirin"}]"#)
     try coffer.directory.write("changed meanwhile".utf8, to: "passphrase")
-    #expect(await reply(to: ".unlock\n.status") == "locked")
+    #expect(await reply(to: ".unlock\n.status").hasPrefix(#"{"state":"locked""#))
     try coffer.directory.write(Fixture.passphraseText.utf8, to: "passphrase")
     let rest = await shell.finish(input: Array(".unlock\nSELECT name FROM patients".utf8))
     #expect(

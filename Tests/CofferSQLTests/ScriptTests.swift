@@ -43,7 +43,7 @@ import Testing
     let missing: Int? = nil
     let sql: SQL =
       "SELECT \(name: "o\"dd") WHERE \(condition) AND c IN \([1, 2]) AND d IS \(missing), \([UInt8]([1]))"
-    #expect(sql.text == #"SELECT "o""dd" WHERE b = ? AND c IN (?, ?) AND d IS ?, ?"#)
+    #expect(sql.text == #"SELECT `o"dd` WHERE b = ? AND c IN (?, ?) AND d IS ?, ?"#)
     #expect(sql.values == [.text("x'; --"), .integer(1), .integer(2), .null, .blob([1])])
   }
 
