@@ -73,6 +73,7 @@ public final class Vault: Sendable {
     let vault = try await WorkerPool().run { try open(at: path, configuration: configuration) }
     do {
       if let passphrase { try await vault.unlock(passphrase) }
+      await vault.lifecycle.awaitOpening()
     } catch {
       await vault.close()
       throw error

@@ -3,37 +3,39 @@ import Glibc
 
 /// Turns signals into calls on an ordinary thread, for as long as it lives. One lives at a time.
 final class Interruption {
-  /// The end of a pipe that a handler writes its signal to.
-  nonisolated(unsafe) private static var descriptor: Int32 = -1
+  private static let action: Monitor<(@Sendable (Int32) -> Void)?> = Monitor(nil)
+
+  /// Where a handler writes its signal. It is never closed, so it is never another file.
+  private static let descriptor: Int32 = {
+    var ends: [Int32] = [-1, -1]
+    guard pipe(&ends) == 0 else { return -1 }
+    WorkerPool().submit { [incoming = ends[0]] in
+      var byte: UInt8 = 0
+      while read(incoming, &byte, 1) == 1 { action.read { $0 }?(Int32(byte)) }
+    }
+    return ends[1]
+  }()
 
   private let earlier: [(number: Int32, handler: (@convention(c) (Int32) -> Void)?)]
 
   /// A signal that is ignored, as under nohup, stays so.
   init(on signals: [Int32], _ action: @escaping @Sendable (_ signal: Int32) -> Void) {
-    var ends: [Int32] = [-1, -1]
-    let caught = pipe(&ends) == 0 ? signals : []
-    Self.descriptor = ends[1]
-    earlier = caught.map { number in
+    Self.action.update { $0 = action }
+    earlier = (Self.descriptor < 0 ? [] : signals).map { number in
       let handler = signal(number) { number in
+        let failure = errno
         var byte = UInt8(truncatingIfNeeded: number)
         _ = write(Interruption.descriptor, &byte, 1)
+        errno = failure
       }
       if unsafeBitCast(handler, to: Int.self) == unsafeBitCast(SIG_IGN, to: Int.self) {
         signal(number, SIG_IGN)
       }
       return (number, handler)
     }
-    WorkerPool().submit { [incoming = ends[0]] in
-      var byte: UInt8 = 0
-      while read(incoming, &byte, 1) == 1 { action(Int32(byte)) }
-      close(incoming)
-    }
   }
 
-  deinit {
-    for (number, handler) in earlier { signal(number, handler) }
-    close(Self.descriptor)
-  }
+  deinit { for (number, handler) in earlier { signal(number, handler) } }
 
   /// Lets work that leaves a partial file clean up. The first signal cancels `body`, and ends the
   /// program once that has returned. A second does so at once.

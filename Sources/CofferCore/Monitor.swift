@@ -1,5 +1,10 @@
 import Glibc
 
+/// Whom a change wakes. Any but `all` is for waiters that all wait for the same thing.
+@usableFromInline package enum Waking {
+  case all, one, nobody
+}
+
 /// A mutex with a condition to wait on, guarding `State`.
 ///
 /// Built on pthreads because Thread Sanitizer reports false races on `Synchronization.Mutex`.
@@ -35,9 +40,11 @@ import Glibc
 
   /// Changes the state, and wakes whoever waits on it.
   @discardableResult
-  @inlinable package func update<T>(_ body: (inout State) throws -> T) rethrows -> T {
+  @inlinable package func update<T>(waking: Waking = .all, _ body: (inout State) throws -> T)
+    rethrows -> T
+  {
     pthread_mutex_lock(mutex)
-    defer { wakeAndUnlock() }
+    defer { unlock(waking: waking) }
     return try body(&state)
   }
 
@@ -51,10 +58,11 @@ import Glibc
   /// Like `update(when:_:)`, but runs `body` anyway at the deadline, which may move meanwhile.
   @discardableResult
   @inlinable package func update<T>(
-    when isReady: (State) -> Bool, orAt deadline: (State) -> Deadline?, _ body: (inout State) -> T
+    when isReady: (State) -> Bool, orAt deadline: (State) -> Deadline?, waking: Waking = .all,
+    _ body: (inout State) -> T
   ) -> T {
     pthread_mutex_lock(mutex)
-    defer { wakeAndUnlock() }
+    defer { unlock(waking: waking) }
     while !isReady(state) {
       guard wait(until: deadline(state)) else { break }
     }
@@ -75,8 +83,14 @@ import Glibc
     return true
   }
 
-  @inlinable func wakeAndUnlock() {
-    if waiters > 0 { pthread_cond_broadcast(condition) }
+  @inlinable func unlock(waking: Waking) {
+    if waiters > 0 {
+      switch waking {
+      case .all: pthread_cond_broadcast(condition)
+      case .one: pthread_cond_signal(condition)
+      case .nobody: break
+      }
+    }
     pthread_mutex_unlock(mutex)
   }
 }

@@ -33,7 +33,7 @@ package final class WorkerPool: Sendable {
   }
 
   package func submit(_ job: @escaping Job) {
-    let needsThread = state.update { state in
+    let needsThread = state.update(waking: .one) { state in
       state.jobs.append(job)
       guard state.jobs.count > state.idle, state.threads < limit else { return false }
       state.threads += 1
@@ -69,7 +69,8 @@ package final class WorkerPool: Sendable {
   package func retireIdleThreads() {
     state.update { $0.retirements += 1 }
     let deadline = Deadline(after: .milliseconds(100))
-    state.update(when: { $0.idle == 0 }, orAt: { _ in deadline }, { _ in })
+    // Waiting on the monitor could take the wake-up that was meant for a worker.
+    while state.read({ $0.idle > 0 }), !deadline.hasPassed { pause(for: .microseconds(50)) }
   }
 
   /// Runs `job` on a thread of its own, which wipes its stack afterwards. False if there is none to be had.
@@ -107,11 +108,12 @@ package final class WorkerPool: Sendable {
   }
 
   private func nextJob(waiting: Bool, retirements seen: inout Int) -> Job? {
-    state.update { $0.idle += 1 }
+    state.update(waking: .nobody) { $0.idle += 1 }
     let deadline = Deadline(after: waiting ? idleLifetime : .zero)
     let known = seen
     return state.update(
       when: { !$0.jobs.isEmpty || $0.retirements != known }, orAt: { _ in deadline },
+      waking: .nobody,
       { state in
         if state.retirements != known || state.jobs.isEmpty { coffer_wipe_stack() }
         seen = state.retirements

@@ -18,10 +18,6 @@ import Testing
             os.write(1, piece)
             unread += piece
         unread = unread.split(awaited.encode(), 1)[1]
-        if typed == "INTERRUPT":  # once the process catches SIGINT
-            status = f"/proc/{os.tcgetpgrp(terminal)}/status"
-            while not int(open(status).read().split("SigCgt:")[1].split()[0], 16) & 2: pass
-            typed = "\x03"
         os.write(terminal, typed.encode())
     """#
 
@@ -69,7 +65,7 @@ import Testing
         "locked> ": ".unlock\n",
         "coffer> ":
           "BEGIN; DELETE FROM patients RETURNING 'go' || 'ne'; \(endless) DELETE FROM patients;\n",
-        "gone": "INTERRUPT", "coffer> ": "SELECT name FROM patients;\n", "Test Patient": "",
+        "gone": "\u{3}", "coffer> ": "SELECT name FROM patients;\n", "Test Patient": "",
         "coffer> ": "exit\n", "ready$ ": "",
       ], prompts: false)
     #expect(shown.contains("Interrupted"))

@@ -236,6 +236,13 @@ import Testing
     try await eventually { await failure { try await vault.lines("SELECT * FROM people") } == nil }
 
     #expect(await failure { try await vault.lines("SELECT * FROM visits") }?.code == .locked)
+    #expect(
+      await failure { try await vault.lines("SELECT count(*) FROM people JOIN visits USING (id)") }?
+        .code == .locked)
+    #expect(
+      await failure {
+        try await vault.withHold { try await $0.read { try $0.fetchAll("SELECT * FROM visits") } }
+      }?.code == .locked)
     #expect(!vault.isAvailable(.completeUnlessOpen))
     mayEnd.fire()
     _ = try await (writing.value, unlocking.value)
@@ -262,5 +269,23 @@ import Testing
     _ = try await (writing.value, unlocking.value)
     try await vault.unlock(fixture.passphrase)
     #expect(try await vault.lines("SELECT note FROM visits") == ["waits"])
+  }
+
+  @Test func aVaultWithNoPassphraseMergesAsItOpens() async throws {
+    let directory = try ScratchDirectory()
+    let configuration = Vault.Configuration.with { $0.deviceKeyPath = directory["key"] }
+    let first = try await Vault.create(
+      at: directory["vault"], passphrase: nil, configuration: configuration)
+    try await first.migrate(
+      Migrations(embedding: [
+        "1_log.sql":
+          "-- coffer:class consumer-grade\n-- coffer:protection complete-unless-open\nCREATE TABLE log (n)"
+      ]))
+    await first.lock()
+    try await first.append(["n": 1], to: "log")
+    await first.close()
+    let vault = try await Vault.open(
+      at: directory["vault"], unlockingWith: nil, configuration: configuration)
+    #expect(try await vault.lines("SELECT n FROM log") == ["1"])
   }
 }

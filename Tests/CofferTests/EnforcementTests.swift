@@ -50,6 +50,9 @@ import Testing
   func downwardIsRefused(sql: String) async throws {
     let fixture = try await Fixture(schema: Self.schema)
     let error = await failure { try await fixture.vault.execute(sql) }
+    #expect(
+      await failure { try await fixture.vault.write { try $0.execute(SQL(binding: sql)) } } == error
+    )
     #expect(error?.code == .refused, "\(error?.message ?? "allowed")")
     #expect(await failure { try await fixture.migrate(sql) }?.code == .refused)
     #expect(try await fixture.vault.lines("SELECT * FROM low") == ["2|open"])
@@ -72,7 +75,8 @@ import Testing
   ])
   func upwardKeysAndDeletesWork(sql: String) async throws {
     let fixture = try await Fixture(schema: Self.schema)
-    #expect(await failure { try await fixture.vault.execute(sql) } == nil)
+    #expect(
+      await failure { try await fixture.vault.write { try $0.execute(SQL(binding: sql)) } } == nil)
   }
 
   @Test(arguments: [

@@ -36,7 +36,9 @@ import Testing
         try await fixture.vault.write { db in
           for sql in statements {
             try db.execute("SAVEPOINT s")
-            let error = failureNow { try db.execute(SQL(raw: sql)) }
+            let error = failureNow {
+              try db.execute(seed % 2 == 0 ? SQL(raw: sql) : SQL(binding: sql))
+            }
             actual.add(error?.code.description ?? "ok")
             for row in try db.fetchAll(SQL(raw: dump)) { actual.add(row.line) }
             if error != nil { try db.execute("ROLLBACK TO s") }

@@ -24,7 +24,9 @@ import Testing
         outcomes.insert(expected?.description ?? "ok")
         let actual = await failure {
           try await fixture.vault.write { db in
-            try db.declassify(reason: "test") { try db.execute(SQL(raw: sql)) }
+            try db.declassify(reason: "test") {
+              try db.execute(seed % 2 == 0 ? SQL(raw: sql) : SQL(binding: sql))
+            }
           }
         }
         try #require(actual?.code == expected, "\(history)")

@@ -24,44 +24,64 @@ import Testing
     ]
     for sql in misspelt {
       #expect(
-        await failure { try await vault.write { try $0.execute(sql) } }?.message
-          == "No such column: stauts.")
+        await failure { try await vault.write { try $0.execute(sql) } }?.code == .sql)
     }
-    let value = await failure { try await vault.execute(#"UPDATE t SET status = "flat 12""#) }
-    #expect(value?.code == .sql && value?.description.contains("12") == false)
-    let rebuild =
-      #"@low CREATE TABLE u (state); INSERT INTO u ("state") SELECT "state" FROM t; DROP VIEW old; DROP TABLE t;"#
-    #expect(
-      await failure { try await fixture.migrate(classed(rebuild)) }?.message.contains(
-        "No such column: state") == true)
+    let value = await failure { try await vault.execute(#"UPDATE t SET status = "Alice""#) }
+    #expect(value?.code == .sql && value?.description.contains("Alice") == false)
+    for rebuild in [
+      #"(state); INSERT INTO u ("state") SELECT "statos" FROM t"#, #"AS SELECT "statos" FROM t"#,
+    ] {
+      let error = await failure {
+        try await fixture.migrate(classed("@low CREATE TABLE u " + rebuild))
+      }
+      #expect(error?.hint?.hasPrefix("Did you mean status?") == true)
+    }
     #expect(try await vault.lines(#"SELECT "id" FROM "old""#) == ["1"])
   }
 
   @Test func aRecordIsRefusedWhereItsColumnWouldChangeIt() async throws {
     struct Sale: Codable {
-      var id: UUID?
+      var id = 1
       var total: Decimal?
+      var zip: String?
     }
     let vault = try await Self.vault(
-      "@low CREATE TABLE sales (id BLOB PRIMARY KEY, total DECIMAL(30, 10))"
+      "@low CREATE TABLE sales (id PRIMARY KEY, total DECIMAL(30, 10), zip INTEGER)"
     ).vault
     try await vault.write {
-      try $0.insert(Sale(total: Decimal(string: "1234567890123.45")), into: "sales")
+      try $0.insert(Sale(total: Decimal(string: "1234567890123.45"), zip: "0"), into: "sales")
     }
     for sale in [
-      Sale(id: UUID()), Sale(total: Decimal(string: "12345678901234567.89")), Sale(total: .nan),
+      Sale(zip: "007"), Sale(total: Decimal(string: "12345678901234567.89")), Sale(total: .nan),
     ] {
       #expect(
         await failure { try await vault.write { try $0.insert(sale, into: "sales") } }?.code
           == .conversion)
       #expect(
-        await failure { try await vault.write { try $0.upsert(sale, into: "sales") } }?.code
+        await failure { try await vault.write { try $0.update(sale, in: "sales") } }?.code
           == .conversion)
     }
-    #expect(
-      await failure { try await vault.read { try $0.find(Sale.self, in: "sales", key: UUID()) } }?
-        .code == .conversion)
     #expect(try await vault.lines("SELECT total FROM sales") == ["1234567890123.45"])
+  }
+
+  @Test func aKeyThatIsAUUIDOfSixteenBytesIsFound() async throws {
+    struct Item: Codable, Equatable {
+      var id: UUID
+      var n: Int
+    }
+    let vault = try await Self.vault(
+      "@low CREATE TABLE t (id BLOB PRIMARY KEY, n); INSERT INTO t VALUES (randomblob(16), 1)"
+    ).vault
+    try await vault.write { db in
+      let old = try #require(try db.fetchOne(Item.self, "SELECT * FROM t"))
+      for id in [old.id, UUID()] {
+        try db.upsert(Item(id: id, n: 2), into: "t")
+        try db.update(Item(id: id, n: 3), in: "t")
+        #expect(try db.find(Item.self, in: "t", key: id) == Item(id: id, n: 3))
+        #expect(try db.delete(Item(id: id, n: 0), from: "t"))
+      }
+    }
+    #expect(try await vault.lines("SELECT * FROM t") == [])
   }
 
   @Test func numbersComeBackFromTextColumns() async throws {
@@ -129,5 +149,23 @@ import Testing
       + (["\(1)", "\(Status.open)", "\(nil as Status?)"] as [SQL]).joined(separator: ", \(0), ")
     #expect(try await vault.read { try $0.fetchOne(sql) }?.line == "1|0|open|0|NULL")
     #expect(FileOptions(.consumerGrade, protection: .none).protection == ProtectionClass.none)
+  }
+
+  @Test func valuesBindInWritesThatReadOrFireTriggers() async throws {
+    let vault = try await Self.vault(
+      """
+      @low CREATE TABLE t (id INTEGER PRIMARY KEY, n); @high CREATE TABLE log (n);
+      CREATE TRIGGER logging AFTER INSERT ON t BEGIN INSERT INTO log VALUES (NEW.n); END;
+      """
+    ).vault
+    try await vault.write { db in
+      try db.insert(["n": 1], into: "t")
+      try db.execute("INSERT INTO t (n) SELECT n + \(1) FROM t WHERE id = \(1)")
+      try db.execute("UPDATE t SET n = n * \(10) WHERE id IN \([1, 2])")
+    }
+    #expect(
+      try await vault.lines("SELECT n FROM t UNION ALL SELECT n FROM log") == [
+        "10", "20", "1", "2",
+      ])
   }
 }

@@ -129,6 +129,30 @@ extension Vault {
   }
 }
 
+extension SQL {
+  /// With a bound value in the place of each string and integer, as an application would write it.
+  public init(binding text: String) {
+    let sql = SQLText(text)
+    guard sql.is(0, anyOf: "select", "insert", "replace", "update", "delete", "with"),
+      SQLScript(text).statements.count == 1
+    else {
+      self.init(raw: text)
+      return
+    }
+    // A number there may name a column.
+    let end = sql.tokens.indices.first { sql.is($0, "by") } ?? sql.tokens.count
+    let literals = (0..<end).compactMap { index -> (index: Int, value: SQLValue)? in
+      if sql.tokens[index].kind == .string {
+        return (index, .text(sql.name(at: index)!.description))
+      }
+      return Int64(sql.text(index..<index + 1)).map { (index, .integer($0)) }
+    }
+    self.init(
+      raw: sql.replacing(literals.map { ($0.index..<$0.index + 1, "?") }),
+      values: literals.map(\.value))
+  }
+}
+
 extension Row {
   public var line: String {
     values.map { value in

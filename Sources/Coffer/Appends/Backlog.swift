@@ -2,29 +2,43 @@ import Synchronization
 
 /// Keeps a table closed, at an unlock, until the rows that were appended to it have joined it.
 final class Backlog: Sendable {
+  /// One transaction's view of it.
+  struct Watch {
+    private let backlog: Backlog
+    private let isHeld: Bool
+    private let mergesEnded: Int
+    private var waiting: Set<Name>?
+
+    init(_ backlog: Backlog, isHeld: Bool) {
+      (self.backlog, self.isHeld) = (backlog, isHeld)
+      mergesEnded = backlog.ended.load(ordering: .sequentiallyConsistent)
+    }
+
+    /// Only a transaction that has overlapped a merge needs to look at the queue.
+    mutating func requireMerged(for facts: StatementFacts, on connection: VaultConnection) throws {
+      guard backlog.begun.load(ordering: .sequentiallyConsistent) != mergesEnded,
+        !(isHeld && backlog.wasHolding.load(ordering: .sequentiallyConsistent))
+      else { return }
+      for table in facts.readTables.union(facts.writtenTables) {
+        guard let home = connection.schema.compartment(of: table),
+          home.protection == .completeUnlessOpen
+        else { continue }
+        if waiting == nil { waiting = Set(try AppendQueue(connection).counts().keys) }
+        if waiting?.contains(table) == true { throw CofferError.locked(table: table, in: home) }
+      }
+    }
+  }
+
   private let begun: Atomic<Int> = Atomic(0)
   private let ended: Atomic<Int> = Atomic(0)
-
-  /// What a transaction notes as it begins.
-  var mark: Int { ended.load(ordering: .sequentiallyConsistent) }
+  /// A hold from before the unlock has never let go of its tables.
+  private let wasHolding: Atomic<Bool> = Atomic(false)
 
   /// Call before the files open.
-  func willMerge() { begun.add(1, ordering: .sequentiallyConsistent) }
+  func willMerge(isHolding: Bool) {
+    wasHolding.store(isHolding, ordering: .sequentiallyConsistent)
+    begun.add(1, ordering: .sequentiallyConsistent)
+  }
 
   func didMerge() { ended.add(1, ordering: .sequentiallyConsistent) }
-
-  /// Only a transaction that has overlapped a merge needs to look at the queue.
-  func requireMerged(for facts: StatementFacts, since mark: Int, on connection: VaultConnection)
-    throws
-  {
-    guard begun.load(ordering: .sequentiallyConsistent) != mark else { return }
-    let used = facts.readTables.union(facts.writtenTables).filter {
-      connection.schema.compartment(of: $0)?.protection == .completeUnlessOpen
-    }
-    guard !used.isEmpty,
-      let table = try AppendQueue(connection).counts().keys.first(where: used.contains),
-      let compartment = connection.schema.compartment(of: table)
-    else { return }
-    throw CofferError.locked(table: table, in: compartment)
-  }
 }

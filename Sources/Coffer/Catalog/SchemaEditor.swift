@@ -250,6 +250,7 @@ final class SchemaEditor {
         try connection.sqlite.prepare(text)
       }
       if head.selects {
+        try connection.requireQuotedNamesExist(in: text, isApprovedChange: true)
         let target = Flow.Place(table: head.name, classification: compartment.classification)
         try FlowAnalysis(connection, facts: facts).flow(of: text, creating: target).enforce(
           on: connection)

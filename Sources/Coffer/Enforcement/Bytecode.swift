@@ -35,7 +35,9 @@ struct Bytecode {
   private(set) var programs: [Program] = []
 
   init(_ sql: String, on connection: Connection) throws {
-    let listing = try connection.rows("EXPLAIN " + sql).map(Instruction.init)
+    let explained = try connection.prepare("EXPLAIN " + sql)
+    let listing = try explained.rows(Array(repeating: .null, count: explained.parameterCount)).map(
+      Instruction.init)
     let starts = listing.indices.filter { listing[$0].address == 0 }
     for (start, end) in zip(starts, starts.dropFirst() + [listing.count]) {
       programs.append(Self.program(listing[start..<end], isTopLevel: start == 0))

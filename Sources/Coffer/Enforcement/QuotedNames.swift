@@ -5,12 +5,13 @@
 /// tried with its own names in backticks, which are never strings.
 extension VaultConnection {
   /// `text` is known to compile.
-  func requireQuotedNamesExist(in text: String) throws {
+  func requireQuotedNamesExist(in text: String, isApprovedChange: Bool = false) throws {
     guard text.utf8.contains(UInt8(ascii: "\"")) else { return }
     let sql = SQLText(text)
     // Migrations for other tools quote strings so. Only one that copies rows is held to this.
     guard role != .schemaEditor || sql.tokens.indices.contains(where: { sql.is($0, "select") }),
       sql.is(0, anyOf: "select", "insert", "replace", "update", "delete", "with", "values")
+        || SchemaStatement(sql)?.selects == true
     else { return }
     let edits = sql.tokens.indices.compactMap { index -> (span: Range<Int>, text: String)? in
       guard sql.bytes[sql.tokens[index].range.lowerBound] == UInt8(ascii: "\""),
@@ -19,17 +20,17 @@ extension VaultConnection {
       return (index..<index + 1, name.description.backticked)
     }
     guard !edits.isEmpty else { return }
+    let facts = StatementFacts(mayReplace: false)
+    facts.isApprovedChange = isApprovedChange
     do {
-      _ = try authorizer.judging(StatementFacts(mayReplace: false)) {
-        try sqlite.prepare(sql.replacing(edits))
-      }
+      _ = try authorizer.judging(facts) { try sqlite.prepare(sql.replacing(edits)) }
     } catch let error as CofferError where error.code == .sql {
-      // What is not spelled as a column was meant as a value, and is not shown.
-      let name = error.message.drop { $0 != ":" }.dropFirst(2).dropLast()
-      let isName = name.first?.isLetter == true && name.allSatisfy { $0.isLetter || $0 == "_" }
+      // It may have been meant as a value, so it is not shown.
+      let columns = sql.names.compactMap(schema.policy).flatMap(\.columns).map(\.name.description)
+      let guess = error.message.drop { $0 != ":" }.dropFirst(2).dropLast().closest(in: columns)
       throw CofferError(
-        .sql, isName ? error.message : "A name in double quotes is no column.",
-        hint: "Check its spelling. A string takes single quotes.")
+        .sql, "A name in double quotes is no column.",
+        hint: (guess.map { "Did you mean \($0)? " } ?? "") + "A string takes single quotes.")
     }
   }
 }

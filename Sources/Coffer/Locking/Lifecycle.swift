@@ -13,11 +13,10 @@ final class Lifecycle: Sendable {
     var deadlines: [Deadline] = []
     var didUnlock: (@Sendable () async -> Void)?
     var mergeAppends: (@Sendable () async -> Void)?
-    var runningMerges: Int = 0
+    /// The last unlock's merge, and then its announcement.
+    var opening: Task<Void, Never>?
     /// What calls throw after the close.
     var closeReason: CofferError = .vaultClosed
-
-    var hasMergedOrMustLock: Bool { runningMerges == 0 || !deadlines.isEmpty }
   }
 
   let observers: Observers
@@ -53,6 +52,7 @@ final class Lifecycle: Sendable {
     let (machine, requests) = state.read { ($0.machine, earlier ?? $0.lockRequests) }
     guard machine.state != .closed else { throw state.read(\.closeReason) }
     if isWhollyOpen, state.read(\.deadlines.isEmpty) {
+      await awaitOpening()
       // A vault with no passphrase opens unlocked, so this is as near as it comes to an unlock.
       if !keyring.keybag.hasPassphrase { await state.read(\.didUnlock)?() }
       return
@@ -79,15 +79,11 @@ final class Lifecycle: Sendable {
         let opened = try store.audit.notingFailure {
           try keyring.withAllKeys(passphrase) { try open(with: $0, after: failures) }
         }
-        if let opened {
-          // A lock does not wait for that.
-          state.update(when: \.hasMergedOrMustLock) { _ in }
-          finish(.unlock, announcing: .open, of: opened)
-        }
         for listener in unlockListeners.values { listener() }
         return (opened, state.read(\.locksBegun))
       }
     }
+    await awaitOpening()
     guard let opened else { return }
     await state.read(\.didUnlock)?()
     // They would run after the did-close hooks, and show what has just been hidden.
@@ -102,26 +98,41 @@ final class Lifecycle: Sendable {
     // A process with no device key could not log those itself.
     store.audit.recordOrNotify(
       .unlock, note: failures > 0 ? "after \(counted(failures, "wrong passphrase"))" : nil)
-    store.backlog.willMerge()
-    defer { startMerge() }
-    for fault in try store.open(with: keys) {
-      configuration.onNotice(Notice(.compartmentUnusable, fault.description))
+    let opening = machine.changes(on: .unlock)
+    try mergingAppends {
+      for fault in try store.open(with: keys) {
+        configuration.onNotice(Notice(.compartmentUnusable, fault.description))
+      }
+      state.update { $0.machine = $0.machine.after(.unlock) }
+      return opening
     }
-    return machine.changes(on: .unlock)
+    return opening
   }
 
-  private func startMerge() {
-    let merge = state.update { state in
-      state.runningMerges += 1
-      return state.mergeAppends
+  /// `open` opens files. The classes that it returns are announced once their appends have joined
+  /// their tables, unless a lock comes first. That is awaited off the queue, and holds up no lock.
+  func mergingAppends(_ open: () throws -> [ProtectionClass]) rethrows {
+    var classes: [ProtectionClass] = []
+    store.backlog.willMerge(isHolding: store.state.read(\.holds) > 0)
+    defer {
+      let (merge, locks, earlier) = state.read { ($0.mergeAppends, $0.locksBegun, $0.opening) }
+      let task = Task.detached { [self, classes] in
+        await earlier?.value
+        await merge?()
+        store.backlog.didMerge()
+        store.changes.didChangeLayout()
+        await queue.perform { [self] in
+          if state.read(\.locksBegun) == locks, machine.state != .closed {
+            observers.announce(.open, of: classes)
+          }
+        }
+      }
+      state.update { $0.opening = task }
     }
-    Task.detached { [store, state] in
-      await merge?()
-      store.backlog.didMerge()
-      store.changes.didChangeLayout()
-      state.update { $0.runningMerges -= 1 }
-    }
+    classes = try open()
   }
+
+  func awaitOpening() async { await state.read(\.opening)?.value }
 
   private func checkPosture() throws {
     guard !configuration.refusesUnlockOn.isEmpty else { return }

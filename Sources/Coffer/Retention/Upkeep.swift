@@ -38,6 +38,13 @@ final class Upkeep: Sendable {
     lifecycle.atEachUnlock(
       merge: { try? await Merge(scheduler: scheduler).run() },
       upkeep: { [weak self] in await self?.didUnlock() })
+    _ = lifecycle.unlockListeners.add { [weak self] in self?.restartIdleTime() }
+    // With no passphrase it opens unlocked.
+    if lifecycle.machine.state == .unlocked,
+      (try? store.layout.schema.get().catalog.appendKeys.isEmpty) == false
+    {
+      lifecycle.mergingAppends { [] }
+    }
     if configuration.policy.highlySensitiveCloses != .onLock {
       scheduler.didUseHighlySensitiveData.update {
         $0 = { [weak self] in self?.didUseHighlySensitiveData() }

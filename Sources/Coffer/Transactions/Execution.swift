@@ -16,9 +16,8 @@ final class Execution {
     _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
   ) throws {
     try self.init(prepared, on: connection) { prepared in
-      if prepared.facts.protectedTable != nil {
-        try connection.authorizer.transaction?.requireMerged(for: prepared.facts, on: connection)
-      }
+      try connection.authorizer.transaction?.backlog.requireMerged(
+        for: prepared.facts, on: connection)
       if !prepared.facts.unguardedTables.isEmpty {
         try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
       }

@@ -14,8 +14,7 @@ struct RecordSQL {
     guard names.count == key.count else {
       throw misfit("The primary key of \(table.name) has \(counted(names.count, "column")).")
     }
-    for (name, value) in zip(names, key) { try table[name]?.requireKeeps(value, in: table.name) }
-    return sql("SELECT * FROM \(table.name.quoted) WHERE \(matching(names))", key)
+    return "SELECT * FROM \(raw: table.name.quoted) WHERE \(matching(key))"
   }
 
   static func insertText(into table: Name, _ columns: [Name]) -> String {
@@ -27,14 +26,19 @@ struct RecordSQL {
 
   func insert(_ fields: Fields, upserting: Bool) throws -> SQL {
     let cells = try cells(fields)
-    var text = Self.insertText(into: table.name, cells.map(\.column.name))
-    if upserting, !cells.isEmpty {
-
-      let others = cells.filter { $0.column.keyPosition == 0 }.map(\.column.name)
-      text += " ON CONFLICT (\(list(try primaryKey()) { $0 })) DO "
-      text += others.isEmpty ? "NOTHING" : "UPDATE SET " + list(others) { "\($0) = excluded.\($0)" }
+    for (column, value) in cells { try column.requireKeeps(value, in: table.name) }
+    let names = cells.map(\.column.name)
+    guard upserting, !cells.isEmpty else {
+      return SQL(raw: Self.insertText(into: table.name, names), values: cells.map(\.value))
     }
-    return sql(text, cells.map(\.value))
+    let others = cells.filter { $0.column.keyPosition == 0 }.map(\.column.name)
+    let places = cells.map { place(for: $1, in: $0.name) }.joined(separator: ", ")
+    let action =
+      others.isEmpty ? "NOTHING" : "UPDATE SET " + list(others) { "\($0) = excluded.\($0)" }
+    return try """
+    INSERT INTO \(raw: table.name.quoted) (\(raw: list(names) { $0 })) VALUES (\(places)) \
+    ON CONFLICT (\(raw: list(primaryKey()) { $0 })) DO \(raw: action)
+    """
   }
 
   func update(_ fields: Fields) throws -> SQL {
@@ -42,24 +46,23 @@ struct RecordSQL {
     let key = try keyValues(in: cells)
     // Setting the key too would need the tables that refer to it open.
     let others = cells.filter { $0.column.keyPosition == 0 }
-    let changed = others.isEmpty ? cells : others
-    return sql(
-      "UPDATE \(table.name.quoted) SET \(list(changed.map(\.column.name)) { "\($0) = ?" }) "
-        + "WHERE \(matching(table.primaryKey))", changed.map(\.value) + key)
+    let settings: [SQL] = try (others.isEmpty ? cells : others).map { column, value in
+      try column.requireKeeps(value, in: table.name)
+      return "\(raw: column.name.quoted) = \(place(for: value, in: column.name))"
+    }
+    return
+      "UPDATE \(raw: table.name.quoted) SET \(settings.joined(separator: ", ")) WHERE \(matching(key))"
   }
 
   func delete(_ fields: Fields) throws -> SQL {
-    let key = try keyValues(in: cells(fields))
-    return sql("DELETE FROM \(table.name.quoted) WHERE \(matching(table.primaryKey))", key)
+    try "DELETE FROM \(raw: table.name.quoted) WHERE \(matching(keyValues(in: cells(fields))))"
   }
 
   func cells(_ fields: Fields) throws -> Cells {
-    try fields.compactMap { name, value in
-      let column = try column(for: name)
-      if column.isGenerated || value == .null && column.takesDefaultForNull { return nil }
-      try column.requireKeeps(value, in: table.name)
-      return (column, value)
-    }
+    try fields.map { (try column(for: $0.name), $0.value) }
+      .filter { (column: TableShape.Column, value: SQLValue) in
+        !column.isGenerated && !(value == .null && column.takesDefaultForNull)
+      }
   }
 
   func column(for property: String) throws -> TableShape.Column {
@@ -83,18 +86,23 @@ struct RecordSQL {
     return table.primaryKey
   }
 
-  private func matching(_ names: [Name]) -> String {
-    names.map { "\($0.quoted) = ?" }.joined(separator: " AND ")
+  private func matching(_ key: [SQLValue]) -> SQL {
+    zip(table.primaryKey, key).map { "\(raw: $0.quoted) = \(place(for: $1, in: $0))" as SQL }
+      .joined(separator: " AND ")
+  }
+
+  /// Other libraries store a UUID as 16 bytes. A key that is there in that form is found in it.
+  private func place(for value: SQLValue, in name: Name) -> SQL {
+    guard let column = table[name], column.keyPosition > 0, column.affinity == .blob,
+      case .text(let text) = value, let uuid = UUID(uuidString: text)
+    else { return "\(value)" }
+    let bytes = SQLValue.blob(withUnsafeBytes(of: uuid.uuid) { Array($0) })
+    return
+      "coalesce((SELECT \(bytes) FROM \(raw: table.name.quoted) WHERE \(raw: name.quoted) = \(bytes)), \(value))"
   }
 
   private func list(_ names: [Name], _ item: (String) -> String) -> String {
     names.map { item($0.quoted) }.joined(separator: ", ")
-  }
-
-  private func sql(_ text: String, _ values: [SQLValue]) -> SQL {
-    var sql = SQL(stringLiteral: text)
-    sql.values = values
-    return sql
   }
 
   private func misfit(_ message: String) -> CofferError {
@@ -103,22 +111,19 @@ struct RecordSQL {
 }
 
 extension TableShape.Column {
-  var convertsText: Bool { affinity != .text && affinity != .untyped }
+  var convertsText: Bool { affinity == .integer || affinity == .real || affinity == .numeric }
 
-  /// Refuses a record's value that would come back as another, or never match its own row.
+  /// Refuses a record's value that would come back as another.
   func requireKeeps(_ value: SQLValue, in table: Name) throws {
     // A number of 15 digits is safe in any column.
-    guard convertsText, case .text(let text) = value, text.utf8.count > 15 else { return }
-    if affinity == .blob {
-      guard UUID(uuidString: text) != nil else { return }
-      throw CofferError(
-        .conversion, "A UUID is stored as text, and \(table).\(name) is a BLOB column.",
-        hint: "Pass its 16 bytes as Data, or make the column TEXT.", table: table.description)
-    }
-    guard let numeral = Numeral(text, mark: .point) else { return }
+    guard convertsText, case .text(let text) = value, text.utf8.count > 15 || text.hasPrefix("0"),
+      let numeral = Numeral(text, mark: .point)
+    else { return }
     if let number = numeral.value, affinity != .real || Double(sqlValue: number) != nil { return }
     throw CofferError(
-      .conversion, "\(table).\(name) would lose a digit of this number.",
-      hint: "Make the column TEXT.", table: table.description)
+      .conversion, "\(table).\(name) would lose a digit or a leading zero of this number.",
+      hint:
+        "Make the column TEXT. A Decimal from a literal has stray digits: use Decimal(string:).",
+      table: table.description)
   }
 }

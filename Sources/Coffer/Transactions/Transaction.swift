@@ -28,7 +28,6 @@ final class Transaction: @unchecked Sendable {
   let isHeld: Bool
   let turnstile: Turnstile
   private let store: Store
-  private let backlogMark: Int
   private let mutex: Exclusion = Exclusion()
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
@@ -39,6 +38,7 @@ final class Transaction: @unchecked Sendable {
   private var unsynced: (ticket: SharedSync.Ticket, use: Lease.Use?)?
 
   // The mutex guards these.
+  var backlog: Backlog.Watch
   private var connection: VaultConnection?
   /// A read that began narrow keeps that connection, beside a wide one on the same snapshot.
   private var narrow: VaultConnection?
@@ -58,7 +58,7 @@ final class Transaction: @unchecked Sendable {
   init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile) {
     (self.kind, self.isHeld) = (kind, isHeld)
     self.store = store
-    backlogMark = store.backlog.mark
+    backlog = Backlog.Watch(store.backlog, isHeld: isHeld)
     self.turnstile = turnstile
   }
 
@@ -168,11 +168,6 @@ final class Transaction: @unchecked Sendable {
     mutex.withLock { idleSince = .now }
     defer { mutex.withLock { idleSince = nil } }
     return body()
-  }
-
-  /// A hold has never let go of its tables.
-  func requireMerged(for facts: StatementFacts, on connection: VaultConnection) throws {
-    if !isHeld { try store.backlog.requireMerged(for: facts, since: backlogMark, on: connection) }
   }
 
   func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }

@@ -84,6 +84,8 @@ extension Vault {
       try OutputFile(path, replacing: options.replaces)
     }
     defer { output.discard() }
+    // An unlock may still be merging. A vault that cannot be written must still be exported.
+    try? await Merge(scheduler: scheduler).run()
     let counts = try await scheduler.run(.read) { transaction in
       let gate = ExportGate(options: options, transaction: transaction)
       if format == .database {

@@ -1,5 +1,4 @@
 import Coffer
-import Glibc
 
 /// The loop behind `coffer shell`.
 final class Shell {
@@ -82,11 +81,9 @@ final class Shell {
     }
   }
 
-  /// At a terminal, Ctrl-C ends the statement and not the shell.
   private func results(of sql: SQLText, in db: Writer) throws -> [StatementResult] {
-    let interruption =
-      input.isInteractive ? Interruption(on: [SIGINT]) { [cancel = db.cancel] _ in cancel() } : nil
-    return try withExtendedLifetime(interruption) { try db.run(script: sql.text) }
+    try input.controlC?.interrupting(db) { try db.run(script: sql.text) }
+      ?? db.run(script: sql.text)
   }
 
   private func perform(_ command: ShellCommand, _ argument: String) async throws {

@@ -13,6 +13,7 @@ final class ShellInput {
   static let limit: Int = 64 << 20
 
   let editor: LineEditor? = LineEditor()
+  private(set) lazy var controlC: ControlC? = isInteractive ? ControlC() : nil
   private var ready: Queue<Item> = Queue()
   private var hasEnded: Bool = false
   private var buffer: [UInt8] = [UInt8](repeating: 0, count: 65_536)
@@ -36,6 +37,7 @@ final class ShellInput {
         (text, isValid) = ("", true)
         continue
       }
+      controlC?.forget()
       hasEnded = bytes == nil
       guard text.utf8.count + (bytes?.count ?? 0) <= Self.limit else {
         // Where the next statement starts cannot be told.
