@@ -142,7 +142,10 @@ package final class Connection {
   // MARK: State
 
   package var isInTransaction: Bool { handle != nil && sqlite3_get_autocommit(handle) == 0 }
-  package var lastInsertedRowID: Int64 { sqlite3_last_insert_rowid(handle) }
+  package var lastInsertedRowID: Int64 {
+    get { sqlite3_last_insert_rowid(handle) }
+    set { sqlite3_set_last_insert_rowid(handle, newValue) }
+  }
   package var changedRowCount: Int { Int(sqlite3_changes64(handle)) }
   package var hasDeferredViolations: Bool { status(SQLITE_DBSTATUS_DEFERRED_FKS) != 0 }
 

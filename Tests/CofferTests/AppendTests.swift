@@ -216,15 +216,9 @@ import Testing
       try await vault.lines("SELECT note FROM visits ORDER BY id") == (0..<100).map(String.init))
   }
 
-  @Test func aTableStaysClosedUntilItsAppendsHaveJoinedIt() async throws {
-    let fixture = try await Self.locked()
-    let vault = fixture.vault
-    try await vault.append(contentsOf: (0..<3).map { Visit(note: "n\($0)") }, to: "visits")
-    let updates = vault.observe { try $0.fetchOne(Int.self, "SELECT count(*) FROM visits") }
-      .makeAsyncIterator()
-    _ = try await updates.next()
-    // While this has the writer's turn, the merge cannot run.
-    let (began, mayEnd) = (Signal(), Signal())
+  /// Opens the files while a write has the turn, so that the merge cannot run. Returns what lets it.
+  static func stallAnUnlock(of fixture: Fixture) async throws -> () async throws -> Void {
+    let (vault, began, mayEnd) = (fixture.vault, Signal(), Signal())
     let writing = Task {
       try await vault.write { _ in
         began.fire()
@@ -234,6 +228,20 @@ import Testing
     await began.wait()
     let unlocking = Task { try await vault.unlock(fixture.passphrase) }
     try await eventually { await failure { try await vault.lines("SELECT * FROM people") } == nil }
+    return {
+      mayEnd.fire()
+      _ = try await (writing.value, unlocking.value)
+    }
+  }
+
+  @Test func aTableStaysClosedUntilItsAppendsHaveJoinedIt() async throws {
+    let fixture = try await Self.locked()
+    let vault = fixture.vault
+    try await vault.append(contentsOf: (0..<3).map { Visit(note: "n\($0)") }, to: "visits")
+    let updates = vault.observe { try $0.fetchOne(Int.self, "SELECT count(*) FROM visits") }
+      .makeAsyncIterator()
+    _ = try await updates.next()
+    let finishUnlock = try await Self.stallAnUnlock(of: fixture)
 
     #expect(await failure { try await vault.lines("SELECT * FROM visits") }?.code == .locked)
     #expect(
@@ -244,8 +252,7 @@ import Testing
         try await vault.withHold { try await $0.read { try $0.fetchAll("SELECT * FROM visits") } }
       }?.code == .locked)
     #expect(!vault.isAvailable(.completeUnlessOpen))
-    mayEnd.fire()
-    _ = try await (writing.value, unlocking.value)
+    try await finishUnlock()
     #expect(try await updates.next() == .value(3))
   }
 
@@ -253,20 +260,10 @@ import Testing
     let fixture = try await Self.locked()
     let vault = fixture.vault
     try await vault.append(Visit(note: "waits"), to: "visits")
-    let (began, mayEnd) = (Signal(), Signal())
-    let writing = Task {
-      try await vault.write { _ in
-        began.fire()
-        mayEnd.block()
-      }
-    }
-    await began.wait()
-    let unlocking = Task { try await vault.unlock(fixture.passphrase) }
-    try await eventually { await failure { try await vault.lines("SELECT * FROM people") } == nil }
+    let finishUnlock = try await Self.stallAnUnlock(of: fixture)
     await vault.lock(within: .zero)
     #expect(vault.lockState == .locked)
-    mayEnd.fire()
-    _ = try await (writing.value, unlocking.value)
+    try await finishUnlock()
     try await vault.unlock(fixture.passphrase)
     #expect(try await vault.lines("SELECT note FROM visits") == ["waits"])
   }

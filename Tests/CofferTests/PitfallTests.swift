@@ -168,4 +168,55 @@ import Testing
         "10", "20", "1", "2",
       ])
   }
+
+  @Test(arguments: ["CASCADE", "SET NULL"], 0..<6)
+  func aReplacedRowsActionSparesWhatTheNewRowsTriggerAdds(action: String, name: Int) async throws {
+    // The order in which temporary triggers fire goes by a hash of their names.
+    let vault = try await Self.vault(
+      """
+      @low CREATE TABLE p (id INTEGER PRIMARY KEY, "begin"); @high CREATE TABLE c (p REFERENCES p ON DELETE \(action), v);
+      CREATE TRIGGER t\(name) AFTER INSERT ON p WHEN NEW.begin != '' BEGIN INSERT INTO c VALUES (NEW.id, NEW.begin); END;
+      """
+    ).vault
+    try await vault.execute("INSERT INTO p VALUES (9, 'old'); REPLACE INTO p VALUES (9, 'new')")
+    #expect(
+      try await vault.lines("SELECT * FROM c") == (action == "CASCADE" ? [] : ["NULL|old"]) + [
+        "9|new"
+      ])
+  }
+
+  @Test func nothingThatFlowsUpIsRefused() async throws {
+    let vault = try await Self.vault(
+      """
+      @low CREATE TABLE d (id INTEGER PRIMARY KEY, name); @high CREATE VIRTUAL TABLE s USING fts5(name);
+      @high CREATE TABLE log (n); INSERT INTO log VALUES (0); CREATE VIEW v AS SELECT * FROM d;
+      CREATE TRIGGER indexing AFTER INSERT ON d BEGIN INSERT INTO s VALUES (NEW.name); END;
+      CREATE TRIGGER counting AFTER UPDATE ON d BEGIN UPDATE log SET n = n + 1; END;
+      CREATE TRIGGER through INSTEAD OF UPDATE ON v BEGIN UPDATE d SET name = NEW.name WHERE id = OLD.id; END;
+      """
+    ).vault
+    try await vault.execute("INSERT INTO d VALUES (1, 'a'); UPDATE v SET name = 'b'")
+    #expect(try await vault.lines("SELECT * FROM d, s, log") == ["1|b|a|1"])
+    for down in [
+      "UPDATE v SET name = (SELECT n FROM log)", "UPDATE d SET name = (SELECT c0 FROM s_content)",
+    ] {
+      #expect(await failure { try await vault.execute(down) }?.code == .refused)
+    }
+  }
+
+  @Test func sqlSeesOnlyItsOwnChangesAndRowIDs() async throws {
+    let vault = try await Self.vault(
+      """
+      @low CREATE TABLE p (id INTEGER PRIMARY KEY, n); @high CREATE TABLE c (p REFERENCES p); @low CREATE TABLE seen (n);
+      CREATE TRIGGER noting AFTER DELETE ON p BEGIN UPDATE seen SET n = 0 WHERE 0; INSERT INTO seen VALUES (changes()); END;
+      """
+    ).vault
+    try await vault.write { db in
+      try db.execute("INSERT INTO p VALUES (50, 0); INSERT INTO p (n) SELECT 1 WHERE changes() = 0")
+      #expect(failureNow { try db.execute("INSERT INTO c VALUES (99)") }?.constraint == .foreignKey)
+      #expect(try db.fetchOne(Int.self, "SELECT last_insert_rowid()") == 50)
+      try db.execute("UPDATE p SET n = 1; DELETE FROM p")
+      #expect(try db.fetchOne("SELECT changes(), n FROM seen")?.line == "1|0")
+    }
+  }
 }

@@ -42,6 +42,8 @@ final class Authorizer {
 
   var isInterrupted: Bool { transaction?.isInterrupted == true }
 
+  var isChangesTheStatementsOwn: Bool { facts?.triggerCallsChanges == false }
+
   func judge(_ action: Action) -> Action.Verdict {
     guard let facts else { return .allow }
     do {
@@ -72,6 +74,8 @@ final class Authorizer {
       break
     case .read, .select, .other:
       break
+    case .function where name == "changes":
+      if action.source != nil { facts.triggerCallsChanges = true }
     case .function where name == "optimize":
       facts.writesUnseen = true
     case .insert, .update, .delete:
@@ -133,7 +137,9 @@ final class Authorizer {
     }
     if table == SpanningObjects.sequenceView { return .allow }
     let trigger = Name(action.source ?? "")
-    guard trigger.hasPrefix(Schema.reservedPrefix) else {
+    let isSettling =
+      ForeignKeyTriggers.isSettling(table) && schema.object(named: trigger, like: .trigger) != nil
+    guard trigger.hasPrefix(Schema.reservedPrefix) || isSettling else {
       throw Self.refusal("SQL cannot change the catalog or Coffer's other tables.")
     }
     if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(table) {

@@ -26,11 +26,16 @@ struct FlowAnalysis {
       named.compactMap { source($0.column, of: place($0.table, isTemporary: $0.isTemporary)) })
     let everything = own.joined().reduce(direct) { $0.union($1) }
 
+    let statementsOwn = own[0].reduce(direct) { $0.union($1) }
+
     var flow = Flow()
     for (program, reads) in zip(programs, own) {
       let sources = try zip(program.steps, reads).map { step, read in
         try read.union(
-          program.trigger.map { try parameters(of: step, in: $0, orElse: everything) } ?? direct)
+          program.trigger.map {
+            try parameters(
+              of: step, in: $0, orElse: isFiredOnlyByTheStatement($0) ? statementsOwn : everything)
+          } ?? direct)
       }
       for (step, read) in zip(program.steps, sources) {
         let targets =
@@ -44,6 +49,14 @@ struct FlowAnalysis {
       }
     }
     return flow
+  }
+
+  /// Whether it is on a view that no other trigger writes.
+  private func isFiredOnlyByTheStatement(_ trigger: Name) -> Bool {
+    guard let view = schema.object(named: trigger, like: .trigger)?.table,
+      schema[view]?.type == .view
+    else { return false }
+    return facts.writes.union(facts.deletes).allSatisfy { $0.table != view || $0.source == nil }
   }
 
   private func isJudged(_ trigger: Name) -> Bool {

@@ -14,6 +14,7 @@ final class StatementFacts {
   /// The foreign keys between compartments whose queues it can add to.
   var foreignKeys: Set<Int> = []
   var editsSequences: Bool = false
+  var triggerCallsChanges: Bool = false
   var changesTemporarySchema: Bool = false
   /// Whether it leaves something behind in its transaction: a savepoint, or a setting.
   var changesSession: Bool = false

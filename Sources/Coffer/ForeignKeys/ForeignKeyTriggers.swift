@@ -37,7 +37,7 @@ struct ForeignKeyTriggers {
   /// An insert into such a table is compiled to nothing for a statement that cannot replace.
   /// Otherwise every insert into the parent would open the child's file for writing.
   static func servesOnlyReplace(_ table: Name) -> Bool {
-    table.description.hasSuffix("_victims") || table.description.hasSuffix("_settle")
+    table.description.hasSuffix("_victims") || isSettling(table)
   }
 
   /// With one side closed, the other's keys are still queued, and the check then throws "locked".
@@ -45,6 +45,26 @@ struct ForeignKeyTriggers {
     (childIsOpen ? childQueue : []) + (parentIsOpen ? parentQueue + victimSearch : [])
       + (childIsOpen && parentIsOpen ? actions : [])
   }
+
+  /// A user's temporary trigger may fire before these. So that the children which it adds are not
+  /// taken for a replaced row's, it is made to settle that row first.
+  func settlingFirst(_ definition: String) -> String {
+    let sql = SQLText(definition)
+    guard let head = SchemaStatement(sql), head.type == .trigger, head.table == key.parent,
+      case let event = head.nameSpan.upperBound, sql.is(event, "after"),
+      !sql.is(event + 1, "delete"),
+      let body = sql.topLevel(event..<sql.tokens.count).first(where: {
+        sql.is($0, "begin")
+          && sql.is(
+            $0 + 1, anyOf: "select", "insert", "replace", "update", "delete", "with", "values")
+      })
+    else { return definition }
+    return sql.replacing([
+      (body..<body + 1, "BEGIN \(sql.is(event + 1, "insert") ? settleInsert : settleUpdate);")
+    ])
+  }
+
+  static func isSettling(_ table: Name) -> Bool { table.description.hasSuffix("_settle") }
 
   private var childQueue: [String] {
     let isSet = key.each(" AND ") { "NEW.\($1.child.quoted) IS NOT NULL" }
@@ -101,9 +121,7 @@ struct ForeignKeyTriggers {
       "CREATE TEMP VIEW \(settle) (\(numbered("o")), \(numbered("n"))) AS SELECT \(nulls), \(nulls)",
       trigger(name("before_insert"), "BEFORE INSERT ON \(parent)", finds(owner: nulls)),
       trigger(name("before_update"), "BEFORE UPDATE ON \(parent)", finds(owner: parentKey("OLD"))),
-      trigger(
-        name("after_insert"), "AFTER INSERT ON \(parent)",
-        "INSERT INTO \(settle) VALUES (\(nulls), \(parentKey("NEW")))"),
+      trigger(name("after_insert"), "AFTER INSERT ON \(parent)", settleInsert),
       trigger(name("after_update"), "AFTER UPDATE ON \(parent)", settleUpdate),
       trigger(
         settle + "_insert", "INSTEAD OF INSERT ON \(settle)",
@@ -122,6 +140,10 @@ struct ForeignKeyTriggers {
   }
 
   private var settle: String { name("settle") }
+
+  private var settleInsert: String {
+    "INSERT INTO \(settle) VALUES (\(key.each { _, _ in "NULL" }), \(parentKey("NEW")))"
+  }
 
   private var settleUpdate: String {
     "INSERT INTO \(settle) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))"

@@ -48,7 +48,7 @@ final class ScriptRunner {
       guard isEditing else { return false }
       throw CofferError(
         .sql, "SQL that changes the schema, or has a directive, cannot have bound values.",
-        hint: "Give it a call of its own.")
+        hint: "Bind them in another call, which only reads or writes rows.")
     }
     defer { try? editor.prepareForWrites() }
     try run(script)

@@ -38,6 +38,8 @@ final class VaultConnection {
   /// Whether the transaction has sealed an append.
   var hasSealed: Bool = false
   var changedRowCount: Int = 0
+  /// The same, but not forgotten with its transaction, as SQL's `changes()` is not.
+  var lastChangeCount: Int = 0
   var lastInsertedRowID: Int64 = 0
   /// The foreign keys between compartments that have keys queued for the commit.
   var deferredForeignKeys: Set<Int> = []
@@ -84,6 +86,10 @@ final class VaultConnection {
     }
     if role.writes { try guards.addFunction(to: sqlite) }
     try RowTime.addFunction(to: sqlite)
+    // Coffer's own statements move SQLite's count, though never between those of one trigger.
+    try sqlite.addFunction("changes", arity: 0) { [unowned self] _ in
+      (authorizer.isChangesTheStatementsOwn ? lastChangeCount : sqlite.changedRowCount).sqlValue
+    }
     try sqlite.run("PRAGMA temp_store = MEMORY")
     faults[.main] = layout.mainFault
     if layout.mainFault == nil {
@@ -141,10 +147,12 @@ final class VaultConnection {
     let objects = SpanningObjects(schema: schema, attached: attached)
     var definitions = schema.views(with: attached)
     if role == .writer {
-      definitions += objects.triggers + guards.triggers(for: objects)
-      for (index, key) in schema.catalog.foreignKeys.enumerated() {
-        definitions += ForeignKeyTriggers(key, number: index).definitions(
-          childIsOpen: objects.isOpen(key.child), parentIsOpen: objects.isOpen(key.parent))
+      let keys = schema.catalog.foreignKeys.enumerated().map { ForeignKeyTriggers($1, number: $0) }
+      definitions += objects.triggers.map { keys.reduce($0) { $1.settlingFirst($0) } }
+      definitions += guards.triggers(for: objects)
+      definitions += keys.flatMap {
+        $0.definitions(
+          childIsOpen: objects.isOpen($0.key.child), parentIsOpen: objects.isOpen($0.key.parent))
       }
     }
     for definition in definitions { try sqlite.run(definition) }

@@ -48,6 +48,10 @@ extension VaultConnection {
   private func applyPolicy(to facts: StatementFacts, of sql: SQLText, compiledAs text: String)
     throws
   {
+    // A virtual table reads its own tables when a statement first uses it.
+    facts.reads = facts.reads.filter {
+      schema[$0.table]?.isImplied != true || $0.source != nil || sql.names.contains($0.table)
+    }
     // The authorizer reports no read for these joins, nor for a plain copy into a temporary table.
     let hidesReads =
       facts.writes.contains(where: \.isTemporary)

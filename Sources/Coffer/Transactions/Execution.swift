@@ -53,7 +53,7 @@ final class Execution {
       if !prepared.facts.flow.paths.isEmpty { try prepared.facts.flow.enforce(on: connection) }
       try bind(prepared)
       connection.tally.addRun(of: prepared.facts)
-      if !prepared.isReadOnly { try write(prepared) }
+      if !prepared.isReadOnly { try connection.keepingRowIDOnFailure { try write(prepared) } }
     } catch {
       finish()
       throw error
@@ -129,7 +129,7 @@ final class Execution {
         try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
       }
     } catch {
-      connection.changedRowCount = 0
+      (connection.changedRowCount, connection.lastChangeCount) = (0, 0)
       try connection.abandon(savepoint: Self.savepoint)
       throw error
     }
@@ -151,7 +151,19 @@ extension VaultConnection {
   /// Kept apart from SQLite's counters, which Coffer's own statements go on to change.
   fileprivate func noteChanges() {
     changedRowCount = sqlite.changedRowCount
+    lastChangeCount = changedRowCount
     lastInsertedRowID = sqlite.lastInsertedRowID
+  }
+
+  /// A key may fail only after the row has had its id, which the next row will get.
+  fileprivate func keepingRowIDOnFailure(_ body: () throws -> Void) rethrows {
+    let (own, sqlites) = (lastInsertedRowID, sqlite.lastInsertedRowID)
+    do {
+      try body()
+    } catch {
+      if changedRowCount == 0 { (lastInsertedRowID, sqlite.lastInsertedRowID) = (own, sqlites) }
+      throw error
+    }
   }
 
   /// Undoes everything since a savepoint. If that fails the whole transaction is undone, since
