@@ -13,7 +13,9 @@ let fuzzing: Target =
 let package = Package(
   name: "Coffer",
   products: [
-    .library(name: "Coffer", targets: ["Coffer"]),
+    // `import Coffer` brings the others with it. `make api-check` sees only what a product lists.
+    .library(
+      name: "Coffer", targets: ["Coffer", "CofferCore", "CofferKeys", "CofferPolicy", "CofferSQL"]),
     .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
     .executable(name: "coffer", targets: ["CofferCLI"]),
