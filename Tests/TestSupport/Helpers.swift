@@ -5,17 +5,27 @@ import Foundation
 public let projectRoot = (0..<3).reduce(#filePath) { path, _ in FileSystem.parent(of: path) }
 public let pharmacySchemas = projectRoot + "/Schemas"
 
-/// The `CofferError` that `body` throws; nil if it throws none.
+/// What `body` throws; nil only if it throws nothing. An error that is not Coffer's has the code `foreign`.
 public func failure<T>(isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T)
   async -> CofferError?
 {
-  do { _ = try await body() } catch { return error as? CofferError }
+  do { _ = try await body() } catch { return CofferError(wrapping: error) }
   return nil
 }
 
 public func failureNow<T>(_ body: () throws -> T) -> CofferError? {
-  do { _ = try body() } catch { return error as? CofferError }
+  do { _ = try body() } catch { return CofferError(wrapping: error) }
   return nil
+}
+
+extension CofferError.Code {
+  public static let foreign = Self("foreign")
+}
+
+extension CofferError {
+  fileprivate init(wrapping error: any Error) {
+    self = error as? CofferError ?? CofferError(.foreign, "\(error)")
+  }
 }
 
 public func contents(_ path: String) throws -> [UInt8] {
