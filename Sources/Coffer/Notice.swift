@@ -41,6 +41,8 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let keychainCleared: Kind = Kind(description: "keychain-cleared")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
+    /// A query has several columns of one name, and a property was decoded from the first.
+    public static let ambiguousColumn: Kind = Kind(description: "ambiguous-column")
   }
 
   /// What it is about.
