@@ -26,6 +26,21 @@ int coffer_db_config(void *connection, int option, bool on);
 /// from its index in memory. Returns an SQLite status.
 int coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames);
 
+/// The name of the SQLite file system for a vault's files. It opens /proc/self/fd/DIRECTORY/NAME as
+/// `coffer_open_entry` does, and other paths as usual.
+const char *coffer_vfs(void);
+
+/// Whether a database's file or its log has lost its name since it was opened.
+bool coffer_files_have_moved(void *connection, const char *schema);
+
+/// Opens a plain file in `directory`, or returns -1. `errno` is then ELOOP for a symbolic link, EMLINK for a hard
+/// link to a file that the directory's owner does not own, and ENXIO for a pipe, a socket or a device.
+/// A new file has mode 0600, and goes to the directory's owner if root makes it.
+int coffer_open_entry(int directory, const char *name, int flags);
+
+/// A descriptor that only stands for what has that name, even if it is a link or a socket.
+int coffer_open_name(int directory, const char *name);
+
 /// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
 

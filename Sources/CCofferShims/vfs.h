@@ -1,0 +1,51 @@
+// The SQLite file system through which a vault's files are used. It differs from `unix-excl` in two ways:
+//
+// - A file is opened relative to the directory that the vault opened, and never through a link.
+// - Other programs are kept out by an open file description lock. A POSIX lock would be dropped as soon as
+//   any code in the process closed any descriptor of the file, and the next SQLite program to look at the
+//   file would then remove its log.
+//
+// Only the process with the lease has the files open, so SQLite's own locks and the log's index are in memory.
+#ifndef COFFER_VFS_H
+#define COFFER_VFS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "../CSQLCipher/shim.h"
+
+/// What the connections of this process to one database share.
+struct database;
+
+struct vault_file {
+  sqlite3_file base;
+  int descriptor;
+  /// The caller keeps the directory open, and SQLite the name, until the file is closed.
+  int directory;
+  const char *name;
+  dev_t device;
+  ino_t inode;
+  /// Set for a log or a journal, whose name may be new, until its first sync.
+  bool needs_directory_sync;
+
+  /// NULL for a log or a journal. Its mutex guards the fields after this one.
+  struct database *database;
+  int lock_level;
+  bool has_index;
+  /// A bit for each lock of the log's index.
+  unsigned shared_slots, exclusive_slots;
+};
+
+bool vault_file_join_database(struct vault_file *file);
+void vault_file_leave_database(struct vault_file *file);
+
+int vault_file_lock(sqlite3_file *file, int level);
+int vault_file_unlock(sqlite3_file *file, int level);
+int vault_file_is_reserved(sqlite3_file *file, int *answer);
+
+int vault_file_map_index(sqlite3_file *file, int region, int size, int extend, void volatile **start);
+int vault_file_lock_index(sqlite3_file *file, int first, int count, int flags);
+void vault_file_fence_index(sqlite3_file *file);
+int vault_file_unmap_index(sqlite3_file *file, int remove);
+
+#endif
