@@ -38,7 +38,7 @@ extension Vault {
             compartment: compartment, isOpen: connection.attached.contains(compartment),
             fault: connection.faults[compartment],
             size: try [directory.database(compartment), directory.log(compartment)]
-              .reduce(0) { try $0 + (FileSystem.stamp(of: $1)?.size ?? 0) },
+              .reduce(0) { try $0 + $1.size() },
             tables: catalog.tables.filter { $0.compartment == compartment }.map(\.name.description))
         }
         let applied = catalog.migrations.map {

@@ -61,8 +61,13 @@ public final class Vault: Sendable {
   public static func open(at path: String, configuration: Configuration = Configuration()) throws
     -> Vault
   {
+    try open(VaultDirectory(existing: path), configuration: configuration)
+  }
+
+  static func open(_ directory: VaultDirectory, configuration: Configuration) throws -> Vault {
     Vault(
-      try OpenedFiles(opening: path, configuration: configuration), configuration: configuration)
+      try OpenedFiles(opening: directory, configuration: configuration),
+      configuration: configuration)
   }
 
   /// Opens a vault without blocking the caller's thread, and unlocks it unless `passphrase` is nil.
@@ -89,23 +94,25 @@ public final class Vault: Sendable {
   }
 
   /// The vault's directory, as an absolute path.
-  public var path: String { store.layout.directory.path }
+  public var path: String { directory.path }
+
+  var directory: VaultDirectory { store.layout.directory }
 
   /// Whether the vault has a passphrase.
   public var hasPassphrase: Bool { keyring.keybag.hasPassphrase }
 
   /// Whether the vault at `path` has a passphrase. This does not open it.
   public static func hasPassphrase(at path: String) throws -> Bool {
-    let directory = try VaultDirectory(path)
-    try directory.requireVault()
-    return try directory.keybag.load().hasPassphrase
+    try VaultDirectory(existing: path).keybag.load().hasPassphrase
   }
 
   /// The file of the device key that this process uses; nil while none is enrolled.
   public var deviceKeyPath: String? { keyring.deviceKeyPath }
 
   /// Throws unless a vault could be made at `path`.
-  package static func requireRoom(at path: String) throws { try VaultDirectory(path).requireRoom() }
+  package static func requireRoom(at path: String) throws {
+    try VaultDirectory.requireRoom(at: path)
+  }
 
   var placement: Placement { Placement(policy: configuration.policy, keyring: keyring) }
 

@@ -1,9 +1,6 @@
 import Glibc
 
 /// An open file descriptor.
-///
-/// Never open a compartment's database file with this while SQLite has it open: closing any
-/// descriptor of a file drops all of the process's POSIX locks on it.
 package final class File: Sendable {
   package enum Mode {
     case read
@@ -14,6 +11,16 @@ package final class File: Sendable {
     case create
     /// Likewise, for a file that holds no secret: its mode is left to the umask.
     case createForAll
+
+    var flags: Int32 {
+      switch self {
+      case .read: O_RDONLY
+      case .write: O_WRONLY
+      case .update: O_RDWR
+      case .updateOrCreate: O_RDWR | O_CREAT
+      case .create, .createForAll: O_RDWR | O_CREAT | O_EXCL
+      }
+    }
   }
 
   package let path: String
@@ -46,7 +53,7 @@ package final class File: Sendable {
     return File(path: name, descriptor: descriptor)
   }
 
-  private init(path: String, descriptor: Int32) {
+  init(path: String, descriptor: Int32) {
     self.path = path
     self.descriptor = descriptor
   }
@@ -54,16 +61,8 @@ package final class File: Sendable {
   deinit { close(descriptor) }
 
   private static func open(_ path: String, _ mode: Mode) throws -> Int32? {
-    let flags =
-      switch mode {
-      case .read: O_RDONLY
-      case .write: O_WRONLY
-      case .update: O_RDWR
-      case .updateOrCreate: O_RDWR | O_CREAT
-      case .create, .createForAll: O_RDWR | O_CREAT | O_EXCL
-      }
     let descriptor = retrying {
-      Glibc.open(path, flags | O_CLOEXEC | O_NOCTTY, mode == .createForAll ? 0o666 : 0o600)
+      Glibc.open(path, mode.flags | O_CLOEXEC | O_NOCTTY, mode == .createForAll ? 0o666 : 0o600)
     }
     if descriptor >= 0 { return descriptor }
     if errno == ENOENT || errno == ENOTDIR { return nil }
@@ -73,11 +72,20 @@ package final class File: Sendable {
   /// A short path that leads to this file, in this process alone.
   var pathByDescriptor: String { "/proc/self/fd/\(descriptor)" }
 
+  var identity: Directory.Identity? {
+    var status = stat()
+    return fstat(descriptor, &status) == 0 ? Directory.Identity(status) : nil
+  }
+
+  var isSocket: Bool {
+    var status = stat()
+    return fstat(descriptor, &status) == 0 && status.st_mode & S_IFMT == S_IFSOCK
+  }
+
   /// Whether `path` still leads to this file, and not to nothing or to a successor.
   package var isAtItsPath: Bool {
-    var (own, named) = (stat(), stat())
-    return fstat(descriptor, &own) == 0 && stat(path, &named) == 0
-      && (own.st_dev, own.st_ino) == (named.st_dev, named.st_ino)
+    var named = stat()
+    return stat(path, &named) == 0 && Directory.Identity(named) == identity
   }
 
   package func size() throws -> Int {

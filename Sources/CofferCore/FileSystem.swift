@@ -31,18 +31,13 @@ package enum FileSystem {
     ((try? status(of: path))?.st_mode ?? 0) & 0o077 != 0
   }
 
-  package static func owner(of path: String) throws -> UInt32? { try status(of: path)?.st_uid }
-
-  /// What root makes in a service's vault must stay usable by the service.
-  package static func giveToOwnerOfDirectory(_ path: String) {
-    guard geteuid() == 0, let directory = try? status(of: parent(of: path)), directory.st_uid != 0
-    else { return }
-    lchown(path, directory.st_uid, directory.st_gid)
-  }
-
   /// The names in a directory, sorted.
   package static func list(_ path: String) throws -> [String] {
-    guard let directory = opendir(path) else { throw error("list", path) }
+    guard let stream = opendir(path) else { throw error("list", path) }
+    return try names(closing: stream, of: path)
+  }
+
+  static func names(closing directory: OpaquePointer, of path: String) throws -> [String] {
     defer { closedir(directory) }
     var names: [String] = []
     errno = 0
@@ -69,10 +64,6 @@ package enum FileSystem {
     if syncing { try syncDirectory(above) }
   }
 
-  package static func restrictToOwner(directory path: String) throws {
-    guard chmod(path, 0o700) == 0 else { throw error("set the mode of", path) }
-  }
-
   package static func syncDirectory(_ path: String) throws { try File(path, .read).sync() }
 
   /// Does nothing if there is no such file.
@@ -90,35 +81,14 @@ package enum FileSystem {
     guard rmdir(path) == 0 else { throw error("remove", path) }
   }
 
-  /// Overwrites a file, then removes it. One that has other names, as in a backup made of links,
-  /// only loses this one.
-  package static func destroy(_ path: String) throws {
-    var status = stat()
-    if lstat(path, &status) == 0, status.st_mode & S_IFMT == S_IFREG, status.st_nlink == 1,
-      let file = try? File(path, .update)
-    {
-      // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
-      try? file.write([UInt8](repeating: 0, count: min(Int(status.st_size), 1 << 20)))
-      try? file.sync()
-    }
-    try remove(path)
-  }
-
   package static func move(_ source: String, to target: String) throws {
     guard rename(source, target) == 0 else { throw error("replace", target) }
     try syncDirectory(parent(of: target))
   }
 
-  /// For a file of a vault. After a crash, `path` has its old contents or the new ones. One writer at a time.
+  /// After a crash, `path` has its old contents or the new ones. One writer at a time.
   package static func replace(_ path: String, with bytes: [UInt8]) throws {
-    let draft = path + ".new"
-    try remove(draft)
-    defer { try? remove(draft) }
-    let file = try File(draft, .create)
-    giveToOwnerOfDirectory(draft)
-    try file.write(bytes)
-    try file.sync()
-    try move(draft, to: path)
+    try Directory(parent(of: path))[name(of: path)].replace(with: bytes)
   }
 
   /// Makes `path` appear whole, unless it exists. Safe when several processes race.
@@ -143,6 +113,11 @@ package enum FileSystem {
     guard errno == ENOENT, above != path, !path.isEmpty else { throw error("find", path) }
     let base = try resolve(above)
     return (base == "/" ? "" : base) + "/" + name(of: path)
+  }
+
+  /// Whether `path` is `directory`, which is resolved, or lies below it.
+  package static func isInside(_ path: String, _ directory: String) throws -> Bool {
+    try (resolve(path) + "/").hasPrefix(directory + "/")
   }
 
   /// An absolute path that keeps its links, which may later point elsewhere.

@@ -25,29 +25,40 @@ package final class Socket: Sendable {
   deinit { close(descriptor) }
 
   /// Only the directory's owner, and root, can connect to it.
-  package static func listening(in directory: String, as name: String) throws -> Socket {
-    let (socket, path) = (try Socket(), "\(directory)/\(name)")
+  package static func listening(at entry: DirectoryEntry) throws -> Socket {
+    let socket = try Socket()
+    let path = hasProcFileSystem ? entry.pathByDescriptor : entry.path
     // The file takes this mode as it is made, so it is never open to others.
     guard fchmod(socket.descriptor, 0o600) == 0,
-      try withAddress(of: name, in: directory, { bind(socket.descriptor, $0, $1) }) == 0,
+      withAddress(path, { bind(socket.descriptor, $0, $1) }) == 0,
       listen(socket.descriptor, SOMAXCONN) == 0
-    else { throw FileSystem.error("listen on", path) }
-    FileSystem.giveToOwnerOfDirectory(path)
+    else { throw FileSystem.error("listen on", entry.path) }
+    if geteuid() == 0 {
+      let owner = try entry.directory.owner()
+      fchownat(entry.directory.descriptor, entry.name, owner.user, owner.group, AT_SYMLINK_NOFOLLOW)
+    }
     return socket
   }
 
-  /// Nil if nobody listens there any more.
-  package static func connected(to name: String, in directory: String, timeout: Duration) throws
-    -> Socket?
-  {
+  /// Nil if nobody listens there any more. A link is not followed.
+  package static func connected(to entry: DirectoryEntry, timeout: Duration) throws -> Socket? {
+    let descriptor = coffer_open_name(entry.directory.descriptor, entry.name)
+    guard descriptor >= 0 else {
+      if errno == ENOENT { return nil }
+      throw FileSystem.error("connect to", entry.path)
+    }
+    let target = File(path: entry.path, descriptor: descriptor)
+    defer { withExtendedLifetime(target) {} }
+    guard target.isSocket else { return nil }
     let socket = try Socket()
     socket.setTimeout(timeout)
-    let status = try withAddress(of: name, in: directory) { address, length in
+    let status = withAddress(hasProcFileSystem ? target.pathByDescriptor : entry.path) {
+      address, length in
       retrying { connect(socket.descriptor, address, length) }
     }
     if status == 0 { return socket }
     if errno == ECONNREFUSED || errno == ENOENT { return nil }
-    throw FileSystem.error("connect to", "\(directory)/\(name)")
+    throw FileSystem.error("connect to", entry.path)
   }
 
   /// Waits for a connection. Nil once `shutDown` has been called.
@@ -99,21 +110,22 @@ package final class Socket: Sendable {
     return count
   }
 
-  /// An address has room for only 107 bytes, so a longer path goes by a descriptor of its directory.
+  /// A socket can be named only by a path, and only /proc has one that goes by a descriptor.
+  private static let hasProcFileSystem: Bool = access("/proc/self/fd", X_OK) == 0
+
   private static func withAddress(
-    of name: String, in directory: String, _ call: (UnsafePointer<sockaddr>, socklen_t) -> Int32
-  ) throws -> Int32 {
+    _ path: String, _ call: (UnsafePointer<sockaddr>, socklen_t) -> Int32
+  ) -> Int32 {
     var address = sockaddr_un()
     address.sun_family = sa_family_t(AF_UNIX)
-    let room = MemoryLayout.size(ofValue: address.sun_path) - 1
-    let opened = "\(directory)/\(name)".utf8.count > room ? try File(directory, .read) : nil
-    let path = "\(opened?.pathByDescriptor ?? directory)/\(name)"
-    withUnsafeMutableBytes(of: &address.sun_path) { $0.copyBytes(from: path.utf8.prefix(room)) }
-    return withExtendedLifetime(opened) {
-      withUnsafePointer(to: &address) {
-        $0.withMemoryRebound(to: sockaddr.self, capacity: 1) {
-          call($0, socklen_t(MemoryLayout<sockaddr_un>.size))
-        }
+    guard path.utf8.count < MemoryLayout.size(ofValue: address.sun_path) else {
+      errno = ENAMETOOLONG
+      return -1
+    }
+    withUnsafeMutableBytes(of: &address.sun_path) { $0.copyBytes(from: path.utf8) }
+    return withUnsafePointer(to: &address) {
+      $0.withMemoryRebound(to: sockaddr.self, capacity: 1) {
+        call($0, socklen_t(MemoryLayout<sockaddr_un>.size))
       }
     }
   }

@@ -4,42 +4,43 @@ import CofferCore
 package struct KeybagFiles: Sendable {
   package static let names: [String] = ["keybag", "keybag.copy"]
 
-  private let paths: [String]
+  private let files: [DirectoryEntry]
 
-  package init(directory: String) { paths = Self.names.map { "\(directory)/\($0)" } }
+  package init(directory: Directory) { files = Self.names.map { directory[$0] } }
 
-  package func exist() throws -> Bool { try paths.contains { try FileSystem.kind(of: $0) != nil } }
+  package func exist() throws -> Bool { try files.contains { try $0.exists() } }
 
   /// The newest copy that is whole.
   package func load() throws -> Keybag {
     var copies: [Keybag] = []
     var failures: [CofferError] = []
-    for path in paths {
+    for file in files {
       do {
-        if let copy = try read(path) { copies.append(copy) }
+        if let copy = try read(file) { copies.append(copy) }
       } catch let error as CofferError where error.code != .unsupportedFormat {
         failures.append(error)
       }
     }
     guard Set(copies.map(\.vaultID)).count <= 1 else {
       throw CofferError(
-        .damaged, "\(paths[0]) and \(paths[1]) belong to different vaults.",
+        .damaged, "\(files[0].path) and \(files[1].path) belong to different vaults.",
         hint: "Move away the one that does not belong here.")
     }
     if let newest = copies.max(by: { $0.generation < $1.generation }) { return newest }
     throw failures.first { $0.code != .damaged }
       ?? CofferError(
-        .damaged, "Both copies of the keybag, \(paths[0]) and \(paths[1]), are damaged or missing.",
+        .damaged,
+        "Both copies of the keybag, \(files[0].path) and \(files[1].path), are damaged or missing.",
         hint: "Restore either from a backup. Without one the data cannot be decrypted.")
   }
 
   /// The copies that are whole.
-  package func copies() throws -> [Keybag] { paths.compactMap { try? read($0) } }
+  package func copies() throws -> [Keybag] { files.compactMap { try? read($0) } }
 
   /// Removes the copy that has proved not to be authentic. Kept, it would outlive its passphrase.
   package func discard(_ forged: Keybag) throws {
-    for path in paths where (try? read(path)) == forged {
-      try FileSystem.remove(path)
+    for file in files where (try? read(file)) == forged {
+      try file.remove()
     }
   }
 
@@ -49,9 +50,9 @@ package struct KeybagFiles: Sendable {
   /// nothing is written. Returns the names of the copies that were damaged or missing.
   @discardableResult
   package func save(_ keybag: Keybag) throws -> [String] {
-    let copies = try paths.map { path -> Keybag? in
+    let copies = try files.map { file -> Keybag? in
       do {
-        return try read(path)
+        return try read(file)
       } catch let error as CofferError where error.code == .damaged {
         return nil
       }
@@ -60,21 +61,21 @@ package struct KeybagFiles: Sendable {
     where copy.vaultID != keybag.vaultID || copy.generation > keybag.generation {
       throw CofferError(.io, "The keybag changed on disk while the vault was open.")
     }
-    let order = zip(paths, copies).sorted { $0.1?.generation ?? 0 > $1.1?.generation ?? 0 }
+    let order = zip(files, copies).sorted { $0.1?.generation ?? 0 > $1.1?.generation ?? 0 }
     // A stale copy must never lie beside a new one. If the new one were then damaged, an old
     // passphrase would come back, and keys that have since been replaced would be used again.
     if order[0].1 != keybag, order[1].1 != nil {
-      try FileSystem.remove(order[1].0)
-      try FileSystem.syncDirectory(FileSystem.parent(of: order[1].0))
+      try order[1].0.remove()
+      try order[1].0.directory.sync()
     }
-    for (path, copy) in order where copy != keybag {
-      try FileSystem.replace(path, with: keybag.encoded)
+    for (file, copy) in order where copy != keybag {
+      try file.replace(with: keybag.encoded)
     }
     return zip(Self.names, copies).filter { $0.1 == nil }.map(\.0)
   }
 
-  package func read(_ path: String) throws -> Keybag? {
-    try File(ifPresent: path).map {
+  private func read(_ file: DirectoryEntry) throws -> Keybag? {
+    try file.openIfPresent().map {
       try Keybag(decoding: $0.readToEnd(limit: Keybag.maximumSize) ?? [])
     }
   }

@@ -8,7 +8,7 @@ package struct Throttle: Sendable {
   private static let fingerprintLength: Int = 4
   private static let remembered: Int = 16
 
-  private let path: String
+  private let file: DirectoryEntry
   package private(set) var failures: Int = 0
   /// In Unix seconds.
   private var lastFailure: Int = 0
@@ -17,9 +17,9 @@ package struct Throttle: Sendable {
   private var isUnsaved: Bool = false
 
   /// A file that is absent or malformed counts as no failures: whoever can damage it can delete it.
-  package init(directory: String) {
-    path = directory + "/throttle"
-    var reader = ByteReader((try? File(path, .read).read(256, at: 0)) ?? [])
+  package init(directory: Directory) {
+    file = directory["throttle"]
+    var reader = ByteReader((try? file.open(.read).read(256, at: 0)) ?? [])
     guard let failures = try? reader.integer(UInt16.self),
       let time = try? reader.integer(UInt64.self)
     else { return }
@@ -31,7 +31,7 @@ package struct Throttle: Sendable {
 
   /// Takes in what other processes have counted.
   package mutating func reload() {
-    let stored = Throttle(directory: FileSystem.parent(of: path))
+    let stored = Throttle(directory: file.directory)
     if !isUnsaved || stored.failures > failures { self = stored }
   }
 
@@ -64,7 +64,7 @@ package struct Throttle: Sendable {
   package mutating func noteSuccess() {
     guard failures > 0 else { return }
     (failures, fingerprints) = (0, [])
-    try? FileSystem.remove(path)
+    try? file.remove()
   }
 
   /// On a full disk the count still holds in this process.
@@ -72,6 +72,6 @@ package struct Throttle: Sendable {
     let bytes =
       UInt16(failures).bigEndianBytes + UInt64(clamping: lastFailure).bigEndianBytes
       + fingerprints.joined()
-    isUnsaved = (try? FileSystem.replace(path, with: bytes)) == nil
+    isUnsaved = (try? file.replace(with: bytes)) == nil
   }
 }

@@ -25,6 +25,8 @@ package final class Connection {
   private var cache: [ExactText: Statement] = [:]
   /// Kept until the connection has closed.
   package var caches: [PageCache] = []
+  /// Likewise: its files are named by the descriptor of this.
+  var directory: Directory?
 
   package init(path: String, access: Access, vfs: String? = nil, isURI: Bool = false) throws {
     let mode =

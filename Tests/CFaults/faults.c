@@ -248,6 +248,38 @@ int open(const char *path, int flags, ...) {
   return raw_open(path, flags, mode);
 }
 
+// The path of `name` in an open directory.
+static const char *entry_path(int directory, const char *name, char path[PATH_MAX]) {
+  if (directory == AT_FDCWD || !is_watched_descriptor(directory, path)) return name;
+  size_t length = strlen(path);
+  snprintf(path + length, PATH_MAX - length, "/%s", name);
+  return path;
+}
+
+int renameat(int source_directory, const char *source, int target_directory, const char *target) {
+  char from[PATH_MAX], to[PATH_MAX];
+  if (is_watched(entry_path(target_directory, target, to))) {
+    return rename(entry_path(source_directory, source, from), entry_path(target_directory, target, to));
+  }
+  return (int)syscall(SYS_renameat2, source_directory, source, target_directory, target, 0);
+}
+
+int unlinkat(int directory, const char *name, int flags) {
+  char buffer[PATH_MAX];
+  const char *path = entry_path(directory, name, buffer);
+  return flags == 0 && is_watched(path) ? unlink(path) : (int)syscall(SYS_unlinkat, directory, name, flags);
+}
+
+int openat(int directory, const char *name, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  char buffer[PATH_MAX];
+  const char *path = entry_path(directory, name, buffer);
+  return is_watched(path) ? open(path, flags, mode) : (int)syscall(SYS_openat, directory, name, flags, mode);
+}
+
 int fdatasync(int descriptor) __attribute__((alias("fsync")));
 int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 int ftruncate64(int descriptor, off64_t size) __attribute__((alias("ftruncate")));

@@ -79,7 +79,7 @@ import Testing
   func exactlyOnePassphraseWorksAfterAnInterruptedChange(fault: Fault) async throws {
     try await CrashRig().failEachOperation(of: "changePassphrase", with: fault) {
       directory, lines in
-      let copies = try KeybagFiles(directory: directory + "/vault").copies()
+      let copies = try KeybagFiles(directory: Directory(directory + "/vault")).copies()
       #expect(copies.first == copies.last, "no stale copy lies beside a new one")
       let vault = try Vault.open(
         at: directory + "/vault",

@@ -127,7 +127,9 @@ import Testing
   }
 
   @Test func soIsANewerCatalog() throws {
-    let keys = try KeybagFiles(directory: directory["1/vault"]).load().unlock(with: passphrase).keys
+    let keys = try KeybagFiles(directory: Directory(directory["1/vault"])).load().unlock(
+      with: passphrase
+    ).keys
     var catalog = Catalog(compartments: [.main])
     catalog.format = 2
     let signed = try SignedCatalog(

@@ -36,7 +36,8 @@ import Testing
     try await vault.append(["value": value], to: "log")
     await vault.close()
     try directory.write(passphrase.utf8, to: "passphrase")
-    let derivation = try #require(try KeybagFiles(directory: vault.path).load().derivation)
+    let derivation = try #require(
+      try KeybagFiles(directory: Directory(vault.path)).load().derivation)
     needles = [
       "key": [UInt8](hex: hex)!, "hex key": Array(hex.utf8), "held key": [UInt8](hex: held)!,
       "value": Array(value.utf8),

@@ -156,7 +156,8 @@ import Testing
     await fixture.vault.close()
     let device = try #require(try DeviceKey.load(from: fixture.directory["device-key"]))
     let key = try #require(
-      try KeybagFiles(directory: fixture.vault.path).load().keys(for: device)?.auditLogKey)
+      try KeybagFiles(directory: Directory(fixture.vault.path)).load().keys(for: device)?
+        .auditLogKey)
     try Connection.plain(
       "PRAGMA key = \"x'\(key.withBytes { $0.hex })'\"; \(sql)", at: fixture.file("audit.db"))
     try await fixture.restart()

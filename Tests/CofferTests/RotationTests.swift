@@ -11,7 +11,7 @@ import Testing
       Data("x"),
       as: KeychainItem(
         service: "s", account: "a", kind: .token, accessibility: .alwaysThisDeviceOnly))
-    let files = KeybagFiles(directory: vault.path)
+    let files = try KeybagFiles(directory: Directory(vault.path))
     let old = try files.load().unlock(with: passphrase).keys
     await vault.lock()
     try await vault.append(["event": "before"], to: "counter_log")

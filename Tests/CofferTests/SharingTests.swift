@@ -137,12 +137,13 @@ import Testing
     let fixture = try await Fixture()
     let name = try #require(
       try FileSystem.list(fixture.vault.path).first { $0.hasPrefix("control-") })
-    let silent = try Socket.connected(to: name, in: fixture.vault.path, timeout: .seconds(600))
+    let silent = try Socket.connected(
+      to: Directory(fixture.vault.path)[name], timeout: .seconds(600))
     for message in [[9], [1, 200], [2, 2], [1, 2] + [UInt8](repeating: 0, count: 20_000)]
       as [[UInt8]]
     {
       let socket = try #require(
-        try Socket.connected(to: name, in: fixture.vault.path, timeout: .seconds(600)))
+        try Socket.connected(to: Directory(fixture.vault.path)[name], timeout: .seconds(600)))
       try message.withUnsafeBytes(socket.send)
       var reply = [UInt8](repeating: 0, count: 8_192)
       _ = try reply.withUnsafeMutableBytes(socket.receive)

@@ -11,8 +11,8 @@ struct AuditFile {
 
   private let connection: Connection
 
-  init(path: String, key: SecretBytes) throws {
-    connection = try EncryptedFile(path: path, key: key).open()
+  init(at entry: DirectoryEntry, key: SecretBytes) throws {
+    connection = try EncryptedFile(entry: entry, key: key).open()
     try connection.set(.defensive, true)
     try connection.set(.trustedSchema, false)
     try connection.set(.storedTriggers, false)
@@ -24,11 +24,11 @@ struct AuditFile {
 
   init(_ connection: Connection) { self.connection = connection }
 
-  static func create(at path: String, keys: KeySet, first: AuditEntry) throws {
+  static func create(at entry: DirectoryEntry, keys: KeySet, first: AuditEntry) throws {
     guard let key = keys.auditLogKey, let seed = keys.auditSeed else {
       throw CofferError.schemaNeedsUnlock
     }
-    try EncryptedFile(path: path, key: key).create { connection in
+    try EncryptedFile(entry: entry, key: key).create { connection in
       try connection.run("CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID")
       try connection.run(
         "CREATE TABLE chains (id INTEGER PRIMARY KEY, salt BLOB, next INTEGER, key BLOB)")

@@ -12,7 +12,7 @@ final class AuditLog: @unchecked Sendable {
   /// After this many batches the file is synced, to keep its write-ahead log short.
   private static let batchesPerSync: Int = 300
 
-  private let path: String
+  private let location: DirectoryEntry
   private let lease: Lease
   private let configuration: Vault.Configuration
   private let batch: Monitor<Batch> = Monitor(Batch())
@@ -29,8 +29,9 @@ final class AuditLog: @unchecked Sendable {
   /// While another process has the lease.
   private var isSuspended: Bool = false
 
-  init(path: String, lease: Lease, configuration: Vault.Configuration) {
-    (self.path, self.lease) = (path, lease)
+  init(at location: DirectoryEntry, lease: Lease, configuration: Vault.Configuration) {
+    self.location = location
+    self.lease = lease
     self.configuration = configuration
   }
 
@@ -176,12 +177,12 @@ final class AuditLog: @unchecked Sendable {
 
   /// A copy of the file as it is now, made at `scratch` and unlinked. The log is not pinned, since its
   /// entries are synced by checkpoints.
-  func snapshot(at scratch: String) throws -> PageScan {
+  func snapshot(at scratch: DirectoryEntry) throws -> PageScan {
     try reading { log in
       try log.sync()
       file.take()?.close()
-      let (original, copy) = (try File(path, .read), try File(scratch, .create))
-      try FileSystem.remove(scratch)
+      let (original, copy) = (try location.open(.read), try scratch.open(.create))
+      try scratch.remove()
       while case let bytes = try original.readNext(PageScan.stretch), !bytes.isEmpty {
         try bytes.withUnsafeBytes(copy.append)
       }
@@ -227,9 +228,9 @@ final class AuditLog: @unchecked Sendable {
           hint: "Unlock the vault first.")
     }
     guard !isSuspended else { throw CofferError(.busy, "Another process has the audit log.") }
-    guard try FileSystem.kind(of: path) != nil else { throw AuditFile.altered("is missing") }
+    guard try location.openIfPresent() != nil else { throw AuditFile.altered("is missing") }
     do {
-      let open = try file ?? AuditFile(path: path, key: key)
+      let open = try file ?? AuditFile(at: location, key: key)
       file = open
       return try body(open)
     } catch let error as CofferError {
@@ -241,12 +242,12 @@ final class AuditLog: @unchecked Sendable {
 
   /// What is left of the old one is kept as evidence.
   private func restart(with keys: KeySet) throws {
-    let aside = "\(path).damaged-\(Sodium.randomBytes(4).hex)"
-    for suffix in ["-wal", ""] where try FileSystem.kind(of: path + suffix) != nil {
-      try FileSystem.move(path + suffix, to: aside + suffix)
+    let aside = location.appending(".damaged-\(Sodium.randomBytes(4).hex)")
+    for suffix in ["-wal", ""] where try location.appending(suffix).exists() {
+      try location.appending(suffix).move(to: aside.appending(suffix))
     }
     try AuditFile.create(
-      at: path, keys: keys, first: AuditEntry(.restarted, at: configuration.now()))
+      at: location, keys: keys, first: AuditEntry(.restarted, at: configuration.now()))
     configuration.onNotice(
       Notice(.auditTrouble, "The audit log was missing or damaged, and was started again."))
   }

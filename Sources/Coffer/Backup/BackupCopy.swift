@@ -25,12 +25,13 @@ struct BackupCopy {
 
   /// The copy is encrypted as the original is, and has no name once this returns.
   func make(of original: PageScan, in store: Store, progress: (Int) throws -> Void) throws -> File {
-    let path = store.layout.directory.newScratchPath()
-    defer { for suffix in ["", "-wal"] { try? FileSystem.remove(path + suffix) } }
-    let copy = try File(path, .create)
+    let scratch = store.layout.directory.newScratchFile()
+    // Whoever next takes the lease removes what is left.
+    defer { for suffix in ["", "-wal"] { try? scratch.appending(suffix).remove() } }
+    let copy = try scratch.open(.create)
     try original.run(progress: progress) { try $0.withUnsafeBytes(copy.append) }
     try store.lending(keyOf: compartment) { key, isRecalled in
-      let connection = try EncryptedFile(path: path, key: key).open()
+      let connection = try EncryptedFile(entry: scratch, key: key).open()
       defer { connection.close() }
       connection.setInterruptCheck(isRecalled)
       try connection.add(store.settings.functions)

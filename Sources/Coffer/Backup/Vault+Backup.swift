@@ -100,12 +100,12 @@ private final class Backup: @unchecked Sendable {
         hasDeviceOnlyItems: items.contains { $0.home == compartment }, forgottenNames: names)
       parts.append(
         (
-          try scan(File(directory.database(compartment), .read), of: compartment),
+          try scan(directory.database(compartment).open(.read), of: compartment),
           copy.isNeeded ? copy : nil, compartment.fileName
         ))
     }
     do {
-      let log = try store.audit.snapshot(at: directory.newScratchPath())
+      let log = try store.audit.snapshot(at: directory.newScratchFile())
       try log.run { _ in }
       parts.append((log, nil, VaultDirectory.auditName))
     } catch let error as CofferError where error.code == .damaged {
@@ -116,9 +116,8 @@ private final class Backup: @unchecked Sendable {
 
   func write(progress: (WorkProgress) throws -> Void) throws -> BackupSummary {
     defer {
-      (parts, pin) = ([], nil)
-      // Closing those files has dropped SQLite's locks on them, which new connections take again.
-      store.closeIdle()
+      parts = []
+      pin = nil
     }
     for (index, part) in parts.enumerated() {
       guard let copy = part.copy else { continue }

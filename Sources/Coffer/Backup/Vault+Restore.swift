@@ -18,23 +18,22 @@ extension Vault {
     passphrase: @escaping @Sendable () throws -> Passphrase
   ) async throws -> BackupSummary {
     try await WorkerPool().runCancellable { check in
-      let directory = try VaultDirectory(path)
-      try directory.requireRoom()
+      let path = try VaultDirectory.resolve(path)
+      try VaultDirectory.requireRoom(at: path)
       let input = source == "-" ? try File.standardInput() : try File(source, .read)
       let header = try locating(input.path) { try BackupStream.Header(reading: input.readNext) }
       let keys = try wipingStack {
         try unlock(
-          header.keybag, for: directory, configuration: configuration, passphrase: passphrase)
+          header.keybag, for: path, configuration: configuration, passphrase: passphrase)
       }
       guard let secret = keys.catalogSigningKey else { throw BackupStream.damaged }
       let stream = try BackupStream.Reader(header, secret: secret, read: input.readNext)
       let manifest = try manifest(in: stream.next())
       let summary = BackupSummary(manifest)
-      try directory.filling(leaseWait: configuration.leaseTimeout) {
+      try VaultDirectory.filling(at: path, leaseWait: configuration.leaseTimeout) { directory in
         var done = 0
         for entry in manifest.files {
-          let file = try File("\(directory.path)/\(entry.name)", .create)
-          FileSystem.giveToOwnerOfDirectory(file.path)
+          let file = try directory.handle[entry.name].open(.create)
           for offset in stride(from: 0, to: entry.size, by: PageScan.stretch) {
             let bytes = try stream.next()
             guard bytes.count == min(PageScan.stretch, entry.size - offset) else {
@@ -48,7 +47,7 @@ extension Vault {
           try file.sync()
         }
         _ = try stream.next(isLast: true)
-        try FileSystem.syncDirectory(directory.path)
+        try directory.handle.sync()
         try directory.keybag.save(header.keybag)
       }
       return summary
@@ -65,13 +64,14 @@ extension Vault {
   }
 
   private static func unlock(
-    _ keybag: Keybag, for directory: VaultDirectory, configuration: Configuration,
+    _ keybag: Keybag, for path: String, configuration: Configuration,
     passphrase: () throws -> Passphrase
   ) throws -> KeySet {
     if !keybag.hasPassphrase {
-      for device in try DeviceKeyLocator(directory, keybag: keybag, configuration: configuration)
-        .existing()
-      {
+      for device in try DeviceKeyLocator(
+        vaultPath: path, keybag: keybag, configuration: configuration
+      )
+      .existing() {
         if let keys = try keybag.keys(for: device) { return keys }
       }
       guard keybag.hasRecoveryKey else { throw Keyring.deviceKeyIsLost }
@@ -92,22 +92,21 @@ extension Vault {
 }
 
 extension VaultDirectory {
-  /// Lets `fill` make a vault here. If that throws, the place is as it was.
-  fileprivate func filling(leaseWait: Duration, _ fill: () throws -> Void) throws {
+  /// Lets `fill` make a vault at `path`. If that throws, the place is as it was.
+  fileprivate static func filling(
+    at path: String, leaseWait: Duration, _ fill: (VaultDirectory) throws -> Void
+  ) throws {
     let absent = try sequence(first: path, next: FileSystem.parent).prefix {
       try FileSystem.kind(of: $0) == nil
     }
-    let lease = try beginCreation(leaseWait: leaseWait)
+    let (directory, lease) = try beginCreation(at: path, leaseWait: leaseWait)
     defer { lease.release() }
     do {
-      try fill()
-      try endCreation()
+      try fill(directory)
+      try directory.endCreation()
     } catch {
-      // The keybag goes first and the marker last, so that what an interruption leaves is no vault.
-      let names = ((try? FileSystem.list(path)) ?? []).filter(Self.isOwn)
-      for name in KeybagFiles.names + names.filter({ $0 != Self.markerName }) + [Self.markerName] {
-        try? FileSystem.remove("\(path)/\(name)")
-      }
+      // The first error is the one to tell. The next attempt clears what this leaves.
+      try? directory.abandonCreation()
       for made in absent { FileSystem.removeIfEmpty(directory: made) }
       throw error
     }

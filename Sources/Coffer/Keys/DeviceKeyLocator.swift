@@ -4,22 +4,22 @@ import Glibc
 struct DeviceKeyLocator: Sendable {
   private static let credentialName: String = "coffer.device-key"
 
-  private let directory: VaultDirectory
+  private let vaultPath: String
   private let vaultID: [UInt8]
   private let configuration: Vault.Configuration
   /// The path in the keybag.
   private let recorded: String?
   private let binding: DeviceKey.Binding
 
-  init(_ directory: VaultDirectory, keybag: Keybag, configuration: Vault.Configuration) {
-    (self.directory, self.configuration) = (directory, configuration)
+  init(vaultPath: String, keybag: Keybag, configuration: Vault.Configuration) {
+    (self.vaultPath, self.configuration) = (vaultPath, configuration)
     (vaultID, recorded, binding) = (keybag.vaultID, keybag.deviceKeyPath, keybag.deviceBinding)
   }
 
   /// For a vault that is being made. Its binding then holds for every device that it enrols.
-  init(_ directory: VaultDirectory, vaultID: [UInt8], configuration: Vault.Configuration) throws {
-    (self.directory, self.vaultID, self.configuration, recorded) = (
-      directory, vaultID, configuration, nil
+  init(vaultPath: String, vaultID: [UInt8], configuration: Vault.Configuration) throws {
+    (self.vaultPath, self.vaultID, self.configuration, recorded) = (
+      vaultPath, vaultID, configuration, nil
     )
     var binding: DeviceKey.Binding = configuration.bindsDeviceKeyToMachine ? .machineID : []
     if configuration.applicationSecret != nil { binding.insert(.applicationSecret) }
@@ -55,7 +55,7 @@ struct DeviceKeyLocator: Sendable {
         .invalidInput, "There is no state directory for the device key.",
         hint: "Name a path for it, or set XDG_STATE_HOME.")
     }
-    guard try !directory.contains(path) else {
+    guard try !FileSystem.isInside(path, vaultPath) else {
       throw CofferError(
         .refused, "The device key \(path) would be inside the vault, and go with every copy of it.",
         hint: "Keep it somewhere else.")
@@ -108,7 +108,7 @@ struct DeviceKeyLocator: Sendable {
     let home = environmentValue("HOME") ?? Self.accountHome()
     return try [service, environmentValue("XDG_STATE_HOME"), home.map { $0 + "/.local/state" }]
       .compactMap { $0.map { "\($0)/coffer/\(vaultID.hex).device-key" } }
-      .first { try $0.hasPrefix("/") && !directory.contains($0) }
+      .first { try $0.hasPrefix("/") && !FileSystem.isInside($0, vaultPath) }
   }
 
   private static func accountHome() -> String? {

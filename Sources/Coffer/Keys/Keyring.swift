@@ -21,10 +21,11 @@ final class Keyring: @unchecked Sendable {
     files = directory.keybag
     let keybag = try Self.load(files, configuration)
 
-    locator = DeviceKeyLocator(directory, keybag: keybag, configuration: configuration)
+    locator = DeviceKeyLocator(
+      vaultPath: directory.path, keybag: keybag, configuration: configuration)
     self.configuration = configuration
     state = Monitor(State(keybag: keybag))
-    throttle = Throttle(directory: directory.path)
+    throttle = Throttle(directory: directory.handle)
   }
 
   private static func load(_ files: KeybagFiles, _ configuration: Vault.Configuration) throws

@@ -12,18 +12,19 @@ struct Rotation {
 
   /// Finishes or undoes the step that was interrupted, if any.
   static func recover(_ directory: VaultDirectory, keybag: Keybag) throws {
-    for name in try FileSystem.list(directory.path) where VaultDirectory.isOwn(name) {
-      let parts = name.split(separator: infix)
+    for copy in try directory.ownEntries() {
+      let parts = copy.name.split(separator: infix)
       guard parts.count == 2 else { continue }
       guard let fingerprint = [UInt8](hex: parts[1]), fingerprint.count == 16,
         keybag.hasKey(withFingerprint: fingerprint)
       else {
-        try FileSystem.remove("\(directory.path)/\(name)")
+        try copy.remove()
         continue
       }
+      let original = directory.handle[String(parts[0])]
       // The log was emptied before the copy was made.
-      try FileSystem.remove("\(directory.path)/\(parts[0])-wal")
-      try FileSystem.move("\(directory.path)/\(name)", to: "\(directory.path)/\(parts[0])")
+      try original.appending("-wal").remove()
+      try copy.move(to: original)
     }
   }
 
@@ -77,7 +78,7 @@ struct Rotation {
       throw CofferError.schemaNeedsUnlock
     }
     try file.emptyLog()
-    try copy(EncryptedFile(path: file.path, key: file.key), under: key) { copy in
+    try copy(file.encrypted, under: key) { copy in
       guard try file.generation(on: copy, as: "main") == catalog.generation else {
         throw CofferError.damaged(file.compartment, "is not of the catalog's generation")
       }
@@ -94,8 +95,8 @@ struct Rotation {
     let connection = try file.open()
     guard try file.generation(on: connection, as: "main") == 0 else { throw Layout.catalogIsOld }
     connection.close()
-    try FileSystem.remove(file.path)
-    try FileSystem.remove(directory.log(file.compartment))
+    try file.entry.remove()
+    try directory.log(file.compartment).remove()
   }
 
   /// Returns whether the entries are now under the new seed. A log that has been altered keeps the
@@ -104,18 +105,18 @@ struct Rotation {
     guard let oldKey = old.auditLogKey, let newKey = new.auditLogKey, let oldSeed = old.auditSeed,
       let newSeed = new.auditSeed
     else { return false }
-    guard try FileSystem.kind(of: directory.audit) != nil else { return true }
+    guard try directory.audit.exists() else { return true }
     var isReseeded = false
     do {
-      let log = try AuditFile(path: directory.audit, key: oldKey)
+      let log = try AuditFile(at: directory.audit, key: oldKey)
       try log.sync()
       log.close()
-      try copy(EncryptedFile(path: directory.audit, key: oldKey), under: newKey) {
+      try copy(EncryptedFile(entry: directory.audit, key: oldKey), under: newKey) {
         isReseeded = try AuditFile($0).reseed(
           from: oldSeed, to: newSeed, limit: configuration.auditLimit)
       }
     } catch let error as CofferError where error.code == .damaged || error.code == .sql {
-      try FileSystem.remove(directory.audit + Self.infix + newKey.fingerprint.hex)
+      try directory.audit.appending(Self.infix + newKey.fingerprint.hex).remove()
       return true
     }
     return isReseeded
@@ -125,15 +126,16 @@ struct Rotation {
   private func copy(
     _ source: EncryptedFile, under key: SecretBytes, amend: (Connection) throws -> Void
   ) throws {
-    let (name, path) = (
-      FileSystem.name(of: source.path), source.path + Self.infix + key.fingerprint.hex
-    )
-    func check(_ path: String, _ key: SecretBytes, _ step: String) throws {
-      let scan = try PageScan(File(path, .read), named: name, key: key)
+    let name = source.entry.name
+    let target = source.entry.appending(Self.infix + key.fingerprint.hex)
+    func check(_ file: DirectoryEntry, _ key: SecretBytes, _ step: String) throws {
+      let scan = try PageScan(file.open(.read), named: name, key: key)
       try scan.run { try progress(WorkProgress("\(step) \(name)", $0, of: scan.size, .bytes)) }
     }
-    try check(source.path, source.key, "Checking")
-    let (original, copy) = (try source.open(), try EncryptedFile(path: path, key: key).createBare())
+    try check(source.entry, source.key, "Checking")
+    let (original, copy) = (
+      try source.open(), try EncryptedFile(entry: target, key: key).createBare()
+    )
     defer { for connection in [original, copy] { connection.close() } }
     try original.copyPages(to: copy) {
       try progress(
@@ -142,7 +144,7 @@ struct Rotation {
           of: $1 * PageAuthenticator.pageSize, .bytes))
     }
     copy.close()
-    let reopened = try EncryptedFile(path: path, key: key).open()
+    let reopened = try EncryptedFile(entry: target, key: key).open()
     defer { reopened.close() }
     try amend(reopened)
     guard
@@ -151,9 +153,9 @@ struct Rotation {
       try reopened.checkpoint("main", truncating: true) == 0
     else { throw CofferError(.io, "The new copy of \(name) is not whole.") }
     reopened.close()
-    try FileSystem.remove(path + "-wal")
-    try File(path, .read).sync()
-    try FileSystem.syncDirectory(directory.path)
-    try check(path, key, "Checking the new")
+    try target.appending("-wal").remove()
+    try target.open(.read).sync()
+    try directory.handle.sync()
+    try check(target, key, "Checking the new")
   }
 }

@@ -55,7 +55,7 @@ extension Vault {
           audit.open(with: keys)
           audit.recordOrNotify(.keyExport, note: "every compartment")
           return try Compartment.all.compactMap { compartment in
-            guard try FileSystem.kind(of: directory.database(compartment)) != nil else {
+            guard try directory.database(compartment).exists() else {
               return nil
             }
             return keys.key(for: compartment).map { ExportedKey($0, of: compartment) }

@@ -108,7 +108,7 @@ extension Layout {
   fileprivate func compartmentsWithoutFile() throws -> [Compartment] {
     let listed = try schema.get().catalog.compartments
     return try Compartment.all.filter {
-      try !listed.contains($0) && FileSystem.kind(of: directory.database($0)) == nil
+      try !listed.contains($0) && !directory.database($0).exists()
     }
   }
 }

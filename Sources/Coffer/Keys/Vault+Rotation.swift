@@ -10,9 +10,18 @@ extension Vault {
     at path: String, passphrase: Passphrase?, configuration: Configuration = Configuration(),
     progress: WorkProgress.Handler? = nil
   ) async throws {
+    try await rotateKeys(
+      in: VaultDirectory.opening(path), passphrase: passphrase, configuration: configuration,
+      progress: progress)
+  }
+
+  private static func rotateKeys(
+    in directory: VaultDirectory, passphrase: Passphrase?, configuration: Configuration,
+    progress: WorkProgress.Handler?
+  ) async throws {
     let vault = try await WorkerPool().runCancellable { check in
       let files = try OpenedFiles(
-        rotating: path, passphrase: passphrase, configuration: configuration
+        rotating: directory, passphrase: passphrase, configuration: configuration
       ) {
         try check()
         progress?($0)
@@ -40,7 +49,7 @@ extension Vault {
     async throws
   {
     try await Self.rotateKeys(
-      at: path, passphrase: passphrase, configuration: configuration.forMaintenance,
+      in: directory, passphrase: passphrase, configuration: configuration.forMaintenance,
       progress: progress)
   }
 }

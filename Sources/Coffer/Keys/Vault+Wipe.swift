@@ -15,16 +15,15 @@ extension Vault {
   /// directory stays, with any file that is not Coffer's. So does the device key, which copies may need.
   @discardableResult
   public static func wipe(at path: String) async throws -> Wipe {
+    try await wipe(VaultDirectory.opening(path, evenIfBeingWiped: true))
+  }
+
+  private static func wipe(_ directory: VaultDirectory) async throws -> Wipe {
     let workers = WorkerPool()
-    let directory = try await workers.run {
-      let directory = try VaultDirectory(path)
-      if try FileSystem.kind(of: directory.wipeMarker) == nil { try directory.requireVault() }
+    try await workers.run {
       // On a full disk there is no marker, and the keys must go all the same.
-      if (try? File(directory.wipeMarker, .updateOrCreate)) != nil {
-        try? FileSystem.syncDirectory(directory.path)
-      }
+      if (try? directory.wipeMarker.open(.updateOrCreate)) != nil { try? directory.handle.sync() }
       try directory.destroyKeybag()
-      return directory
     }
     var (closed, unreached) = ([VaultProcess](), [VaultProcess]())
     for (process, outcome) in try await VaultProcess.sendToAll(.wiped, in: directory) {
@@ -46,7 +45,7 @@ extension Vault {
   @discardableResult
   public func wipe() async throws -> Wipe {
     upkeep.stop()
-    let wipe = try await Self.wipe(at: path)
+    let wipe = try await Self.wipe(directory)
     // This process may have no socket to be told on.
     await withCheckedContinuation { done in
       lifecycle.requestClose(because: .vaultWiped) { done.resume() }
@@ -57,19 +56,14 @@ extension Vault {
 
 extension VaultDirectory {
   fileprivate func destroyKeybag() throws {
-    for name in try FileSystem.list(path) where Self.isOwn(name) && name.hasPrefix("keybag") {
-      try FileSystem.destroy("\(path)/\(name)")
-    }
-    try FileSystem.syncDirectory(path)
+    for entry in try ownEntries() where entry.name.hasPrefix("keybag") { try entry.destroy() }
+    try handle.sync()
   }
 
   fileprivate func removeFiles() throws {
-    for file in try FileSystem.list(path).filter(Self.isOwn).map({ "\(path)/\($0)" })
-    where file != wipeMarker {
-      try FileSystem.remove(file)
-    }
-    try FileSystem.syncDirectory(path)
-    try FileSystem.remove(wipeMarker)
-    try FileSystem.syncDirectory(path)
+    for entry in try ownEntries() where entry.name != wipeMarker.name { try entry.remove() }
+    try handle.sync()
+    try wipeMarker.remove()
+    try handle.sync()
   }
 }

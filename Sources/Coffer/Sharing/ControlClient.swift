@@ -11,7 +11,7 @@ struct ControlClient {
 
   /// Nil if the process is gone.
   init?(_ name: String, in directory: VaultDirectory, timeout: Duration) throws {
-    guard let socket = try Socket.connected(to: name, in: directory.path, timeout: timeout) else {
+    guard let socket = try Socket.connected(to: directory.handle[name], timeout: timeout) else {
       return nil
     }
     (self.socket, peer) = (socket, try socket.peer())
@@ -64,21 +64,18 @@ extension VaultDirectory {
 
   /// One for each process that has the vault open, and any that dead ones left.
   func sockets() throws -> [String] {
-    try FileSystem.list(path).filter {
-      try Self.isSocket($0) && FileSystem.kind(of: "\(path)/\($0)") == .other
-    }
+    try handle.entries().filter { try Self.isSocket($0.name) && $0.isSocket() }.map(\.name)
   }
 
   /// Whether a process may still be listening on a socket.
   func isLive(socket name: String) -> Bool {
-    do { return try Socket.connected(to: name, in: path, timeout: .milliseconds(20)) != nil } catch
-    {
+    do { return try Socket.connected(to: handle[name], timeout: .milliseconds(20)) != nil } catch {
       return true
     }
   }
 
   /// Those who could read this process's memory or the vault's files anyway.
   func trusts(_ peer: Socket.Peer) -> Bool {
-    peer.user == 0 || peer.user == geteuid() || peer.user == (try? FileSystem.owner(of: path))
+    peer.user == 0 || peer.user == geteuid() || peer.user == (try? handle.owner().user)
   }
 }

@@ -17,10 +17,10 @@ final class ControlServer: Sendable {
   /// Needs the lease: a socket is bound a moment before it listens, and then looks like a dead one.
   init(_ directory: VaultDirectory) throws {
     for stale in try directory.sockets() where !directory.isLive(socket: stale) {
-      try? FileSystem.remove("\(directory.path)/\(stale)")
+      try? directory.handle[stale].remove()
     }
     (self.directory, name) = (directory, VaultDirectory.newSocketName())
-    listener = try Socket.listening(in: directory.path, as: name)
+    listener = try Socket.listening(at: directory.handle[name])
   }
 
   deinit { stop() }
@@ -42,7 +42,7 @@ final class ControlServer: Sendable {
   }
 
   func stop() {
-    try? FileSystem.remove("\(directory.path)/\(name)")
+    try? directory.handle[name].remove()
     listener.shutDown()
   }
 

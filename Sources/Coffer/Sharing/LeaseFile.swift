@@ -14,15 +14,14 @@ final class LeaseFile: Sendable {
 
   init(_ directory: VaultDirectory) throws {
     self.directory = directory
-    file = try File(directory.lease, .updateOrCreate)
-    FileSystem.giveToOwnerOfDirectory(directory.lease)
+    file = try directory.lease.open(.updateOrCreate)
   }
 
   deinit { release() }
 
   /// Asks the holder to hand over, and waits for that. `check` can end the wait by throwing.
   func take(by deadline: Deadline?, check: () throws -> Void = {}) throws {
-    let queue = try File(directory.path, .read)
+    let queue = try directory.handle.lockable()
     defer { queue.unlock() }
     let mayJumpQueue = Deadline(after: Self.reminder)
     var (isFirst, nextRequest) = (false, Deadline(after: .zero))
@@ -50,13 +49,13 @@ final class LeaseFile: Sendable {
 
   /// Whether another process is waiting.
   var isWanted: Bool {
-    guard let queue = try? File(directory.path, .read) else { return false }
+    guard let queue = try? directory.handle.lockable() else { return false }
     defer { queue.unlock() }
     return (try? queue.tryLock()) == false
   }
 
   /// False once the vault has been removed or moved: the path may be another vault's by now.
-  var isInPlace: Bool { file.isAtItsPath }
+  var isInPlace: Bool { directory.handle.isAtItsPath && directory.lease.leads(to: file) }
 
   /// The name is a courtesy. A full disk must not keep anyone from reading.
   private func sign() {

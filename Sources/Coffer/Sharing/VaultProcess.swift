@@ -25,14 +25,14 @@ public struct VaultProcess: Sendable {
 
   /// The processes that have the vault at `path` open, this one too.
   public static func all(at path: String) async throws -> [VaultProcess] {
-    try await all(in: existing(path), but: nil)
+    try await all(in: VaultDirectory.opening(path), but: nil)
   }
 
   /// Locks them all at once, and returns when their keys are wiped. If one does not answer, the others
   /// are locked all the same, and this throws `busy`; that one locks when it wakes.
   @discardableResult
   public static func lockAll(at path: String) async throws -> [VaultProcess] {
-    try await sendToAll(.lock, in: existing(path)).map { try $0.outcome.get() }
+    try await sendToAll(.lock, in: VaultDirectory.opening(path)).map { try $0.outcome.get() }
   }
 
   /// Locks it, and returns once its keys are wiped.
@@ -44,12 +44,6 @@ public struct VaultProcess: Sendable {
   public func unlock(_ passphrase: Passphrase?) async throws -> VaultProcess {
     guard lockState != nil else { throw CofferError(.busy, "Process \(id) does not answer.") }
     return try await send(ControlRequest(.unlock, secret: passphrase?.bytes))
-  }
-
-  private static func existing(_ path: String) throws -> VaultDirectory {
-    let directory = try VaultDirectory(path)
-    try directory.requireVault()
-    return directory
   }
 
   /// The request goes out before anything is waited for, so one stopped process delays no other.

@@ -7,8 +7,7 @@ final class Pin: Sendable {
 
   /// Nil if another holder has it.
   init?(_ directory: VaultDirectory) throws {
-    file = try File(directory.pin, .updateOrCreate)
-    FileSystem.giveToOwnerOfDirectory(directory.pin)
+    file = try directory.pin.open(.updateOrCreate)
     guard try file.tryLock() else { return nil }
   }
 
@@ -23,7 +22,7 @@ final class Pin: Sendable {
   /// In doubt it says yes: a checkpoint can always wait.
   static func isTaken(in directory: VaultDirectory) -> Bool {
     do {
-      guard let file = try File(ifPresent: directory.pin) else { return false }
+      guard let file = try directory.pin.openIfPresent() else { return false }
       defer { file.unlock() }
       return try !file.tryLock(shared: true)
     } catch {

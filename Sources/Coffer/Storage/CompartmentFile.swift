@@ -9,12 +9,14 @@ struct CompartmentFile {
   let vaultID: [UInt8]
   let key: SecretBytes
 
-  var path: String { directory.database(compartment) }
+  var entry: DirectoryEntry { directory.database(compartment) }
 
-  func exists() throws -> Bool { try FileSystem.kind(of: path) != nil }
+  var encrypted: EncryptedFile { EncryptedFile(entry: entry, key: key) }
+
+  func exists() throws -> Bool { try entry.exists() }
 
   func create(filling fill: (Connection) throws -> Void = { _ in }) throws {
-    try EncryptedFile(path: path, key: key).create { connection in
+    try encrypted.create { connection in
       try connection.run(
         """
         CREATE TABLE \(Self.identityTable) (vault BLOB NOT NULL, compartment TEXT NOT NULL, \
@@ -29,11 +31,11 @@ struct CompartmentFile {
   }
 
   /// A connection with this file as its main database.
-  func open() throws -> Connection { try diagnosing(EncryptedFile(path: path, key: key).open) }
+  func open() throws -> Connection { try diagnosing(encrypted.open) }
 
   func attach(to connection: Connection) throws {
     try diagnosing {
-      try key.withKeySpec { try connection.attach(path, as: compartment.schemaName, keySpec: $0) }
+      try key.withKeySpec { try connection.attach(entry, as: compartment.schemaName, keySpec: $0) }
     }
   }
 
@@ -124,7 +126,7 @@ struct CompartmentFile {
   }
 
   private func hasLog() throws -> Bool {
-    try FileSystem.stamp(of: directory.log(compartment))?.size ?? 0 > 0
+    try directory.log(compartment).size() > 0
   }
 
   /// SQLCipher says the same of every file that it cannot read. This tells the causes apart.
@@ -133,8 +135,10 @@ struct CompartmentFile {
       return try body()
     } catch let error as CofferError where [.io, .sql, .damaged].contains(error.code) {
       guard try exists() else { throw CofferError.damaged(compartment, "is missing") }
-      guard error.code != .io else { throw error.at(path) }
-      if isReadable(prepare: { _ in }), try FileSystem.stamp(of: path)?.size ?? 0 > 1 {
+      // These name a link, or whatever else is no plain file.
+      for file in [entry, directory.log(compartment)] { _ = try file.openIfPresent() }
+      guard error.code != .io else { throw error.at(entry.path) }
+      if isReadable(prepare: { _ in }), try entry.size() > 1 {
         throw CofferError(
           .notEncrypted, "The file \(compartment.fileName) was replaced by a plaintext database.",
           hint: "Restore it from a backup. To bring such a file in, use `coffer import`.",
@@ -148,7 +152,7 @@ struct CompartmentFile {
       }
       throw CofferError.damaged(compartment, "is damaged or was tampered with")
     } catch let error as CofferError where error.code == .busy {
-      throw error.at(path)
+      throw error.at(entry.path)
     }
   }
 
@@ -161,19 +165,8 @@ struct CompartmentFile {
   }
 
   private func isReadable(prepare: (Connection) throws -> Void) -> Bool {
-    guard let connection = try? Connection(immutable: path) else { return false }
+    guard let connection = try? Connection(immutable: entry) else { return false }
     defer { connection.close() }
     return (try? prepare(connection)) != nil && (try? connection.run(Self.probe("main"))) != nil
-  }
-}
-
-extension Connection {
-  /// Reads the database file alone: takes no lock, ignores any log, and makes no file.
-  convenience init(immutable path: String) throws {
-    try self.init(path: Self.immutableURI(path), access: .readOnly, isURI: true)
-  }
-
-  static func immutableURI(_ path: String) -> String {
-    "file:\(path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined())?immutable=1"
   }
 }

@@ -1,36 +1,34 @@
 /// A SQLCipher 4 file with stock settings and a raw key, in WAL mode.
 struct EncryptedFile {
-  /// It keeps a log's index in memory, and other programs out.
-  static let vfs: String = "unix-excl"
-
-  let path: String
+  let entry: DirectoryEntry
   let key: SecretBytes
 
   /// Builds the file under another name and moves it into place, so that it is whole or absent.
   func create(filling fill: (Connection) throws -> Void) throws {
-    let draft = path + ".new"
-    for stale in [draft, draft + "-journal", draft + "-wal", path + "-wal"] {
-      try FileSystem.remove(stale)
+    let draft = entry.appending(".new")
+    for stale in [
+      draft, draft.appending("-journal"), draft.appending("-wal"), entry.appending("-wal"),
+    ] {
+      try stale.remove()
     }
-    let connection = try EncryptedFile(path: draft, key: key).createBare()
+    let connection = try EncryptedFile(entry: draft, key: key).createBare()
     defer { connection.close() }
 
     try connection.run("BEGIN")
     try fill(connection)
     try connection.run("COMMIT")
     guard try connection.value(String.self, "PRAGMA journal_mode = WAL") == "wal" else {
-      throw CofferError(.io, "\(path) cannot have a write-ahead log on this file system.")
+      throw CofferError(.io, "\(entry.path) cannot have a write-ahead log on this file system.")
     }
     connection.close()
-    try File(draft, .read).sync()
-    try FileSystem.move(draft, to: path)
+    try draft.open(.read).sync()
+    try draft.move(to: entry)
   }
 
   /// A new, empty file, with no journal and no syncs. It is thrown away if anything fails.
   func createBare() throws -> Connection {
-    _ = try File(path, .create)
-    FileSystem.giveToOwnerOfDirectory(path)
-    let connection = try connect(to: path)
+    _ = try entry.open(.create)
+    let connection = try connect()
     try connection.run("PRAGMA journal_mode = OFF")
     try connection.run("PRAGMA synchronous = OFF")
     try connection.run("PRAGMA temp_store = MEMORY")
@@ -39,14 +37,14 @@ struct EncryptedFile {
 
   /// A connection that checkpoints only when it is told to.
   func open() throws -> Connection {
-    let connection = try connect(to: path)
+    let connection = try connect()
     try connection.set(.noCheckpointOnClose, true)
     try connection.run("PRAGMA wal_autocheckpoint = 0")
     return connection
   }
 
-  private func connect(to path: String) throws -> Connection {
-    let connection = try Connection(path: path, access: .readWrite, vfs: Self.vfs)
+  private func connect() throws -> Connection {
+    let connection = try Connection(file: entry)
     try key.withKeySpec(connection.setKey)
     return connection
   }

@@ -13,8 +13,8 @@ struct LogMark: Sendable, Equatable {
 
   /// Undoes everything after this mark. A log is restarted only once the database has all of it,
   /// so a log with another salt holds nothing from before the mark.
-  func cutBack(log path: String) throws {
-    guard let log = try File(ifPresent: path, .update) else { return }
+  func cutBack(log entry: DirectoryEntry) throws {
+    guard let log = try entry.openIfPresent(.update) else { return }
     let isSameLog = try frames > 0 && Self.salt(of: log) == salt
     let length = isSameLog ? Self.headerLength + Int(frames) * Self.frameLength : 0
     if try log.size() > length { try log.truncate(to: length) }
@@ -40,8 +40,7 @@ final class IntentRecord: Sendable {
   /// Undoes the commit that a crash interrupted, if any. Needs the lease, and no open connection.
   init(recovering directory: VaultDirectory) throws {
     self.directory = directory
-    file = try File(directory.intent, .updateOrCreate)
-    FileSystem.giveToOwnerOfDirectory(directory.intent)
+    file = try directory.intent.open(.updateOrCreate)
     try recover()
   }
 
@@ -54,7 +53,7 @@ final class IntentRecord: Sendable {
       try cutBack(to: marks)
     } else if bytes.count < Self.length {
       try clear()
-      try FileSystem.syncDirectory(directory.path)
+      try directory.handle.sync()
     }
   }
 

@@ -24,8 +24,8 @@ enum MainStandIn {
   }
 
   /// An empty main file in memory, with the catalog. No commit may write to it.
-  static func open(_ schema: Schema) throws -> Connection {
-    let connection = try Connection(path: ":memory:", access: .create, vfs: EncryptedFile.vfs)
+  static func open(_ schema: Schema, in directory: VaultDirectory) throws -> Connection {
+    let connection = try Connection(inMemoryBeside: directory.handle)
     try connection.requireSQLCipher()
     try connection.set(.noCheckpointOnClose, true)
     try connection.run("PRAGMA wal_autocheckpoint = 0")
@@ -38,7 +38,7 @@ enum MainStandIn {
 
   private static func isSound(_ file: CompartmentFile) -> Bool {
     let outcome = Result {
-      try PageScan(File(file.path, .read), named: "", key: file.key).run { _ in }
+      try PageScan(file.entry.open(.read), named: "", key: file.key).run { _ in }
       try file.open().run(CompartmentFile.probe("main"))
     }
     return (try? outcome.get()) != nil

@@ -6,17 +6,17 @@ struct OpenedFiles {
   let store: Store
   private(set) var machine: LockMachine
 
-  init(opening path: String, configuration: Vault.Configuration) throws {
-    let (directory, lease) = try Self.takeLease(at: path, configuration: configuration)
+  init(opening directory: VaultDirectory, configuration: Vault.Configuration) throws {
+    let lease = try Self.takeLease(of: directory, configuration: configuration)
     try self.init(directory, lease: lease, keys: nil, configuration: configuration)
   }
 
   /// Replaces every key, and then opens with the new ones.
   init(
-    rotating path: String, passphrase: Passphrase?, configuration: Vault.Configuration,
+    rotating directory: VaultDirectory, passphrase: Passphrase?, configuration: Vault.Configuration,
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
-    let (directory, lease) = try Self.takeLease(at: path, configuration: configuration)
+    let lease = try Self.takeLease(of: directory, configuration: configuration)
     guard let pin = try Pin(directory) else { throw Pin.taken }
     let keyring = try Keyring(directory, configuration: configuration)
     try Rotation.recover(directory, keybag: keyring.keybag)
@@ -33,16 +33,14 @@ struct OpenedFiles {
     try self.init(directory, lease: lease, keys: keys, configuration: configuration)
   }
 
-  private static func takeLease(at path: String, configuration: Vault.Configuration) throws -> (
-    VaultDirectory, LeaseFile
-  ) {
-    let directory = try VaultDirectory(path)
-    try directory.requireVault()
+  private static func takeLease(of directory: VaultDirectory, configuration: Vault.Configuration)
+    throws -> LeaseFile
+  {
     try requireSound(configuration)
     let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: configuration.leaseTimeout))
     try directory.requireNotWiped()
-    return (directory, lease)
+    return lease
   }
 
   /// The keybag is written last: until then there is no vault, and nothing to lose.
@@ -52,11 +50,13 @@ struct OpenedFiles {
   ) throws {
     try Self.requireSound(configuration)
     try passphrase?.checkStrength()
-    let directory = try VaultDirectory(path)
-    let lease = try directory.beginCreation(leaseWait: configuration.leaseTimeout)
+    let (directory, lease) = try VaultDirectory.beginCreation(
+      at: path, leaseWait: configuration.leaseTimeout)
     let vaultID = Keybag.newVaultID()
-    let device = try DeviceKeyLocator(directory, vaultID: vaultID, configuration: configuration)
-      .obtain()
+    let device = try DeviceKeyLocator(
+      vaultPath: directory.path, vaultID: vaultID, configuration: configuration
+    )
+    .obtain()
     let (keybag, keys) = try Keybag.create(
       vaultID: vaultID, passphrase: passphrase, cost: cost, device: device)
     try Self.createCompartments(
@@ -97,7 +97,7 @@ struct OpenedFiles {
     store = Store(
       Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
       lease: lease, intent: try IntentRecord(recovering: directory),
-      audit: AuditLog(path: directory.audit, lease: lease, configuration: configuration),
+      audit: AuditLog(at: directory.audit, lease: lease, configuration: configuration),
       settings: configuration)
     machine = LockMachine(hasDeviceKey: false)
     do {

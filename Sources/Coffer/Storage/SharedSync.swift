@@ -61,8 +61,7 @@ final class SharedSync: Sendable {
       }
     }
     do {
-      // A log has no POSIX locks to lose.
-      try File(store.layout.directory.log(compartment), .update).syncData()
+      try store.layout.directory.log(compartment).open(.update).syncData()
       settle(.success(()), count: count)
     } catch {
       store.gate.exclusive {

@@ -62,7 +62,7 @@ extension Store {
       if needsRecord { try intent.record(marks) }
       try connection.sqlite.cached("COMMIT").run()
       for compartment in written where needsRecord && connection.sharesSync {
-        try File(layout.directory.log(compartment), .update).syncData()
+        try layout.directory.log(compartment).open(.update).syncData()
       }
       if needsRecord { try intent.clear() }
       return marks

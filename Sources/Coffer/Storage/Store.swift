@@ -232,8 +232,8 @@ final class Store: @unchecked Sendable {
     }
     guard isSound, let listed = try? layout.schema.get().catalog.compartments else { return }
     for compartment in made.subtracting(listed) {
-      try? FileSystem.remove(layout.directory.database(compartment))
-      try? FileSystem.remove(layout.directory.log(compartment))
+      try? layout.directory.database(compartment).remove()
+      try? layout.directory.log(compartment).remove()
     }
   }
 

@@ -71,7 +71,7 @@ final class VaultConnection {
     let (main, mainCache) = (try layout.file(.main), PageCache(budget))
     sqlite =
       try layout.mainFault == nil
-      ? mainCache.serving(main.open) : MainStandIn.open(authorizer.schema)
+      ? mainCache.serving(main.open) : MainStandIn.open(authorizer.schema, in: layout.directory)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
     try sqlite.set(.fts3Tokenizer, false)

@@ -1,8 +1,8 @@
-/// The paths in a vault, and the rules for making one.
+/// A vault's open directory, the names in it, and the rules for making one.
 struct VaultDirectory: Sendable {
   /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves
   /// that the files beside it never held data.
-  static let markerName: String = "creating"
+  private static let markerName: String = "creating"
   /// Present from the start of a wipe until the last of the vault's files is gone.
   private static let wipeMarkerName: String = "wiping"
   private static let leaseName: String = "lease"
@@ -11,28 +11,63 @@ struct VaultDirectory: Sendable {
 
   static let auditName: String = "audit.db"
 
-  /// Absolute, so that a later change of working directory does not matter.
-  let path: String
+  let handle: Directory
 
-  init(_ path: String) throws {
+  /// Throws unless this looks like a vault, so that nothing is written where none is.
+  init(existing path: String, evenIfBeingWiped: Bool = false) throws {
+    let path = try Self.resolve(path)
+    let absent = CofferError(
+      .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
+    guard let kind = try FileSystem.kind(of: path) else { throw absent }
+    guard kind == .directory else {
+      throw CofferError(
+        .invalidInput, "\(path) is a file, and a vault is a directory.",
+        hint: "To bring a database into a vault, use `coffer init`, then `coffer import`.")
+    }
+    handle = try Directory(path)
+    if evenIfBeingWiped, try wipeMarker.exists() { return }
+    try requireNotWiped()
+    if try keybag.exist() { return }
+    let hasData = try Compartment.all.contains { try database($0).exists() }
+    guard hasData, try !marker.exists() else { throw absent }
+  }
+
+  /// As `init(existing:evenIfBeingWiped:)`, off the cooperative pool.
+  static func opening(_ path: String, evenIfBeingWiped: Bool = false) async throws -> VaultDirectory
+  {
+    try await WorkerPool().run {
+      try VaultDirectory(existing: path, evenIfBeingWiped: evenIfBeingWiped)
+    }
+  }
+
+  private init(_ handle: Directory) { self.handle = handle }
+
+  /// An absolute path, so that a later change of working directory does not matter.
+  static func resolve(_ path: String) throws -> String {
     guard !path.isEmpty else { throw CofferError(.misuse, "The vault's path is empty.") }
-    self.path = try FileSystem.resolve(path)
+    return try FileSystem.resolve(path)
   }
 
-  var lease: String { "\(path)/\(Self.leaseName)" }
-  var intent: String { "\(path)/\(Self.intentName)" }
-  var audit: String { "\(path)/\(Self.auditName)" }
-  var wipeMarker: String { "\(path)/\(Self.wipeMarkerName)" }
-  var pin: String { "\(path)/\(Self.pinName)" }
-  var keybag: KeybagFiles { KeybagFiles(directory: path) }
-  private var marker: String { "\(path)/\(Self.markerName)" }
+  /// Where it was when it was opened.
+  var path: String { handle.path }
 
-  func database(_ compartment: Compartment) -> String { "\(path)/\(compartment.fileName)" }
-  func log(_ compartment: Compartment) -> String { database(compartment) + "-wal" }
+  var lease: DirectoryEntry { handle[Self.leaseName] }
+  var intent: DirectoryEntry { handle[Self.intentName] }
+  var audit: DirectoryEntry { handle[Self.auditName] }
+  var wipeMarker: DirectoryEntry { handle[Self.wipeMarkerName] }
+  var pin: DirectoryEntry { handle[Self.pinName] }
+  var keybag: KeybagFiles { KeybagFiles(directory: handle) }
+  private var marker: DirectoryEntry { handle[Self.markerName] }
 
-  func contains(_ other: String) throws -> Bool {
-    try (FileSystem.resolve(other) + "/").hasPrefix(path + "/")
+  func database(_ compartment: Compartment) -> DirectoryEntry { handle[compartment.fileName] }
+  func log(_ compartment: Compartment) -> DirectoryEntry { database(compartment).appending("-wal") }
+
+  /// The entries whose names Coffer would have made.
+  func ownEntries() throws -> [DirectoryEntry] {
+    try handle.entries().filter { Self.isOwn($0.name) }
   }
+
+  func contains(_ other: String) throws -> Bool { try FileSystem.isInside(other, path) }
 
   /// For a file that is imported or exported.
   func requireOutside(_ other: String) throws {
@@ -41,40 +76,21 @@ struct VaultDirectory: Sendable {
       .invalidInput, "\(other) is inside the vault.", hint: "Name a place outside it.")
   }
 
-  /// Throws unless this looks like a vault, so that nothing is written where none is.
-  func requireVault() throws {
-    switch try FileSystem.kind(of: path) {
-    case .directory:
-      try requireNotWiped()
-      if try keybag.exist() { return }
-      let hasData = try Compartment.all.contains { try FileSystem.kind(of: database($0)) != nil }
-      if try hasData && FileSystem.kind(of: marker) == nil { return }
-    case .file, .other:
-      throw CofferError(
-        .invalidInput, "\(path) is a file, and a vault is a directory.",
-        hint: "To bring a database into a vault, use `coffer init`, then `coffer import`.")
-    case nil:
-      break
-    }
-    throw CofferError(
-      .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
-  }
-
   func requireNotWiped() throws {
-    guard try FileSystem.kind(of: wipeMarker) != nil else { return }
+    guard try wipeMarker.exists() else { return }
     throw CofferError(
       .locked, "The vault at \(path) is being wiped, or its wipe was interrupted.",
       hint: "Run `coffer wipe` to finish that.")
   }
 
-  /// A path for an encrypted file that is unlinked as soon as it is open.
-  func newScratchPath() -> String { "\(path)/\(Self.scratchPrefix)\(Sodium.randomBytes(8).hex)" }
+  /// A name for an encrypted file that is unlinked as soon as it is open.
+  func newScratchFile() -> DirectoryEntry { handle[Self.scratchPrefix + Sodium.randomBytes(8).hex] }
 
   /// A backup that was killed leaves its copy of a file. Call with the lease.
   func removeScratchFiles() throws {
     guard !Pin.isTaken(in: self) else { return }
-    for name in try FileSystem.list(path) where name.hasPrefix(Self.scratchPrefix) {
-      try FileSystem.remove("\(path)/\(name)")
+    for entry in try handle.entries() where entry.name.hasPrefix(Self.scratchPrefix) {
+      try entry.remove()
     }
   }
 
@@ -82,14 +98,14 @@ struct VaultDirectory: Sendable {
   func tidyAfterOthers() throws {
     try removeScratchFiles()
     for compartment in Compartment.all {
-      if let log = try File(ifPresent: log(compartment)), try log.size() > 0 { try log.syncData() }
+      if let log = try log(compartment).openIfPresent(), try log.size() > 0 { try log.syncData() }
     }
   }
 
   private static let scratchPrefix: String = "scratch-"
 
   /// Whether Coffer would have made a file of this name.
-  static func isOwn(_ name: String) -> Bool {
+  private static func isOwn(_ name: String) -> Bool {
     let stems =
       [intentName, auditName, "throttle"] + KeybagFiles.names + Compartment.all.map(\.fileName)
     let endings = ["-wal", "-shm", "-journal", ".new", ".damaged-", ".next-"]
@@ -98,42 +114,58 @@ struct VaultDirectory: Sendable {
       || stems.contains { stem in name == stem || endings.contains { name.hasPrefix(stem + $0) } }
   }
 
-  func requireRoom() throws {
-    if try FileSystem.kind(of: path) != nil { _ = try leftovers() }
+  // MARK: Making a vault
+
+  /// Throws unless a vault could be made at `path`.
+  static func requireRoom(at path: String) throws {
+    let path = try resolve(path)
+    guard let kind = try FileSystem.kind(of: path) else { return }
+    guard kind == .directory else { throw occupied(path, "is a file") }
+    _ = try VaultDirectory(Directory(path)).leftovers()
   }
 
   /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
-  func beginCreation(leaseWait: Duration) throws -> LeaseFile {
-    try requireRoom()
-    try FileSystem.makeDirectory(path)
-    let lease = try LeaseFile(self)
+  static func beginCreation(at path: String, leaseWait: Duration) throws -> (
+    VaultDirectory, LeaseFile
+  ) {
+    try requireRoom(at: path)
+    try FileSystem.makeDirectory(resolve(path))
+    let directory = try VaultDirectory(Directory(path))
+    let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: leaseWait))
-    for name in try leftovers() { try FileSystem.remove("\(path)/\(name)") }
-    try FileSystem.restrictToOwner(directory: path)
-    try File(marker, .updateOrCreate).sync()
-    try FileSystem.syncDirectory(path)
-    return lease
+    for entry in try directory.leftovers() { try entry.remove() }
+    try directory.handle.restrictToOwner()
+    try directory.marker.open(.updateOrCreate).sync()
+    try directory.handle.sync()
+    return (directory, lease)
   }
 
   /// Call once the keybag is known to be good, and before any data is written.
   func endCreation() throws {
-    guard try FileSystem.kind(of: marker) != nil else { return }
-    try FileSystem.remove(marker)
-    try FileSystem.syncDirectory(path)
+    guard try marker.exists() else { return }
+    try marker.remove()
+    try handle.sync()
   }
 
-  private func leftovers() throws -> [String] {
-    let occupied = { (what: String) in
-      CofferError(.alreadyExists, "\(path) \(what).", hint: "Choose a new or empty directory.")
-    }
-    guard try FileSystem.kind(of: path) == .directory else { throw occupied("is a file") }
-    try requireNotWiped()
-    guard try !keybag.exist() else { throw occupied("is already a vault") }
-    let names = try FileSystem.list(path).filter { $0 != Self.leaseName && $0 != "lost+found" }
-    guard names.isEmpty || names.contains(Self.markerName) else { throw occupied("is not empty") }
-    let others = names.filter { $0 != Self.markerName }
-    guard others.allSatisfy(Self.isOwn) else { throw occupied("is not empty") }
+  /// The keybag goes first and the marker last, so that what an interruption leaves is no vault.
+  func abandonCreation() throws {
+    let others = try ownEntries().map(\.name).filter { $0 != Self.markerName }
+    for name in KeybagFiles.names + others + [Self.markerName] { try handle[name].remove() }
+  }
 
-    return others
+  private func leftovers() throws -> [DirectoryEntry] {
+    try requireNotWiped()
+    guard try !keybag.exist() else { throw Self.occupied(path, "is already a vault") }
+    let names = try handle.entries().map(\.name).filter {
+      $0 != Self.leaseName && $0 != "lost+found"
+    }
+    guard names.isEmpty || names.contains(Self.markerName), names.allSatisfy(Self.isOwn) else {
+      throw Self.occupied(path, "is not empty")
+    }
+    return names.filter { $0 != Self.markerName }.map { handle[$0] }
+  }
+
+  private static func occupied(_ path: String, _ problem: String) -> CofferError {
+    CofferError(.alreadyExists, "\(path) \(problem).", hint: "Choose a new or empty directory.")
   }
 }

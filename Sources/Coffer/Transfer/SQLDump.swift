@@ -11,12 +11,12 @@ struct SQLDump {
   static func load(
     _ path: String, in directory: VaultDirectory, options: ImportOptions, functions: [SQLFunction]
   ) throws -> SourceDatabase {
-    let scratch = directory.newScratchPath()
-    defer { try? FileSystem.remove(scratch) }
+    let scratch = directory.newScratchFile()
+    defer { try? scratch.remove() }
     var dump = try SQLDump(
-      EncryptedFile(path: scratch, key: SecretBytes(randomCount: Sodium.keyLength)).createBare(),
+      EncryptedFile(entry: scratch, key: SecretBytes(randomCount: Sodium.keyLength)).createBare(),
       functions: functions)
-    try FileSystem.remove(scratch)
+    try scratch.remove()
     try locating(path) {
       try dump.run(TextSource(path, encoding: options.format.encoding), progress: options.progress)
     }

@@ -68,7 +68,7 @@ final class ContentsCheck {
     do {
       if compartment != .main {
         try file.key.withKeySpec {
-          try sqlite.attach(Connection.immutableURI(file.path), as: name, keySpec: $0)
+          try sqlite.attach(file.entry, as: name, isImmutable: true, keySpec: $0)
         }
       }
       try sqlite.run("PRAGMA temp_store = MEMORY")

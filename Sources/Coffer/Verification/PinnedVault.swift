@@ -32,7 +32,7 @@ final class PinnedVault: @unchecked Sendable {
     for compartment in try catalog?.compartments ?? files().map(\.compartment) {
       let (file, name) = (try file(compartment), compartment.fileName)
       let pages = try found.attempt("pages", in: name) {
-        guard let opened = try File(ifPresent: file.path) else {
+        guard let opened = try file.entry.openIfPresent() else {
           throw CofferError.damaged(compartment, "is missing")
         }
         let scan = try PageScan(opened, named: name, key: file.key)
@@ -60,7 +60,7 @@ final class PinnedVault: @unchecked Sendable {
 
   private func checkAuditLog(_ log: AuditLog) throws {
     let (name, limit, seed, scratch) = (
-      VaultDirectory.auditName, settings.auditLimit, keys.auditSeed, directory.newScratchPath()
+      VaultDirectory.auditName, settings.auditLimit, keys.auditSeed, directory.newScratchFile()
     )
     // With the seed, a log that cannot be read would be started again.
     log.open(with: keys, mayRestart: false)
@@ -84,7 +84,7 @@ final class PinnedVault: @unchecked Sendable {
 extension CompartmentFile {
   /// For a file that is pinned.
   func openImmutable() throws -> Connection {
-    let connection = try Connection(immutable: path)
+    let connection = try Connection(immutable: entry)
     try key.withKeySpec(connection.setKey)
     return connection
   }

@@ -43,6 +43,15 @@ extension Vault {
     at path: String, passphrase: Passphrase?, configuration: Configuration = Configuration(),
     progress: WorkProgress.Handler? = nil
   ) async throws -> Verification {
+    try await verify(
+      VaultDirectory.opening(path), passphrase: passphrase, configuration: configuration,
+      progress: progress)
+  }
+
+  private static func verify(
+    _ directory: VaultDirectory, passphrase: Passphrase?, configuration: Configuration,
+    progress: WorkProgress.Handler?
+  ) async throws -> Verification {
     let mended = Monitor([Verification.Problem]())
     var settings = configuration.forMaintenance
     settings.onNotice = { notice in
@@ -53,7 +62,10 @@ extension Vault {
         $0.append(Verification.Problem(check: "keybag", file: nil, description: notice.description))
       }
     }
-    let vault = try await Vault.open(at: path, unlockingWith: nil, configuration: settings)
+    let vault = try await WorkerPool().run { [settings] in
+      try open(directory, configuration: settings)
+    }
+    await vault.lifecycle.awaitOpening()
     let pinning = await Task {
       try await vault.lifecycle.exclusively { try PinnedVault(vault, passphrase: passphrase) }
     }.result
@@ -74,6 +86,6 @@ extension Vault {
     async throws -> Verification
   {
     try await Self.verify(
-      at: path, passphrase: passphrase, configuration: configuration, progress: progress)
+      directory, passphrase: passphrase, configuration: configuration, progress: progress)
   }
 }
