@@ -10,7 +10,8 @@ extension CofferError {
     .locked, "The vault has been wiped, and no key opens it.")
 
   static let vaultIsGone: CofferError = CofferError(
-    .locked, "The vault was wiped, removed or moved while it was open.", hint: "Open it again.")
+    .locked, "The vault was wiped, removed, moved or replaced while it was open.",
+    hint: "Close it, and open it again.")
 
   package static let vaultHasNoPassphrase: CofferError = CofferError(
     .wrongPassphrase, "This vault has no passphrase.",

@@ -39,6 +39,8 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let appendTrouble: Kind = Kind(description: "append-trouble")
     /// The vault turned up under a fresh install, and its keychain was cleared.
     public static let keychainCleared: Kind = Kind(description: "keychain-cleared")
+    /// The vault's directory was removed, moved or replaced while it was open, so the vault locks.
+    public static let vaultMoved: Kind = Kind(description: "vault-moved")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
     /// A query has several columns of one name, and a property was decoded from the first.

@@ -61,10 +61,10 @@ package final class Socket: Sendable {
     throw FileSystem.error("connect to", entry.path)
   }
 
-  /// Waits for a connection. Nil once `shutDown` has been called.
+  /// Waits for a connection. Nil after the timeout, and once `shutDown` has been called.
   package func accept() throws -> Socket? {
     let accepted = retrying { coffer_accept(descriptor) }
-    return accepted < 0 && errno == EINVAL ? nil : try Socket(accepted)
+    return accepted < 0 && (errno == EINVAL || errno == EAGAIN) ? nil : try Socket(accepted)
   }
 
   /// Whether the other end has closed.
@@ -85,7 +85,7 @@ package final class Socket: Sendable {
     return Peer(process: credentials.process, user: credentials.user)
   }
 
-  /// For each later send and receive.
+  /// For each later send, receive and accept.
   package func setTimeout(_ timeout: Duration) {
     let time = timespec(duration: max(timeout, .milliseconds(1)))
     var value = timeval(tv_sec: time.tv_sec, tv_usec: time.tv_nsec / 1_000)

@@ -7,10 +7,13 @@ final class ControlServer: Sendable {
     @Sendable (ControlRequest, _ reply: @escaping @Sendable (ControlReply) -> Void) -> Void
 
   private static let mostConnections: Int = 32
+  /// How long a process can go on unreachable, with its vault moved or its socket removed.
+  private static let watchInterval: Duration = .milliseconds(500)
 
   let name: String
   private let directory: VaultDirectory
-  private let listener: Socket
+  /// Nil once it has stopped.
+  private let listener: Monitor<Socket?>
   private let workers: WorkerPool = WorkerPool()
   private let connections: Monitor<Int> = Monitor(0)
 
@@ -20,21 +23,25 @@ final class ControlServer: Sendable {
       try? directory.handle[stale].remove()
     }
     (self.directory, name) = (directory, VaultDirectory.newSocketName())
-    listener = try Socket.listening(at: directory.handle[name])
+    listener = Monitor(try Self.listen(at: directory.handle[name]))
   }
 
   deinit { stop() }
 
-  func start(_ handle: @escaping Handler) {
+  func start(
+    answering handle: @escaping Handler, whileInPlace isInPlace: @escaping @Sendable () -> Bool
+  ) {
     workers.submit { [self] in
       while true {
         do {
-          guard let connection = try listener.accept() else { return }
+          if isInPlace() { try restoreSocket() }
+          guard let socket = listener.read({ $0 }) else { return }
+          guard let connection = try socket.accept() else { continue }
           guard directory.trusts(try connection.peer()) else { continue }
           connections.update(when: { $0 < Self.mostConnections }, { $0 += 1 })
           workers.submit { self.serve(connection, handle) }
         } catch {
-          // Out of descriptors, most likely.
+          // Out of descriptors or disk space, most likely.
           pause(for: .milliseconds(100))
         }
       }
@@ -42,8 +49,25 @@ final class ControlServer: Sendable {
   }
 
   func stop() {
-    try? directory.handle[name].remove()
-    listener.shutDown()
+    listener.update { listener in
+      // The next process to open the vault removes a dead socket.
+      try? directory.handle[name].remove()
+      listener.take()?.shutDown()
+    }
+  }
+
+  private static func listen(at entry: DirectoryEntry) throws -> Socket {
+    let socket = try Socket.listening(at: entry)
+    socket.setTimeout(watchInterval)
+    return socket
+  }
+
+  /// Without its socket a process cannot be locked, and cleaners of old files remove sockets too.
+  private func restoreSocket() throws {
+    try listener.update { listener in
+      guard listener != nil, try !directory.handle[name].exists() else { return }
+      listener = try Self.listen(at: directory.handle[name])
+    }
   }
 
   private func serve(_ connection: Socket, _ handle: Handler) {

@@ -6,6 +6,8 @@ protocol LeaseHolder: AnyObject, Sendable {
   func regain() throws
   /// Called over and over while another process waits for uses to end.
   func hurry()
+  /// Called each time that the vault is found to be no longer at its path.
+  func didFindVaultGone(isNews: Bool)
 }
 
 /// One process's turn with a vault's files.
@@ -39,6 +41,15 @@ final class Lease: Sendable {
     var isHandingOver: Bool = false
     var tenureEnds: Deadline = Deadline(after: shortestTenure)
     weak var holder: (any LeaseHolder)?
+    /// Whether the vault was away from its path when that was last looked at.
+    var isGone: Bool = false
+    var nextLook: Deadline = Deadline(after: .zero)
+
+    var isReady: Bool { phase == .held && ending == nil }
+
+    mutating func admitAtOnce(spanning: Bool) -> Use? {
+      isReady && !nextLook.hasPassed ? admit(spanning: spanning) : nil
+    }
 
     mutating func admit(spanning: Bool) -> Use {
       uses += 1
@@ -50,6 +61,8 @@ final class Lease: Sendable {
   /// Two busy processes would otherwise spend all of their time reopening files.
   private static let shortestTenure: Duration = .milliseconds(50)
   private static let slice: Duration = .milliseconds(20)
+  /// Looking at the path costs about as much as a point read, so a busy process does it this often.
+  private static let lookInterval: Duration = .milliseconds(1)
 
   private let file: LeaseFile
   private let timeout: Duration?
@@ -72,17 +85,29 @@ final class Lease: Sendable {
 
   var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .barred } }
 
+  /// Throws if the vault has been removed, moved or replaced. Nobody could then lock this process
+  /// by that path, and nobody would look for what it writes.
+  func requireInPlace() throws {
+    let isInPlace = file.isInPlace
+    let (wasGone, holder, ending) = state.update(waking: .nobody) { state in
+      defer { state.isGone = !isInPlace }
+      state.nextLook = Deadline(after: isInPlace ? Self.lookInterval : .zero)
+      return (state.isGone, state.holder, state.ending)
+    }
+    guard !isInPlace else { return }
+    if let ending { throw ending }
+    holder?.didFindVaultGone(isNews: !wasGone)
+    throw CofferError.vaultIsGone
+  }
+
   // MARK: Uses
 
   /// Blocks until this process has the lease.
   func enter(
     spanning: Bool = false, within limit: Duration? = nil, isCancelled: () -> Bool = { false }
   ) throws -> Use {
-    if let use = state.update({
-      $0.phase == .held && $0.ending == nil ? $0.admit(spanning: spanning) : nil
-    }) {
-      return use
-    }
+    if let use = state.update({ $0.admitAtOnce(spanning: spanning) }) { return use }
+    try requireInPlace()
     let deadline = (limit ?? timeout).map(Deadline.init)
     func check() throws {
       if let ending = state.read(\.ending) { throw ending }
@@ -134,9 +159,8 @@ final class Lease: Sendable {
   func spanning<T>(
     isolation: isolated (any Actor)? = #isolation, _ body: (_ hasWaited: Bool) async throws -> T
   ) async throws -> T {
-    let ready = state.update {
-      $0.phase == .held && $0.ending == nil ? $0.admit(spanning: true) : nil
-    }
+    try requireInPlace()
+    let ready = state.update { $0.isReady ? $0.admit(spanning: true) : nil }
     let use = if let ready { ready } else { try await waitToSpan() }
     defer { leave(use) }
     return try await body(ready == nil)
@@ -155,7 +179,7 @@ final class Lease: Sendable {
     }
     guard let use else { return }
     defer { leave(use) }
-    if file.isInPlace { body() }
+    if file.isInForce { body() }
   }
 
   /// Every later use throws `reason`. Returns once the lease is no longer changing hands.
@@ -174,9 +198,8 @@ final class Lease: Sendable {
     -> Use
   {
     do {
-      guard file.isInPlace else { throw CofferError.vaultIsGone }
       try file.take(by: deadline, check: check)
-      guard file.isInPlace else { throw CofferError.vaultIsGone }
+      try requireInPlace()
       try state.read(\.holder)?.regain()
     } catch {
       file.release()

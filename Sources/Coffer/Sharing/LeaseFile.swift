@@ -36,7 +36,8 @@ final class LeaseFile: Sendable {
       }
       guard deadline?.hasPassed != true else {
         throw CofferError(
-          .busy, "The vault is in use by \(holder), which has not handed it over.",
+          .busy,
+          "The vault is in use by \(Self.signature(in: file)), which has not handed it over.",
           hint: "It is in a long transaction, or stopped. Try again, or wait longer with --wait.")
       }
       try check()
@@ -54,8 +55,18 @@ final class LeaseFile: Sendable {
     return (try? queue.tryLock()) == false
   }
 
-  /// False once the vault has been removed or moved: the path may be another vault's by now.
-  var isInPlace: Bool { directory.handle.isAtItsPath && directory.lease.leads(to: file) }
+  /// False once the file has been removed or replaced: its lock then keeps nobody out.
+  var isInForce: Bool { directory.lease.leads(to: file) }
+
+  /// False once the vault has been removed, moved or replaced.
+  var isInPlace: Bool { directory.handle.isAtItsPath && isInForce }
+
+  /// Who has the lease of `directory`; nil if nobody does.
+  static func holder(in directory: VaultDirectory) throws -> String? {
+    guard let file = try directory.lease.openIfPresent() else { return nil }
+    defer { file.unlock() }
+    return try file.tryLock(shared: true) ? nil : signature(in: file)
+  }
 
   /// The name is a courtesy. A full disk must not keep anyone from reading.
   private func sign() {
@@ -65,7 +76,7 @@ final class LeaseFile: Sendable {
     try? file.truncate(to: name.count)
   }
 
-  private var holder: String {
+  private static func signature(in file: File) -> String {
     let line = ((try? file.read(128, at: 0)) ?? []).prefix { $0 >= 32 && $0 < 127 }
     return line.isEmpty ? "another process" : String(decoding: line, as: UTF8.self)
   }

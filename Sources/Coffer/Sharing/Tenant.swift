@@ -22,7 +22,9 @@ final class Tenant: LeaseHolder {
       if hasSealed { self?.announce(.appended) }
     }
     store.lease.serve(self)
-    server?.start { [weak self] in self?.handle($0, reply: $1) }
+    server?.start(
+      answering: { [weak self] in self?.handle($0, reply: $1) },
+      whileInPlace: { [weak lease = store.lease] in (try? lease?.requireInPlace()) != nil })
     lifecycle.onClose { server?.stop() }
   }
 
@@ -49,6 +51,17 @@ final class Tenant: LeaseHolder {
   }
 
   func hurry() { store.endIdleTransactions() }
+
+  func didFindVaultGone(isNews: Bool) {
+    if isNews {
+      store.settings.onNotice(
+        Notice(
+          .vaultMoved,
+          "\(store.layout.directory.path) was removed, moved or replaced while it was open. "
+            + "This process locks it, and takes no calls until it is back."))
+    }
+    if lifecycle.machine.state == .unlocked { lifecycle.requestLock(within: nil) {} }
+  }
 
   private func announce(_ kind: ControlRequest.Kind) {
     guard announced.update({ $0.insert(kind).inserted }) else { return }

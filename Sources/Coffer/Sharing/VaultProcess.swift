@@ -29,10 +29,26 @@ public struct VaultProcess: Sendable {
   }
 
   /// Locks them all at once, and returns when their keys are wiped. If one does not answer, the others
-  /// are locked all the same, and this throws `busy`; that one locks when it wakes.
+  /// are locked all the same, and this throws `busy`; that one locks when it wakes. It also throws `busy`
+  /// if the process that has the files has no socket to be asked on.
   @discardableResult
   public static func lockAll(at path: String) async throws -> [VaultProcess] {
-    try await sendToAll(.lock, in: VaultDirectory.opening(path)).map { try $0.outcome.get() }
+    let directory = try await VaultDirectory.opening(path)
+    // A process that is just opening or closing the vault has the lease and no socket for a moment.
+    let deadline = Deadline(after: ControlClient.promptness)
+    while true {
+      let locked = try await sendToAll(.lock, in: directory).map { try $0.outcome.get() }
+      guard !locked.contains(where: \.hasLease), let holder = try LeaseFile.holder(in: directory),
+        !locked.contains(where: { holder.hasPrefix("process \($0.id) ") })
+      else { return locked }
+      guard !deadline.hasPassed else {
+        throw CofferError(
+          .busy,
+          "The vault is in use by \(holder), which has no control socket, and was not locked.",
+          hint: "If it is a rotation or a restore, try again when it has ended. Otherwise end it.")
+      }
+      try await Task.sleep(nanoseconds: 50_000_000)
+    }
   }
 
   /// Locks it, and returns once its keys are wiped.

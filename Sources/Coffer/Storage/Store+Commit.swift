@@ -21,6 +21,7 @@ extension Store {
         return seen
       }
 
+      try requireFiles(of: written, on: connection)
       let isShared = connection.sharesSync && written.count == 1 && catalog == nil
       if !isShared || !syncs.admits(written[0]) { try syncCommits() }
       ticket = try gate.exclusive {
@@ -43,6 +44,17 @@ extension Store {
       (try? syncCommits()) != nil && (try? requireSound()) != nil
     }
     return ticket
+  }
+
+  /// A commit to a file that has lost its name would be acknowledged, and never be seen again.
+  private func requireFiles(of written: [Compartment], on connection: VaultConnection) throws {
+    try lease.requireInPlace()
+    guard let lost = written.first(where: { connection.sqlite.hasLostFiles(of: $0.schemaName) })
+    else { return }
+    throw CofferError(
+      .damaged, "The file \(lost.fileName), or its log, was removed or replaced while it was open.",
+      hint: "What was stored can still be read: export it before you lock or close the vault.",
+      compartment: lost)
   }
 
   func requireSound() throws {
