@@ -12,7 +12,7 @@ package struct AppendKey {
     pair = try wipingStack { try Sodium.BoxKeyPair(seed: seed) }
   }
 
-  package var publicKey: [UInt8] { pair.publicKey.withBytes { Array($0) } }
+  package var publicKey: [UInt8] { pair.publicKey.withOwnBytes { Array($0) } }
 
   package static func seal(_ contents: SecretBytes, to publicKey: [UInt8]) throws -> [UInt8] {
     guard publicKey.count == Sodium.keyLength else { throw malformed }
@@ -20,7 +20,9 @@ package struct AppendKey {
   }
 
   /// Nil if it was altered, or sealed to another key.
-  package func open(_ box: [UInt8]) -> SecretBytes? { wipingStack { pair.open(box) } }
+  package func open(_ box: [UInt8]) throws -> SecretBytes? {
+    try wipingStack { try pair.open(box) }
+  }
 
   private static let malformed: CofferError = CofferError(
     .damaged, "The key for sealed appends is malformed.")

@@ -76,16 +76,17 @@ package struct DeviceItemKey: Sendable {
       try Sodium.deriveKey(
         from: device.secret, context: Array("coffer device items ".utf8) + vaultID)
     }
+    tag = try key.fingerprint
   }
 
   /// Marks this device's items.
-  package var tag: [UInt8] { key.fingerprint }
+  package let tag: [UInt8]
 
-  package func encrypt(_ value: SecretBytes, context: [UInt8]) -> [UInt8] {
-    wipingStack { Sodium.encrypt(value, key: key, context: context) }
+  package func encrypt(_ value: SecretBytes, context: [UInt8]) throws -> [UInt8] {
+    try wipingStack { try Sodium.encrypt(value, key: key, context: context) }
   }
 
-  package func decrypt(_ box: [UInt8], context: [UInt8]) -> SecretBytes? {
-    wipingStack { Sodium.decrypt(box, key: key, context: context) }
+  package func decrypt(_ box: [UInt8], context: [UInt8]) throws -> SecretBytes? {
+    try wipingStack { try Sodium.decrypt(box, key: key, context: context) }
   }
 }

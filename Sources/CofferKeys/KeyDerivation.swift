@@ -65,8 +65,8 @@ package struct KeyDerivation: Sendable, Equatable {
         .damaged, "The keybag asks for a key derivation outside the limits of 1 GiB and 64 passes.",
         hint: "Restore the keybag from a backup.")
     }
-    let key = SecretBytes.produce(count: Sodium.keyLength) { key in
-      passphrase.bytes.withPointer { text in
+    let key = try SecretBytes.produce(count: Sodium.keyLength) { key in
+      try passphrase.bytes.withPointer { text in
         crypto_pwhash(
           key, UInt64(Sodium.keyLength), UnsafeRawPointer(text).assumingMemoryBound(to: CChar.self),
           UInt64(passphrase.bytes.count), salt, UInt64(passes), Int(kibibytes) * 1_024,

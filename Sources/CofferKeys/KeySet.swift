@@ -73,7 +73,7 @@ package struct KeySet: Sendable {
   package var auditSeed: SecretBytes? { first(.auditSeed) }
 
   package var catalogVerifyingKey: [UInt8] {
-    first(.catalogVerifying)?.withBytes { Array($0) } ?? []
+    first(.catalogVerifying)?.withOwnBytes { Array($0) } ?? []
   }
 
   /// These keys, with new ones for `compartments` and for authenticating the keybag.
@@ -135,9 +135,9 @@ package struct KeySet: Sendable {
 
   func first(_ kind: Kind) -> SecretBytes? { entries.first { $0.kind == kind }?.bytes }
 
-  func encoded() -> SecretBytes {
+  func encoded() throws -> SecretBytes {
     let length = entries.reduce(0) { $0 + Self.entryHeaderLength + $1.bytes.count }
-    return SecretBytes(capacity: length) { buffer in
+    return try SecretBytes(capacity: length) { buffer in
       var end = 0
       func append(_ bytes: some Sequence<UInt8>) {
         for byte in bytes {
@@ -148,7 +148,7 @@ package struct KeySet: Sendable {
       for entry in entries {
         append([entry.kind.rawValue, entry.subject, entry.isForDevices ? 1 : 0])
         append(entry.generation.bigEndianBytes + UInt16(entry.bytes.count).bigEndianBytes)
-        entry.bytes.withBytes { append($0) }
+        try entry.bytes.withBytes { append($0) }
       }
       return end
     }

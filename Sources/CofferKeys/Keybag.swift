@@ -92,11 +92,13 @@ package struct Keybag: Sendable, Equatable {
     try wipingStack {
       let (derivation, box) = try passphraseSlot()
       let key = try derivation.deriveKey(from: passphrase)
-      guard let contents = Sodium.decrypt(box, key: key, context: context(derivation)) else {
-        isWrong(
+      guard let contents = try Sodium.decrypt(box, key: key, context: context(derivation)) else {
+        try isWrong(
           Array(Sodium.authenticator(of: Array("coffer wrong passphrase".utf8), key: key).prefix(4))
         )
-        let hasBlankEdge = passphrase.bytes.withBytes { min($0.first ?? 33, $0.last ?? 33) <= 32 }
+        let hasBlankEdge = passphrase.bytes.withOwnBytes {
+          min($0.first ?? 33, $0.last ?? 33) <= 32
+        }
         throw CofferError(
           .wrongPassphrase, "Wrong passphrase.",
           hint: hasBlankEdge
@@ -112,7 +114,7 @@ package struct Keybag: Sendable, Equatable {
   package func unlock(with recoveryKey: RecoveryKey) throws -> Unlocked {
     try wipingStack {
       let pair = try recoveryKey.keyPair(vaultID: vaultID)
-      guard let contents = bodies(Section.recoverySlot).lazy.compactMap(pair.open).first else {
+      guard let contents = try bodies(Section.recoverySlot).compactMap(pair.open).first else {
         throw CofferError(
           .wrongPassphrase, "That is not this vault's recovery key.",
           hint: "Only the newest one works.")
@@ -211,14 +213,15 @@ package struct Keybag: Sendable, Equatable {
       [Section.passphraseSlot, Section.deviceSlot, Section.recoverySlot, Section.fingerprints]
         .contains($0.kind)
     }
-    sections.append(Section(kind: Section.fingerprints, body: keys.inUse.flatMap(\.fingerprint)))
+    sections.append(
+      Section(kind: Section.fingerprints, body: try keys.inUse.flatMap { try $0.fingerprint }))
     if let wrapping {
-      let box = Sodium.encrypt(
+      let box = try Sodium.encrypt(
         keys.encoded(), key: wrapping.key, context: context(wrapping.derivation))
       sections.append(
         Section(kind: Section.passphraseSlot, body: wrapping.derivation.encoded + box))
     }
-    let shared = (wrapping == nil ? keys : keys.forDevices).encoded()
+    let shared = try (wrapping == nil ? keys : keys.forDevices).encoded()
     for device in keys.entries where device.kind == .device {
       sections.append(
         Section(kind: Section.deviceSlot, body: try Sodium.seal(shared, to: device.bytes)))
@@ -229,12 +232,12 @@ package struct Keybag: Sendable, Equatable {
     }
     generation += 1
     guard let key = keys.first(.keybagAuthentication) else { throw Self.altered }
-    authenticator = Sodium.authenticator(of: authenticatedBytes, key: key)
+    authenticator = try Sodium.authenticator(of: authenticatedBytes, key: key)
   }
 
   private func authenticate(with keys: KeySet) throws {
     guard let key = keys.first(.keybagAuthentication),
-      Sodium.verify(authenticator, of: authenticatedBytes, key: key)
+      try Sodium.verify(authenticator, of: authenticatedBytes, key: key)
     else { throw Self.altered }
   }
 

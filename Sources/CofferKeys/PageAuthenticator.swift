@@ -14,13 +14,15 @@ package struct PageAuthenticator: Sendable {
   private let key: SecretBytes
 
   /// The HMAC key is two rounds of PBKDF2-HMAC-SHA512 on the file's key, with the file's salt masked.
-  package init(fileKey: SecretBytes, salt: [UInt8]) {
-    key = wipingStack {
-      let first = (salt.map { $0 ^ 0x3A } + [0, 0, 0, 1]).withUnsafeBytes { Self.mac(fileKey, $0) }
-      let second = first.withBytes { Self.mac(fileKey, $0) }
+  package init(fileKey: SecretBytes, salt: [UInt8]) throws {
+    key = try wipingStack {
+      let first = try (salt.map { $0 ^ 0x3A } + [0, 0, 0, 1]).withUnsafeBytes {
+        try Self.mac(fileKey, $0)
+      }
+      let second = try first.withBytes { try Self.mac(fileKey, $0) }
       return SecretBytes(capacity: Sodium.keyLength) { key in
-        first.withBytes { first in
-          second.withBytes { for index in key.indices { key[index] = first[index] ^ $0[index] } }
+        first.withOwnBytes { first in
+          second.withOwnBytes { for index in key.indices { key[index] = first[index] ^ $0[index] } }
         }
         return key.count
       }
@@ -28,9 +30,9 @@ package struct PageAuthenticator: Sendable {
   }
 
   /// The numbers of the pages in `bytes` that fail, the first being `firstPage`. Part of a page fails.
-  package func failures(in bytes: [UInt8], firstPage: Int) -> [Int] {
+  package func failures(in bytes: [UInt8], firstPage: Int) throws -> [Int] {
     var keyed = crypto_auth_hmacsha512_state()
-    key.withPointer { _ = crypto_auth_hmacsha512_init(&keyed, $0, key.count) }
+    try key.withPointer { _ = crypto_auth_hmacsha512_init(&keyed, $0, key.count) }
     var tag = [UInt8](repeating: 0, count: Self.tagLength)
     return bytes.withUnsafeBufferPointer { bytes in
       (firstPage..<firstPage + (bytes.count + Self.pageSize - 1) / Self.pageSize).filter { number in
@@ -52,11 +54,13 @@ package struct PageAuthenticator: Sendable {
     }
   }
 
-  private static func mac(_ key: SecretBytes, _ message: UnsafeRawBufferPointer) -> SecretBytes {
-    SecretBytes(capacity: tagLength) { tag in
+  private static func mac(_ key: SecretBytes, _ message: UnsafeRawBufferPointer) throws
+    -> SecretBytes
+  {
+    try SecretBytes(capacity: tagLength) { tag in
       guard let output = tag.baseAddress?.assumingMemoryBound(to: UInt8.self) else { return 0 }
       var state = crypto_auth_hmacsha512_state()
-      key.withPointer { _ = crypto_auth_hmacsha512_init(&state, $0, key.count) }
+      try key.withPointer { _ = crypto_auth_hmacsha512_init(&state, $0, key.count) }
       crypto_auth_hmacsha512_update(
         &state, message.baseAddress?.assumingMemoryBound(to: UInt8.self), UInt64(message.count))
       crypto_auth_hmacsha512_final(&state, output)

@@ -47,7 +47,7 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
     try wipingStack {
       try SecretBytes(capacity: encoded.count * 2) { buffer in
         var count = 0
-        let isValid = encoded.withBytes {
+        let isValid = encoded.withOwnBytes {
           TextEncoding.decode($0) { byte in
             buffer[count] = byte
             count += 1
@@ -72,7 +72,8 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
   /// `text` is valid UTF-8, which is all that utf8proc can object to.
   static func normalized(_ text: SecretBytes) -> SecretBytes {
     let options = utf8proc_option_t(UTF8PROC_STABLE.rawValue | UTF8PROC_COMPOSE.rawValue)
-    return text.withPointer { source in
+    return text.withOwnBytes { bytes in
+      let source = bytes.baseAddress?.assumingMemoryBound(to: UInt8.self)
       let scalars = max(0, utf8proc_decompose(source, text.count, nil, 0, options))
       return SecretBytes(capacity: (scalars + 1) * 4) { buffer in
         let work = buffer.baseAddress?.assumingMemoryBound(to: Int32.self)

@@ -40,7 +40,7 @@ extension Passphrase {
   }
 
   private func withoutRepeats() -> SecretBytes {
-    bytes.withBytes { text in
+    bytes.withOwnBytes { text in
       SecretBytes(capacity: text.count) { kept in
         var (position, count) = (0, 0)
         while position < text.count {
@@ -62,12 +62,12 @@ extension Passphrase {
   }
 
   private static func characters(in text: SecretBytes) -> Int {
-    text.withBytes { $0.count { $0 & 0xC0 != 0x80 } }
+    text.withOwnBytes { $0.count { $0 & 0xC0 != 0x80 } }
   }
 
   private static func zxcvbn(_ text: SecretBytes) -> Double {
-    let sample = text.withBytes { SecretBytes(copying: $0.prefix(estimatedLength)) }
-    return sample.withBytes {
+    let sample = text.withOwnBytes { SecretBytes(copying: $0.prefix(estimatedLength)) }
+    return sample.withOwnBytes {
       ZxcvbnMatch($0.baseAddress?.assumingMemoryBound(to: CChar.self), nil, nil)
     }
   }

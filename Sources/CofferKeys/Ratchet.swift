@@ -5,8 +5,8 @@ import CSodium
 package struct Ratchet: Equatable {
   package private(set) var state: [UInt8]
 
-  package init(seed: SecretBytes, context: [UInt8]) {
-    state = Sodium.authenticator(of: context, key: seed)
+  package init(seed: SecretBytes, context: [UInt8]) throws {
+    state = try Sodium.authenticator(of: context, key: seed)
   }
 
   package init(state: [UInt8]) { self.state = state }

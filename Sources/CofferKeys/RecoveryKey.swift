@@ -14,7 +14,7 @@ public struct RecoveryKey: Sendable, CustomStringConvertible {
 
   /// Nil unless the text is a recovery key's.
   package init?(_ passphrase: Passphrase) {
-    let compact = passphrase.bytes.withBytes { text in
+    let compact = passphrase.bytes.withOwnBytes { text in
       SecretBytes(capacity: text.count) { kept in
         text.lazy.filter { $0 > 32 && $0 != 45 }.reduce(0) { count, byte in
           kept[count] = byte | 32
@@ -24,10 +24,10 @@ public struct RecoveryKey: Sendable, CustomStringConvertible {
     }
     let prefix = Self.prefix.utf8.filter { $0 != 45 }
     guard compact.count == prefix.count + Self.length * 2,
-      compact.withBytes({ $0.starts(with: prefix) })
+      compact.withOwnBytes({ $0.starts(with: prefix) })
     else { return nil }
     let secret = SecretBytes.produce(count: Self.length) { bytes in
-      compact.withBytes { text in
+      compact.withOwnBytes { text in
         let digits = text.baseAddress?.advanced(by: prefix.count).assumingMemoryBound(
           to: CChar.self)
         return digits.map { sodium_hex2bin(bytes, Self.length, $0, Self.length * 2, nil, nil, nil) }
@@ -40,7 +40,7 @@ public struct RecoveryKey: Sendable, CustomStringConvertible {
 
   /// For writing down. Coffer cannot wipe this string.
   public var text: String {
-    secret.hex().withBytes { digits in
+    secret.withOwnBytes { SecretBytes.hex(of: $0) }.withOwnBytes { digits in
       stride(from: 0, to: digits.count, by: 5).reduce(Self.prefix) { text, start in
         text + "-" + String(decoding: digits[start..<start + 5], as: UTF8.self)
       }

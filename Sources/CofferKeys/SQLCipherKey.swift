@@ -21,11 +21,13 @@ public struct SQLCipherKey: Sendable, CustomStringConvertible {
   package var readings: [SecretBytes] {
     let isHex =
       [64, 96].contains(bytes.count)
-      && bytes.withBytes { $0.allSatisfy { Character(Unicode.Scalar($0)).isHexDigit } }
+      && bytes.withOwnBytes { $0.allSatisfy { Character(Unicode.Scalar($0)).isHexDigit } }
     guard isHex else { return [bytes] + [Passphrase.normalized(bytes)].filter { $0 != bytes } }
     let raw = SecretBytes(capacity: bytes.count + 3) { buffer in
       buffer.copyBytes(from: "x'".utf8)
-      bytes.withBytes { UnsafeMutableRawBufferPointer(rebasing: buffer[2...]).copyMemory(from: $0) }
+      bytes.withOwnBytes {
+        UnsafeMutableRawBufferPointer(rebasing: buffer[2...]).copyMemory(from: $0)
+      }
       buffer[buffer.count - 1] = UInt8(ascii: "'")
       return buffer.count
     }

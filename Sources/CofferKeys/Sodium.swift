@@ -27,23 +27,23 @@ package enum Sodium {
     return digest
   }
 
-  static func authenticator(of bytes: [UInt8], key: SecretBytes) -> [UInt8] {
+  static func authenticator(of bytes: [UInt8], key: SecretBytes) throws -> [UInt8] {
     var tag = [UInt8](repeating: 0, count: digestLength)
-    key.withPointer {
+    try key.withPointer {
       _ = crypto_generichash(&tag, digestLength, bytes, UInt64(bytes.count), $0, key.count)
     }
     return tag
   }
 
-  static func verify(_ tag: [UInt8], of bytes: [UInt8], key: SecretBytes) -> Bool {
-    tag.count == digestLength && crypto_verify_32(tag, authenticator(of: bytes, key: key)) == 0
+  static func verify(_ tag: [UInt8], of bytes: [UInt8], key: SecretBytes) throws -> Bool {
+    try tag.count == digestLength && crypto_verify_32(tag, authenticator(of: bytes, key: key)) == 0
   }
 
   /// A key from a random secret of any length. `context` is 16 to 64 bytes.
   static func deriveKey(from secret: SecretBytes, context: [UInt8]) throws -> SecretBytes {
     try required(
       SecretBytes.produce(count: keyLength) { key in
-        secret.withPointer {
+        try secret.withPointer {
           crypto_generichash(key, keyLength, $0, UInt64(secret.count), context, context.count)
         }
       })
@@ -52,11 +52,11 @@ package enum Sodium {
   // MARK: XChaCha20-Poly1305
 
   /// A random nonce, then the ciphertext.
-  static func encrypt(_ secret: SecretBytes, key: SecretBytes, context: [UInt8]) -> [UInt8] {
+  static func encrypt(_ secret: SecretBytes, key: SecretBytes, context: [UInt8]) throws -> [UInt8] {
     let nonce = randomBytes(nonceLength)
     var box = [UInt8](repeating: 0, count: secret.count + 16)
-    secret.withPointer { message in
-      key.withPointer { key in
+    try secret.withPointer { message in
+      try key.withPointer { key in
         _ = crypto_aead_xchacha20poly1305_ietf_encrypt(
           &box, nil, message, UInt64(secret.count), context, UInt64(context.count), nil, nonce, key)
       }
@@ -64,11 +64,11 @@ package enum Sodium {
     return nonce + box
   }
 
-  static func decrypt(_ bytes: [UInt8], key: SecretBytes, context: [UInt8]) -> SecretBytes? {
+  static func decrypt(_ bytes: [UInt8], key: SecretBytes, context: [UInt8]) throws -> SecretBytes? {
     guard bytes.count >= nonceLength + 16 else { return nil }
     let box = Array(bytes.dropFirst(nonceLength))
-    return SecretBytes.produce(count: box.count - 16) { message in
-      key.withPointer { key in
+    return try SecretBytes.produce(count: box.count - 16) { message in
+      try key.withPointer { key in
         crypto_aead_xchacha20poly1305_ietf_decrypt(
           message, nil, nil, box, UInt64(box.count), context, UInt64(context.count), bytes, key)
       }
@@ -85,19 +85,19 @@ package enum Sodium {
       var secretKey: SecretBytes?
       publicKey = try required(
         SecretBytes.produce(count: keyLength) { publicKey in
-          secretKey = SecretBytes.produce(count: keyLength) { secretKey in
-            seed.withPointer { crypto_box_seed_keypair(publicKey, secretKey, $0) }
+          secretKey = try SecretBytes.produce(count: keyLength) { secretKey in
+            try seed.withPointer { crypto_box_seed_keypair(publicKey, secretKey, $0) }
           }
           return 0
         })
       self.secretKey = try required(secretKey)
     }
 
-    func open(_ box: [UInt8]) -> SecretBytes? {
+    func open(_ box: [UInt8]) throws -> SecretBytes? {
       guard box.count >= crypto_box_sealbytes() else { return nil }
-      return SecretBytes.produce(count: box.count - crypto_box_sealbytes()) { message in
-        publicKey.withPointer { publicKey in
-          secretKey.withPointer {
+      return try SecretBytes.produce(count: box.count - crypto_box_sealbytes()) { message in
+        try publicKey.withPointer { publicKey in
+          try secretKey.withPointer {
             crypto_box_seal_open(message, box, UInt64(box.count), publicKey, $0)
           }
         }
@@ -107,8 +107,8 @@ package enum Sodium {
 
   static func seal(_ secret: SecretBytes, to publicKey: SecretBytes) throws -> [UInt8] {
     var box = [UInt8](repeating: 0, count: secret.count + crypto_box_sealbytes())
-    let status = secret.withPointer { message in
-      publicKey.withPointer { crypto_box_seal(&box, message, UInt64(secret.count), $0) }
+    let status = try secret.withPointer { message in
+      try publicKey.withPointer { crypto_box_seal(&box, message, UInt64(secret.count), $0) }
     }
     return try required(status == 0 ? box : nil)
   }
@@ -121,10 +121,12 @@ package enum Sodium {
     return (try required(signing), verifying)
   }
 
-  package static func signature(of bytes: [UInt8], key: SecretBytes) -> [UInt8] {
+  package static func signature(of bytes: [UInt8], key: SecretBytes) throws -> [UInt8] {
     var signature = [UInt8](repeating: 0, count: 64)
-    wipingStack {
-      key.withPointer { _ = crypto_sign_detached(&signature, nil, bytes, UInt64(bytes.count), $0) }
+    try wipingStack {
+      try key.withPointer {
+        _ = crypto_sign_detached(&signature, nil, bytes, UInt64(bytes.count), $0)
+      }
     }
     return signature
   }

@@ -39,7 +39,7 @@ struct AuditFile {
         """)
       for chain in chains {
         let salt = Sodium.randomBytes(16)
-        let start = Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
+        let start = try Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
         try connection.run(
           "INSERT INTO chains VALUES (?, ?, 0, ?)",
           [.integer(chain), .blob(salt), .blob(start.state)])
@@ -103,7 +103,7 @@ struct AuditFile {
       else { return false }
       for chain in Self.chains {
         let (next, _, salt) = try state(of: chain)
-        var ratchet = Ratchet(seed: new, context: chain.bigEndianBytes + salt)
+        var ratchet = try Ratchet(seed: new, context: chain.bigEndianBytes + salt)
         for number in 0..<next {
           let key = [chain.sqlValue, number.sqlValue]
           guard number >= next - Int64(limit),
@@ -153,7 +153,7 @@ struct AuditFile {
   private func verify(chain: Int64, seed: SecretBytes, limit: Int64) throws -> Int {
     let (next, last, salt) = try state(of: chain)
     let first = max(0, next - limit)
-    var ratchet = Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
+    var ratchet = try Ratchet(seed: seed, context: chain.bigEndianBytes + salt)
     for _ in 0..<first { ratchet.advance() }
     let rows = try connection.prepare(
       "SELECT * FROM entries WHERE chain = \(chain) ORDER BY number")

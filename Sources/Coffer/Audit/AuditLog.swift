@@ -60,8 +60,11 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
-  func resume(renewing renew: (SecretBytes) -> SecretBytes?) {
-    mutex.withLock { (isSuspended, key) = (false, key.flatMap(renew)) }
+  func resume(renewing renew: (SecretBytes) throws -> SecretBytes?) rethrows {
+    try mutex.withLock {
+      key = try key.flatMap(renew)
+      isSuspended = false
+    }
   }
 
   /// Fetches the lease, if that is quick, for entries that are not synced yet.

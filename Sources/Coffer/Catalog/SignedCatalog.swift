@@ -15,7 +15,7 @@ struct SignedCatalog {
 
   init(_ catalog: Catalog, vaultID: [UInt8], signingKey: SecretBytes) throws {
     json = try catalog.json()
-    signature = Sodium.signature(of: Self.message(json, vaultID), key: signingKey)
+    signature = try Sodium.signature(of: Self.message(json, vaultID), key: signingKey)
   }
 
   /// The last few that were read. A process reads the same one at each unlock and each hand-over.

@@ -138,11 +138,11 @@ private struct StreamGuard {
   mutating func inspect(_ piece: Data, isLast: Bool) throws {
     let earlier = carry
     let window = SecretBytes(capacity: (earlier?.count ?? 0) + piece.count) { buffer in
-      earlier?.withBytes { buffer.copyMemory(from: $0) }
+      earlier?.withOwnBytes { buffer.copyMemory(from: $0) }
       piece.copyBytes(to: UnsafeMutableRawBufferPointer(rebasing: buffer[(earlier?.count ?? 0)...]))
       return buffer.count
     }
-    let found = window.withBytes { bytes in
+    let found = window.withOwnBytes { bytes in
       let tail = bytes.suffix(Self.longestCarry)
       let boundary = tail.lastIndex { $0 < 32 } ?? tail.lastIndex { ",;\"".utf8.contains($0) }
       let end = isLast ? bytes.count : boundary ?? bytes.count

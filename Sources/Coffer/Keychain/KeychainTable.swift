@@ -65,9 +65,10 @@ struct KeychainTable {
     let values = try connection.own("SELECT value FROM \(Self.row(of: stored))") {
       try $0.blobs(Self.key(of: stored)) { bytes -> Data? in
         guard !stored.device.isEmpty else { return Data(bytes) }
-        return deviceKey?.decrypt(Array(bytes), context: Self.context(of: stored.item))?.withBytes {
-          Data($0)
-        }
+        return try deviceKey?.decrypt(Array(bytes), context: Self.context(of: stored.item))?
+          .withBytes {
+            Data($0)
+          }
       }
     }
     guard let value = values.first ?? nil else {
@@ -89,7 +90,9 @@ struct KeychainTable {
       Int64(exactly: time.timeIntervalSince1970.rounded(.down)).sqlValue,
     ]
     let stored =
-      key.map { Data($0.encrypt(SecretBytes(copying: value), context: Self.context(of: item))) }
+      try key.map {
+        try Data($0.encrypt(SecretBytes(copying: value), context: Self.context(of: item)))
+      }
       ?? value
     // It replaces only a row of an earlier install.
     try connection.own(

@@ -38,7 +38,7 @@ struct Rotation {
     let catalog = try file(.main, old, keybag).readCatalog().verified(
       vaultID: keybag.vaultID, key: old.catalogVerifyingKey
     ).catalog
-    ControlClient.tellAll(
+    try ControlClient.tellAll(
       ControlRequest(
         .succession, secret: SecretBytes(copying: Succession(from: old, to: new).encoded)),
       in: directory, waiting: true)
@@ -127,7 +127,7 @@ struct Rotation {
     _ source: EncryptedFile, under key: SecretBytes, amend: (Connection) throws -> Void
   ) throws {
     let name = source.entry.name
-    let target = source.entry.appending(Self.infix + key.fingerprint.hex)
+    let target = try source.entry.appending(Self.infix + key.fingerprint.hex)
     func check(_ file: DirectoryEntry, _ key: SecretBytes, _ step: String) throws {
       let scan = try PageScan(file.open(.read), named: name, key: key)
       try scan.run { try progress(WorkProgress("\(step) \(name)", $0, of: scan.size, .bytes)) }

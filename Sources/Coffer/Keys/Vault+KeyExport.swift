@@ -4,13 +4,17 @@ public struct ExportedKey: Sendable, CustomStringConvertible {
   public let compartment: Compartment
   private let key: SecretBytes
 
-  init(_ key: SecretBytes, of compartment: Compartment) {
+  init(_ key: SecretBytes, of compartment: Compartment) throws {
     self.compartment = compartment
-    self.key = key.withBytes { SecretBytes(copying: $0) }
+    self.key = try key.copy()
   }
 
   /// The key for `PRAGMA key = "x'…'"`. Coffer cannot wipe this string.
-  public var hex: String { key.hex().withBytes { String(decoding: $0, as: UTF8.self) } }
+  public var hex: String {
+    key.withOwnBytes { SecretBytes.hex(of: $0) }.withOwnBytes {
+      String(decoding: $0, as: UTF8.self)
+    }
+  }
 
   /// Names the compartment, never the key.
   public var description: String { "<key of \(compartment)>" }
@@ -37,7 +41,7 @@ extension Vault {
             throw CofferError.locked(table: name, in: compartment)
           }
           try store.audit.record(.keyExport, table: name.description, note: compartment.description)
-          return ExportedKey(key, of: compartment)
+          return try ExportedKey(key, of: compartment)
         }
       }
     }
@@ -58,7 +62,7 @@ extension Vault {
             guard try directory.database(compartment).exists() else {
               return nil
             }
-            return keys.key(for: compartment).map { ExportedKey($0, of: compartment) }
+            return try keys.key(for: compartment).map { try ExportedKey($0, of: compartment) }
           }
         }
       }

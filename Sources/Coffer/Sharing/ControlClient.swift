@@ -24,7 +24,7 @@ struct ControlClient {
 
   /// Nil if the process ended first.
   func ask(_ request: ControlRequest) throws -> ControlReply? {
-    try request.encoded.withBytes(socket.send)
+    try request.encoded().withBytes(socket.send)
     var bytes = [UInt8](repeating: 0, count: Socket.longestMessage)
     let count = try bytes.withUnsafeMutableBytes(socket.receive)
     guard count > 0 else { return nil }
@@ -49,7 +49,7 @@ struct ControlClient {
       if waiting {
         _ = try? client.ask(request)
       } else {
-        try? request.encoded.withBytes(client.socket.send)
+        try? request.encoded().withBytes(client.socket.send)
       }
     }
   }

@@ -34,10 +34,10 @@ struct ControlRequest: Sendable {
     self.init(kind, secret: message.count > 2 ? SecretBytes(copying: message[2...]) : nil)
   }
 
-  var encoded: SecretBytes {
-    SecretBytes(capacity: 2 + (secret?.count ?? 0)) { buffer in
+  func encoded() throws -> SecretBytes {
+    try SecretBytes(capacity: 2 + (secret?.count ?? 0)) { buffer in
       (buffer[0], buffer[1]) = (Self.version, kind.rawValue)
-      secret?.withBytes {
+      try secret?.withBytes {
         UnsafeMutableRawBufferPointer(rebasing: buffer[2...]).copyMemory(from: $0)
       }
       return buffer.count

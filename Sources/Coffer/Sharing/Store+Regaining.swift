@@ -8,18 +8,20 @@ extension Store {
     try gate.exclusive {
       let old = layout
       guard case .success(let schema) = old.schema else { return }
-      let current = Dictionary(
+      let current = try Dictionary(
         uniqueKeysWithValues: old.allKeys.compactMap { compartment, key in
-          renewal.current(key) { $0.key(for: compartment) }.map { (compartment, $0) }
+          try renewal.current(key) { $0.key(for: compartment) }.map { (compartment, $0) }
         })
       // The catalog's key changes with the main file's. It is taken on the word of the best key here.
       let hasNewMain = current[.main]?.key !== old.keys[.main]
       let vouched = current.sorted { $0.key > $1.key }.lazy.compactMap(\.value.verifyingKey).first
-      let renewed = Layout(
+      let renewed = try Layout(
         directory: old.directory, vaultID: old.vaultID, schema: old.schema,
         keys: current.filter { old.keys[$0.key] != nil }.mapValues(\.key),
         heldKeys: current.filter { old.heldKeys[$0.key] != nil }.mapValues(\.key),
-        signingKey: old.signingKey.flatMap { renewal.current($0, or: \.catalogSigningKey)?.key },
+        signingKey: old.signingKey.flatMap {
+          try renewal.current($0, or: \.catalogSigningKey)?.key
+        },
         verifyingKey: hasNewMain ? vouched ?? [] : old.verifyingKey, mainFault: old.mainFault)
       let (stored, fault) = try MainStandIn.catalog(of: renewed, verifyingKey: renewed.verifyingKey)
       if let fault, old.mainFault == nil { throw fault }
@@ -55,18 +57,20 @@ struct KeyRenewal {
 
   /// The key itself, its successor, or what `fallback` finds in the device's slot. Nil if the keybag has
   /// none of those. A new key comes with the catalog's public key.
-  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) -> (
+  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> (
     key: SecretBytes, verifyingKey: [UInt8]?
   )? {
     let keybag = keyring.keybag
     var candidates: [(key: SecretBytes, verifyingKey: [UInt8]?)] = [(key, nil)]
     // A rotation that was interrupted has told of keys that never came into force.
     for succession in successions {
-      candidates += candidates.compactMap { succession.successor(of: $0.key) }.map {
+      candidates += try candidates.compactMap { try succession.successor(of: $0.key) }.map {
         ($0.key, $0.verifyingKey)
       }
     }
-    if let found = candidates.first(where: { keybag.hasKey(withFingerprint: $0.key.fingerprint) }) {
+    if let found = try candidates.first(where: {
+      try keybag.hasKey(withFingerprint: $0.key.fingerprint)
+    }) {
       return found
     }
     guard let keys = try? keyring.device()?.opens else { return nil }

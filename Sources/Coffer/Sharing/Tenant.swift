@@ -45,7 +45,7 @@ final class Tenant: LeaseHolder {
     try store.layout.directory.tidyAfterOthers()
     let keys = KeyRenewal(keyring: keyring, successions: store.state.read(\.successions))
     try store.reread(with: keys)
-    store.audit.resume { keys.current($0, or: \.auditLogKey)?.key }
+    try store.audit.resume { try keys.current($0, or: \.auditLogKey)?.key }
     store.state.update { $0.successions = [] }
     announced.update { $0 = [] }
   }
@@ -82,7 +82,7 @@ final class Tenant: LeaseHolder {
     case .appended:
       didSeeAppends.read { $0 }?()
     case .succession:
-      let succession = Succession(encoded: request.secret?.withBytes { Array($0) } ?? [])
+      let succession = Succession(encoded: request.secret?.withOwnBytes { Array($0) } ?? [])
       store.state.update { $0.successions = $0.successions.suffix(15) + [succession] }
       reply(standing)
       // So that the old keys go as soon as the rotation ends, and not at this process's next call.

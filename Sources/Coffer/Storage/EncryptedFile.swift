@@ -52,7 +52,9 @@ struct EncryptedFile {
 
 extension SecretBytes {
   /// Lends the key in the form that SQLCipher takes as raw.
-  func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) rethrows {
-    try wipingStack { try hex(prefix: "x'", suffix: "'").withBytes(body) }
+  func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) throws {
+    try wipingStack {
+      try withBytes { Self.hex(of: $0, prefix: "x'", suffix: "'") }.withBytes(body)
+    }
   }
 }

@@ -10,8 +10,8 @@ struct PageScan {
   /// It keeps nothing that decrypts.
   init(_ file: File, named name: String, key: SecretBytes) throws {
     (self.file, self.name, size) = (file, name, try file.size())
-    authenticator = PageAuthenticator(
-      fileKey: key, salt: try file.read(PageAuthenticator.saltLength, at: 0))
+    authenticator = try PageAuthenticator(
+      fileKey: key, salt: file.read(PageAuthenticator.saltLength, at: 0))
   }
 
   /// Throws `damaged`, naming the pages, once it has read the whole file. With `take`, it does so at
@@ -20,7 +20,7 @@ struct PageScan {
     var (first, count) = ([Int](), 0)
     for offset in stride(from: 0, to: size, by: Self.stretch) where count == 0 || take == nil {
       let bytes = try file.read(min(Self.stretch, size - offset), at: offset)
-      let failures = authenticator.failures(
+      let failures = try authenticator.failures(
         in: bytes, firstPage: offset / PageAuthenticator.pageSize + 1)
       (first, count) = (Array((first + failures).prefix(5)), count + failures.count)
       if count == 0 { try take?(bytes) }

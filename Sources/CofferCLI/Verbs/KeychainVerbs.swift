@@ -150,7 +150,7 @@ extension Verb {
   private static func readSecret() throws -> Data {
     let secret: SecretBytes?
     if isatty(STDIN_FILENO) == 1, let terminal = Terminal() {
-      secret = terminal.readLine(prompt: "Secret: ").withBytes {
+      secret = terminal.readLine(prompt: "Secret: ").withOwnBytes {
         SecretBytes(copying: $0.last == 10 ? $0.dropLast() : $0[...])
       }
     } else {
@@ -164,7 +164,7 @@ extension Verb {
     guard secret.count > 0 else {
       throw CofferError(.invalidInput, "Standard input is empty, so nothing was stored.")
     }
-    return secret.withBytes { Data($0) }
+    return secret.withOwnBytes { Data($0) }
   }
 }
 
