@@ -2,7 +2,24 @@ import Foundation
 import TestSupport
 import Testing
 
+@testable import Coffer
+
 @Suite struct HoldTests {
+  @Test func anUnlockDoesNotTakeOverTheKeysOfAHoldThatEndsMeanwhile() async throws {
+    let fixture = try await Fixture.pharmacy()
+    let (vault, hold) = (fixture.vault, try fixture.vault.hold())
+    let keys = try vault.keyring.withAllKeys(fixture.passphrase) { $0 }
+    await vault.lock()
+    let opening = try vault.store.prepareOpening(with: keys)
+    await hold.release()
+    #expect(vault.store.install(opening) == nil)
+
+    try await vault.unlock()
+    try await vault.files.put(
+      Data("scan"), as: "scan",
+      options: FileOptions(.highlySensitive, protection: .completeUnlessOpen, retention: .forever))
+    #expect(try await fixture.second().files.get("scan")?.text == "scan")
+  }
   static let schema = """
     -- coffer:class sensitive
     -- coffer:protection complete-unless-open

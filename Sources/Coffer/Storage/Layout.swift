@@ -33,13 +33,14 @@ final class Layout: Sendable {
   }
 
   /// Reads the catalog with `keySet`, and checks it against every file that those keys open.
-  /// The keys that `current` has are kept, so that each has one copy to wipe.
+  /// The keys that `current` has are kept, so that each has one copy to wipe. The others are copied,
+  /// so that wiping them leaves `keySet` whole.
   convenience init(loading current: Layout, keySet: KeySet) throws {
     let (directory, vaultID) = (current.directory, current.vaultID)
     var keys: [Compartment: SecretBytes] = [:]
     for compartment in Compartment.all {
       let (key, held) = (keySet.key(for: compartment), current.allKeys[compartment])
-      keys[compartment] = held == key ? held : key
+      keys[compartment] = held == key ? held : try key?.copy()
     }
     let bare = Layout(
       directory: directory, vaultID: vaultID, schema: .failure(.vaultClosed), keys: keys)
@@ -55,7 +56,7 @@ final class Layout: Sendable {
     self.init(
       directory: directory, vaultID: vaultID, schema: .success(schema), keys: keys,
       signingKey: current.signingKey == keySet.catalogSigningKey
-        ? current.signingKey : keySet.catalogSigningKey,
+        ? current.signingKey : try keySet.catalogSigningKey?.copy(),
       verifyingKey: keySet.catalogVerifyingKey, mainFault: fault)
   }
 

@@ -3,22 +3,47 @@ extension Store {
   /// Opens what `keySet` opens. Returns the faults of compartments that would not open; if the
   /// catalog itself cannot be trusted, throws and opens nothing.
   func open(with keySet: KeySet) throws -> [CofferError] {
-    let connection = try whenSound {
-      let next = try Layout(loading: layout, keySet: keySet)
+    while true {
+      if let faults = try install(prepareOpening(with: keySet)) { return faults }
+    }
+  }
+
+  /// A layout that has been checked against the files, and is not the vault's yet.
+  struct Opening {
+    /// The layout whose keys and catalog it took over.
+    fileprivate let base: Layout
+    fileprivate let next: Layout
+    fileprivate let faults: [CofferError]
+  }
+
+  /// The slow half of opening, during which reads go on.
+  func prepareOpening(with keySet: KeySet) throws -> Opening {
+    try whenSound {
+      let base = layout
+      let next = try Layout(loading: base, keySet: keySet)
       // A crash may have left deleted rows in a log.
       for compartment in try next.openCompartments()
-      where layout.allKeys[compartment] == nil && !isAttached(compartment) {
+      where base.allKeys[compartment] == nil && !isAttached(compartment) {
+        // A file that fails here fails to attach too, and is reported then.
         try? next.file(compartment).flushLog()
       }
       let connection = try VaultConnection(
         next, role: .wideReader, settings: settings, budget: budget)
+      let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
       // It is kept for the first read, and is not handed out until its layout is the vault's.
       state.update { $0.idle.append(connection) }
-      return connection
+      return Opening(base: base, next: next, faults: faults)
     }
-    let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
-    gate.exclusive { replaceLayout(with: connection.layout) }
-    return faults
+  }
+
+  /// Returns the faults; nil if the layout has changed since. The opening may then have a key that
+  /// the end of a hold is wiping, or the catalog from before a migration.
+  func install(_ opening: Opening) -> [CofferError]? {
+    gate.exclusive {
+      guard layout === opening.base else { return nil }
+      replaceLayout(with: opening.next)
+      return opening.faults
+    }
   }
 
   /// Whether a transaction from before an earlier closing may still have the file open.
