@@ -1,22 +1,37 @@
 extension JSON {
   /// Parses one value. An error gives the line, counted from `firstLine`, and never the text.
   package init(parsing bytes: [UInt8], firstLine: Int = 1) throws {
-    var parser = JSONParser(bytes: bytes, firstLine: firstLine)
+    try self.init(JSONParser(bytes: bytes, firstLine: firstLine, levelLimit: Self.levelLimit))
+  }
+
+  /// Parses what a vault holds, or may. Release 1.0 took and inspected one level more than the limit.
+  package init(stored bytes: [UInt8]) throws {
+    try self.init(JSONParser(bytes: bytes, firstLine: 1, levelLimit: Self.levelLimit + 1))
+  }
+
+  /// How many arrays and objects may be inside one another.
+  private static let levelLimit: Int = 200
+
+  private init(_ parser: consuming JSONParser) throws {
     self = try parser.value(depth: 0)
     parser.skipSpace()
-    guard parser.position == bytes.count else { throw parser.failure("more follows the value") }
+    guard parser.position == parser.bytes.count else {
+      throw parser.failure("more follows the value")
+    }
   }
 }
 
 private struct JSONParser {
-  private static let deepest: Int = 200
-
   let bytes: [UInt8]
   let firstLine: Int
+  let levelLimit: Int
   var position: Int = 0
 
+  /// `depth` counts the arrays and objects that the value is in.
   mutating func value(depth: Int) throws -> JSON {
-    guard depth <= Self.deepest else { throw failure("it nests over \(Self.deepest) levels deep") }
+    if depth == levelLimit, skip("{") || skip("[") {
+      throw failure("it nests over \(levelLimit) levels deep")
+    }
     if skip("{") {
       return .object(
         try items(until: "}") { parser in

@@ -97,30 +97,38 @@ public struct Classifier: Sendable {
 
   /// `collection` says what kind of thing the record is.
   package func findings(in json: JSON, of collection: String?) -> [Finding] {
-    var findings: [Finding] = []
-    walk(json, path: nil, field: nil, container: collection, into: &findings)
-    return findings
+    var walk = Walk(documents: [(json, nil, collection)])
+    while let document = walk.documents.popFirst() {
+      visit(
+        document.json, path: document.path, field: nil, container: document.container, in: &walk)
+    }
+    return walk.findings
   }
 
-  private func walk(
-    _ json: JSON, path: String?, field: FieldName?, container: String?,
-    into findings: inout [Finding]
+  private struct Walk {
+    /// JSON that was found inside a string waits here, so that the limit on levels bounds the stack.
+    var documents: ArraySlice<(json: JSON, path: String?, container: String?)>
+    var findings: [Finding] = []
+  }
+
+  private func visit(
+    _ json: JSON, path: String?, field: FieldName?, container: String?, in walk: inout Walk
   ) {
     switch json {
     case .null, .bool:
       break
     case .number(let text), .text(let text):
-      findings += kinds(in: text).map { Finding($0, .value, in: path) }
+      walk.findings += kinds(in: text).map { Finding($0, .value, in: path) }
       if let kind = field?.secret?.prohibits(text) {
-        findings.append(Finding(kind, .name, in: path))
+        walk.findings.append(Finding(kind, .name, in: path))
       }
       // JSON is often kept inside JSON as a string.
-      if text.hasPrefix("{"), let inner = try? JSON(parsing: Array(text.utf8)) {
-        walk(inner, path: path, field: nil, container: container, into: &findings)
+      if text.hasPrefix("{"), let inner = try? JSON(stored: Array(text.utf8)) {
+        walk.documents.append((inner, path, container))
       }
     case .array(let items):
       for item in items {
-        walk(item, path: path, field: field, container: container, into: &findings)
+        visit(item, path: path, field: field, container: container, in: &walk)
       }
     case .object(let members):
       let present = members.filter { !$1.isEmpty }
@@ -131,9 +139,9 @@ public struct Classifier: Sendable {
         let name =
           inKey.isEmpty && key.count <= 64 && key.count(where: \.isNumber) < 4 ? key : "(a key)"
         let inner = path.map { "\($0).\(name)" } ?? name
-        findings += inKey.map { Finding($0, .value, in: inner) }
-        findings += hints[index].map { [Finding($0, .name, in: inner)] } ?? []
-        walk(value, path: inner, field: FieldName(key), container: key, into: &findings)
+        walk.findings += inKey.map { Finding($0, .value, in: inner) }
+        walk.findings += hints[index].map { [Finding($0, .name, in: inner)] } ?? []
+        visit(value, path: inner, field: FieldName(key), container: key, in: &walk)
       }
     }
   }

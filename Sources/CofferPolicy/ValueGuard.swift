@@ -21,7 +21,7 @@ package struct ValueGuard: Sendable {
     var kinds = classifier.proofs(in: bytes)
     if let kind = secret?.prohibits(String(decoding: bytes, as: UTF8.self)) { kinds.append(kind) }
     if bytes.first == UInt8(ascii: "{") || bytes.first == UInt8(ascii: "["),
-      SecretKeys.mayOccur(in: Scanned(bytes)), let json = try? JSON(parsing: Array(bytes))
+      SecretKeys.mayOccur(in: Scanned(bytes)), let json = try? JSON(stored: Array(bytes))
     {
       kinds += Self.secrets(in: json, field: nil)
     }

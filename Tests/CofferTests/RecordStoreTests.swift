@@ -47,6 +47,38 @@ import Testing
     #expect(try await records.list("tickets").records.count == 1)
   }
 
+  @Test func aSubjectMakesItPersonalData() async throws {
+    try await fixture.migrate(classed("@middle CREATE TABLE people (id INTEGER PRIMARY KEY)"))
+    var options = RecordOptions(subject: Subject(table: "people", key: 1))
+    try await records.put(json: "{}", in: "surveys", id: "a", options: options)
+    try await records.put(json: "[]", in: "surveys", id: "a")
+    options.classification = .consumerGrade
+    #expect(
+      await failure { try await records.put(json: "{}", in: "surveys", options: options) }?.code
+        == .refused)
+    options.about = .owner
+    try await records.put(json: "{}", in: "surveys", id: "b", options: options)
+    #expect(
+      try await records.list("surveys").records.map(\.classification) == [
+        .sensitive, .consumerGrade,
+      ])
+  }
+
+  @Test(arguments: [("[", "]"), (#"{"a":"#, "}")], ["[]", "{}", "[1]"])
+  func itHasAtMost200Levels(wrapper: (open: String, close: String), innermost: String) async throws
+  {
+    func nested(_ levels: Int) -> String {
+      String(repeating: wrapper.open, count: levels - 1) + innermost
+        + String(repeating: wrapper.close, count: levels - 1)
+    }
+    try await records.put(json: nested(200), in: "deep")
+    let error = await failure { try await records.put(json: nested(201), in: "deep") }
+    #expect(error?.message.contains("over 200 levels") == true)
+    let file = try fixture.directory.write(#"{"a":\#(nested(200))}"#.utf8, to: "deep.jsonl")
+    let imported = await failure { try await fixture.vault.importRecords(from: file, into: "deep") }
+    #expect(imported?.message.contains("over 200 levels") == true)
+  }
+
   @Test func whileLockedItIsPartialOrLockedNeverMissing() async throws {
     try await records.put(Ticket(title: "plain"), in: "tickets", id: "open")
     try await records.put(Ticket(title: "a@example.org"), in: "tickets", id: "closed")

@@ -37,7 +37,8 @@ public struct RecordOptions: Sendable {
   public var classification: Classification?
   /// A highly sensitive record must have one.
   public var retention: Retention?
-  /// The person with whom it is erased.
+  /// The person with whom it is erased. It makes the record personal data: at least sensitive,
+  /// unless it is about the owner.
   public var subject: Subject?
 
   /// Options with these settings.

@@ -35,6 +35,9 @@ struct RecordPut: Sendable {
     }
   }
 
+  /// Whatever is kept about a named person is personal data, however plain it looks.
+  private static let subjectFinding: Finding = Finding(.personal, .declaration, in: "its subject")
+
   let collection: String
   let id: String
   let isNew: Bool
@@ -54,8 +57,10 @@ struct RecordPut: Sendable {
     let old = isNew ? nil : try table.find(id)
     let about = options.about ?? old?.about ?? .others
     let floor = [declared, old?.floor, options.classification].compactMap { $0 }.max()
+    let hasSubject = options.subject != nil || old?.subject != nil
     let verdict = Verdict(
-      findings + (floor.map { [Classifier.declaration($0)] } ?? []), about: about)
+      findings + (floor.map { [Classifier.declaration($0)] } ?? [])
+        + (hasSubject ? [Self.subjectFinding] : []), about: about)
     let retention = options.retention ?? old?.retention
     try check(verdict, retention: retention)
 

@@ -15,7 +15,7 @@ extension Verb {
     arguments: [Argument(name: "COLLECTION"), Argument(name: "ID", isOptional: true)],
     options: [.about, .retain, .subject, recordClass],
     details:
-      "It prints the id, which is a new UUID unless one is given. An update keeps the options that it omits.\nA highly sensitive record needs --retain.",
+      "It prints the id, which is a new UUID unless one is given. An update keeps the options that it omits.\nA highly sensitive record needs --retain. One with a --subject is at least sensitive, unless it is --about owner.",
     example: "echo '{\"email\": \"a@example.org\"}' | coffer record put contacts --retain 90d"
   ) { invocation in
     var options = try invocation.recordOptions()
@@ -61,7 +61,7 @@ extension Verb {
       JSON([
         "id": .text(record.id), "class": JSON(describing: record.classification),
         "expires": JSON(describing: record.expiry?.formatted(.iso8601)),
-        "record": try JSON(parsing: Array(record.json.utf8)),
+        "record": try JSON(stored: Array(record.json.utf8)),
       ])
     }
     let lines = rows.records.map {
