@@ -21,7 +21,9 @@ struct TableMover {
     try transaction.withConnection { connection in
       let sqlite = connection.sqlite
       try connection.explaining {
-        let transfer = TableTransfer(objects: objects, sqlite: sqlite)
+        let transfer = LiveTransfer(
+          objects: objects, sqlite: sqlite,
+          scratchFile: connection.layout.directory.newScratchFile)
         for table in moving {
           try transfer.copy(table, from: from.schemaName, to: to.compartment.schemaName)
         }

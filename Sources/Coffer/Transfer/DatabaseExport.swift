@@ -33,7 +33,10 @@ struct DatabaseExport {
       let sqlite = connection.sqlite
       return try connection.explaining {
         try attach(FileSystem.absolute(draft), to: sqlite)
-        let transfer = TableTransfer(objects: schema.catalog.objects, sqlite: sqlite)
+        let transfer = LiveTransfer(objects: schema.catalog.objects, sqlite: sqlite) {
+          // Not in the vault, whose disk may be full.
+          try Directory(FileSystem.parent(of: draft))[".scratch-\(Sodium.randomBytes(8).hex)"]
+        }
         var counts: [String: Int] = [:]
         for table in tables {
           try transfer.copy(table, from: table.compartment?.schemaName ?? "main", to: Self.target)

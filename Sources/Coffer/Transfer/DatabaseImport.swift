@@ -103,6 +103,7 @@ struct DatabaseImport: Sendable {
       _ = try copy(shadow.name)
     }
     try transaction.withConnection { try $0.sqlite.set(.defensive, true) }
+    // The count is only for the report, and an index with no text has no rows to count.
     return (try? source.connection.value(Int.self, "SELECT count(*) FROM \(table.name.quoted)"))
       ?? 0
   }

@@ -1,6 +1,4 @@
 /// Runs a SQL dump into a scratch database, which is then imported as any other.
-///
-/// The scratch file is encrypted under a key that is never stored, and has no name.
 struct SQLDump {
   private static let batchSize: Int = 1 << 18
   private static let statementLimit: Int = 256 << 20
@@ -11,12 +9,7 @@ struct SQLDump {
   static func load(
     _ path: String, in directory: VaultDirectory, options: ImportOptions, functions: [SQLFunction]
   ) throws -> SourceDatabase {
-    let scratch = directory.newScratchFile()
-    defer { try? scratch.remove() }
-    var dump = try SQLDump(
-      EncryptedFile(entry: scratch, key: SecretBytes(randomCount: Sodium.keyLength)).createBare(),
-      functions: functions)
-    try scratch.remove()
+    var dump = try SQLDump(.scratch(at: directory.newScratchFile()), functions: functions)
     try locating(path) {
       try dump.run(TextSource(path, encoding: options.format.encoding), progress: options.progress)
     }

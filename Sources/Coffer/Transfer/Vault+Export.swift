@@ -85,7 +85,7 @@ extension Vault {
     }
     defer { output.discard() }
     // An unlock may still be merging. A vault that cannot be written must still be exported.
-    try? await Merge(scheduler: scheduler).run()
+    await Merge(scheduler: scheduler).runOrNotify()
     let counts = try await scheduler.run(.read) { transaction in
       let gate = ExportGate(options: options, transaction: transaction)
       if format == .database {
