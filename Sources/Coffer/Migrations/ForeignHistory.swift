@@ -6,7 +6,8 @@ struct ForeignHistory {
   /// Nil if the database has no such table.
   init?(in database: Connection) throws {
     func rows(_ table: String, _ columns: String...) throws -> [Row]? {
-      guard let shape = try? TableShape(Name(table), on: database),
+      guard try !database.rows("SELECT 1 FROM pragma_table_list(?)", [.text(table)]).isEmpty,
+        case let shape = try TableShape(Name(table), on: database),
         columns.allSatisfy({ shape[Name($0)] != nil })
       else { return nil }
       return try database.rows(

@@ -50,8 +50,11 @@ final class ScriptRunner {
         .sql, "SQL that changes the schema, or has a directive, cannot have bound values.",
         hint: "Bind them in another call, which only reads or writes rows.")
     }
-    defer { try? editor.prepareForWrites() }
-    try run(script)
+    let ran = Result { try run(script) }
+    // The step may catch an error and go on writing, so its guards must be back either way.
+    let prepared = Result { try editor.prepareForWrites() }
+    try ran.get()
+    try prepared.get()
     return true
   }
 

@@ -130,6 +130,7 @@ extension Invocation {
   fileprivate func announce(_ migration: Migration, _ verb: String) {
     guard !has(.json) else { return }
     let changes = has(.dryRun) ? migration.changes.map { "  " + $0.escapingControls } : []
+    // The commit stands whether or not it can be announced, and the run must go on.
     try? Console.print((["\(verb) \(migration.label)"] + changes).joined(separator: "\n"))
   }
 
