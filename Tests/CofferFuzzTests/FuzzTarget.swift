@@ -63,7 +63,8 @@ enum FuzzTarget: String, CaseIterable {
           Namespace.rewrite(part.sql, schema: Schema(Catalog(compartments: [])))
         )
       }
-      _ = try MigrationScript(MigrationText(input, path: "f").up, path: "f", kinds: [.cardNumber])
+      _ = try MigrationScript(
+        MigrationText(input, path: "f").up.text, path: "f", kinds: [.cardNumber])
     case .csv:
       let path = try Self.scratch.write(input, to: "rows")
       var rows = try TextRows(path, format: TextFormat())

@@ -9,11 +9,16 @@ struct MigrationPlan {
   private(set) var isNewlyAdopted: Bool = false
   private(set) var entries: [(migration: Migration, unit: MigrationUnit?)] = []
   private let unfinished: String?
+  /// The highest version that release 1.0 recorded.
+  private let newestOfFirstRelease: MigrationVersion?
 
   init(_ folder: MigrationFolder, catalog: Catalog) {
-    (self.folder, history, unfinished) = (
-      folder, catalog.migrations, catalog.inheritance?.unfinished
-    )
+    self.folder = folder
+    history = catalog.migrations
+    unfinished = catalog.inheritance?.unfinished
+    newestOfFirstRelease = history.filter(\.isOfFirstRelease).compactMap {
+      MigrationVersion($0.version)
+    }.max()
     adopt(through: catalog.inheritance?.through.flatMap { MigrationVersion($0) })
     let applied = Dictionary(
       history.compactMap { record in MigrationVersion(record.version).map { ($0, record) } }
@@ -45,19 +50,37 @@ struct MigrationPlan {
   func pending(upTo target: MigrationVersion? = nil, allowingLate: Bool = false) throws
     -> [MigrationUnit]
   {
+    if newestOfFirstRelease == nil, let stray = folder.strays.first { throw stray }
     try requireAgreement(allowingLate: allowingLate)
-    return entries.filter { [.pending, .late].contains($0.migration.state) }.compactMap(\.unit)
-      .filter { unit in
-        target.map { target in unit.version.map { $0 <= target } ?? (target == folder.newest) }
-          ?? true
+    let units = entries.filter {
+      $0.migration.state == .pending || $0.migration.state == .late && allowingLate
+    }.compactMap(\.unit).filter { unit in
+      target.map { target in unit.version.map { $0 <= target } ?? (target == folder.newest) }
+        ?? true
+    }
+    if let refusal = units.lazy.compactMap(\.refusal).first { throw refusal }
+    return units
+  }
+
+  /// What release 1.0 passed over when it migrated this vault, and is therefore passed over still.
+  var passedOver: [CofferError] {
+    guard newestOfFirstRelease != nil else { return [] }
+    return folder.strays
+      + entries.filter { $0.migration.state == .late }.compactMap(\.unit).filter(isLeftBehind).map {
+        Self.notApplied(
+          $0.path,
+          hint:
+            "Apply it with --allow-out-of-order, or record it as applied with `coffer baseline`.")
       }
   }
 
   /// The migrations to undo, the last applied first: those above `target`, or else one.
   func toUndo(downTo target: MigrationVersion?) throws -> [MigrationUnit] {
     try requireAgreement(allowingLate: true)
-    let applied = history.reversed().compactMap {
-      MigrationVersion($0.version).flatMap { folder[$0] }
+    let applied = history.reversed().compactMap { record in
+      var unit = MigrationVersion(record.version).flatMap { folder[$0] }
+      if record.isOfFirstRelease, let found = unit { unit?.down = found.downAfterFirstRelease }
+      return unit
     }
     let units =
       target.map { target in applied.filter { target == .zero || $0.version ?? .zero > target } }
@@ -117,6 +140,15 @@ struct MigrationPlan {
     }
   }
 
+  private func isLeftBehind(_ unit: MigrationUnit) -> Bool {
+    unit.wasPassedOver && unit.version ?? .zero < newestOfFirstRelease ?? .zero
+  }
+
+  private static func notApplied(_ label: String, hint: String) -> CofferError {
+    CofferError(
+      .historyMismatch, "\(label) has not been applied, but a later migration has.", hint: hint)
+  }
+
   private func requireFinished() throws {
     guard let unfinished else { return }
     throw mismatch(
@@ -142,10 +174,8 @@ struct MigrationPlan {
           "\(label) has changed since it was applied.",
           "Put it back as it was, and make the change in a new migration. If the edit changes nothing, run `coffer repair`."
         )
-      case .late where !allowingLate:
-        throw mismatch(
-          "\(label) has not been applied, but a later migration has.",
-          "Give it a higher number, or use --allow-out-of-order.")
+      case .late where !allowingLate && unit.map(isLeftBehind) != true:
+        throw Self.notApplied(label, hint: "Give it a higher number, or use --allow-out-of-order.")
       case .missing:
         let isNewer = MigrationVersion(migration.version) ?? .zero > folder.newest ?? .zero
         throw mismatch(
@@ -172,10 +202,17 @@ extension Catalog.Migration {
   init(_ unit: MigrationUnit) {
     self.init(
       version: unit.version?.description ?? "", name: unit.name, checksum: unit.checksum,
-      appliedAt: Date().formatted(.iso8601))
+      appliedAt: Self.now)
   }
 
   init(inherited version: MigrationVersion) {
-    self.init(version: version.description, name: "", appliedAt: Date().formatted(.iso8601))
+    self.init(version: version.description, name: "", appliedAt: Self.now)
+  }
+
+  /// Whether release 1.0 recorded it. That wrote whole seconds, and no later release may.
+  fileprivate var isOfFirstRelease: Bool { !appliedAt.contains(".") }
+
+  private static var now: String {
+    Date().formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true))
   }
 }

@@ -26,6 +26,7 @@ extension Migrations {
       files = [("\(number)_\(name).up.sql", advice), ("\(number)_\(name).down.sql", "")]
     case (.folder, _)?:
       files = [("\(number)_\(name)/up.sql", advice), ("\(number)_\(name)/down.sql", "")]
+    case (.prisma, _)?: files = [("\(number)_\(name)/migration.sql", advice)]
     case (.flyway, _)?: files = [("V\(number)__\(name).sql", advice)]
     case (.single, let file)?
     where (try? MigrationText(contents(of: file), path: file))?.isGoose == true:
@@ -45,8 +46,12 @@ extension Migrations {
   public func swiftSource() throws -> String {
     _ = try MigrationFolder(self, kinds: Classifier().knownKinds)
     let entries = try fileNames().map { file in
+      // Of any other file only the name counts.
+      let isRead =
+        file.hasSuffix(".sql.conf") || MigrationName(file).map { $0.role != .code } == true
       let text =
-        MigrationName(file)?.role == .code ? "" : try MigrationText.normalized(contents(of: file))
+        isRead
+        ? try locating(path(of: file)) { try MigrationText.normalized(contents(of: file)) } : ""
       let fence =
         (1...).lazy.map { String(repeating: "#", count: $0) }.first {
           !text.contains("\"" + $0) && !text.contains("\\" + $0)

@@ -56,16 +56,28 @@ public struct Migrations: Sendable {
           .notFound, "There is no directory of migrations at \(directory).", hint: "Check the path."
         )
       }
-      names = try FileSystem.list(directory).filter { !$0.hasPrefix(".") }.flatMap { name in
-        guard try FileSystem.kind(of: path(of: name)) == .directory else { return [name] }
-        return try FileSystem.list(path(of: name)).filter {
-          ["up.sql", "down.sql"].contains($0.folded)
-        }.map { "\(name)/\($0)" }
+      names = try files(under: "", within: [])
+    }
+    return names.filter(MigrationListing.isRelevant)
+  }
+
+  /// Hidden files and folders are left out. `within` has the folders above, so that a link to one ends the descent.
+  private func files(under folder: String, within: Set<String>) throws -> [String] {
+    let place = try FileSystem.resolve(path(of: folder))
+    guard !within.contains(place) else { return [] }
+    return try FileSystem.list(path(of: folder)).filter { !$0.hasPrefix(".") }.flatMap { name in
+      guard try FileSystem.kind(of: path(of: folder + name)) == .directory else {
+        return [folder + name]
       }
+      return try files(under: folder + name + "/", within: within.union([place]))
     }
-    return names.filter {
-      $0.folded.hasSuffix(".sql") || MigrationName($0) != nil && !$0.hasSuffix("_test.go")
-    }
+  }
+
+  /// The text of the `.conf` file that Flyway would read beside `file`; empty if there is none.
+  func settings(of file: String) throws -> String {
+    let name = file + ".conf"
+    if case .directory = source, try FileSystem.kind(of: path(of: name)) == nil { return "" }
+    return try String(decoding: contents(of: name), as: UTF8.self)
   }
 
   func contents(of file: String) throws -> [UInt8] {

@@ -38,8 +38,13 @@ extension Vault {
     let applied = try await run(migrator, .up, isDryRun: isDryRun, didRun: didApply) {
       try $0.pending(upTo: target, allowingLate: allowingOutOfOrder)
     }
+    let plan = try await migrator.plan()
+    for problem in plan.passedOver {
+      configuration.onNotice(
+        Notice(.migrationPassedOver, "Passed over, as release 1.0 did: \(problem)"))
+    }
     // From now on, an edit of a file that another tool applied is noticed too.
-    if !isDryRun, lockState == .unlocked, try await migrator.plan().isNewlyAdopted {
+    if !isDryRun, lockState == .unlocked, plan.isNewlyAdopted {
       try await migrator.amendHistory { _ in }
     }
     return applied
@@ -132,6 +137,12 @@ extension Vault {
     for outcome in outcomes { report(outcome) }
     return outcomes.map(\.migration)
   }
+}
+
+extension Notice.Kind {
+  /// A file among the migrations was not run, since release 1.0 migrated this vault without it.
+  public static let migrationPassedOver: Notice.Kind = Notice.Kind(
+    description: "migration-passed-over")
 }
 
 package struct SchemaObject: Sendable {

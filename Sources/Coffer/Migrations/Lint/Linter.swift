@@ -18,6 +18,7 @@ final class Linter: Sendable {
           error.description)
       }
       let migrator = Migrator(folder: plain.folder, rules: rules, scheduler: plain.scheduler)
+      for stray in migrator.folder.strays { add(.failure, place, nil, stray.description) }
       for unit in migrator.folder.units {
         path = unit.path
         try await check(unit, with: migrator)
@@ -29,6 +30,7 @@ final class Linter: Sendable {
   }
 
   private func check(_ unit: MigrationUnit, with migrator: Migrator) async throws {
+    if let refusal = unit.refusal { throw refusal }
     if case .unusable = unit.up {
       return add(
         .noDown, unit.path, nil,

@@ -15,7 +15,9 @@ struct MigrationName {
     case pair
     /// Diesel's `1_name/up.sql`.
     case folder
-    /// `V1__name.sql`, `U1__name.sql` and `R__name.sql`.
+    /// Prisma's `1_name/migration.sql`.
+    case prisma
+    /// `V1__name.sql`, `U1__name.sql` and `R__name.sql`, in any subfolder.
     case flyway
   }
 
@@ -24,13 +26,14 @@ struct MigrationName {
   /// The version as it is written.
   let digits: String
   let name: String
-  let role: Role
+  var role: Role
   let convention: Convention
 
   private static let endings: [(ending: String, role: Role, convention: Convention)] = [
     ("/up.sql", .up, .folder), ("/down.sql", .down, .folder), (".up.sql", .up, .pair),
     (".down.sql", .down, .pair),
-    (".sql", .whole, .single), (".swift", .code, .single), (".go", .code, .single),
+    ("/migration.sql", .up, .prisma), (".sql", .whole, .single), (".swift", .code, .single),
+    (".go", .code, .single),
   ]
 
   init?(_ path: String) {
@@ -38,8 +41,9 @@ struct MigrationName {
       return nil
     }
     let stem = path.dropLast(match.ending.count)
-    if match.role == .whole, let letter = stem.first, "VUR".contains(letter) {
-      let parts = stem.dropFirst().split(
+    let base = stem.split(separator: "/").last ?? ""
+    if match.role == .whole, let letter = base.first, "VUR".contains(letter) {
+      let parts = base.dropFirst().split(
         separator: "__", maxSplits: 1, omittingEmptySubsequences: false)
       digits = String(parts[0].map { $0 == "_" ? "." : $0 })
       (version, name) = (MigrationVersion(digits), String(parts.dropFirst().first ?? ""))
@@ -53,5 +57,11 @@ struct MigrationName {
     }
     (self.version, digits, name) = (version, String(parts[0]), String(parts[1]))
     (role, convention) = (match.role, match.convention)
+  }
+
+  /// Whether it is named as yoyo's `1_name.rollback.sql`, or the like.
+  var saysRollback: Bool {
+    role == .whole && version != nil
+      && [".rollback", ".undo", ".revert"].contains(where: name.folded.hasSuffix)
   }
 }
