@@ -1,0 +1,2 @@
+CREATE TABLE log (entry);
+INSERT INTO log VALUES ('${owner}');

@@ -1,0 +1,4 @@
+CREATE TABLE notes (body);
+CREATE TABLE people (id INTEGER PRIMARY KEY);
+INSERT INTO notes VALUES ('kept');
+INSERT INTO people VALUES (1);

@@ -1,0 +1,4 @@
+CREATE TABLE gone (a);
+
+-- ROLLBACK SCRIPT
+DROP TABLE gone;

@@ -1,0 +1,3 @@
+CREATE TABLE cut (a);
+-- migrate:down
+DROP TABLE cut;

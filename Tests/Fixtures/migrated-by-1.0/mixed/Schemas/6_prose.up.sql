@@ -1,0 +1,3 @@
+CREATE TABLE prose (a);
+-- migrate down
+DROP TABLE prose; /* never closed
