@@ -54,8 +54,7 @@ package final class Connection {
     guard let open = handle else { return }
     callbacks.finalizeStatements()
     cache = [:]
-    let status = sqlite3_close(open)
-    precondition(status == SQLITE_OK, "A statement outlived its connection")
+    if sqlite3_close(open) != SQLITE_OK { abandon(open) }
     handle = nil
   }
 

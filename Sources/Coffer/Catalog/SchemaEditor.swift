@@ -137,6 +137,7 @@ final class SchemaEditor {
         inheritRules()
         var catalog = try currentCatalog()
         try SchemaRules.check(catalog, floors: floors)
+        try SchemaRules.check(changed: changed, in: catalog, model: model.database)
         catalog.foreignKeys = try foreignKeysBetweenCompartments(in: catalog)
         catalog.compartments = Set(original.compartments + catalog.tables.map(\.compartment))
           .sorted()

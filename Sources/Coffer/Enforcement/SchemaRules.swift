@@ -28,6 +28,41 @@ enum SchemaRules {
     }
   }
 
+  /// Rules for tables that are new or changed. A vault may have an older one that breaks them.
+  static func check(changed names: Set<Name>, in catalog: Catalog, model: Connection) throws {
+    let schema = Schema(catalog)
+    for table in catalog.tables where names.contains(table.name) {
+      try requireContentIsNotCircular(of: table.name, in: schema)
+      try requireIdentity(of: table, model: model)
+    }
+  }
+
+  /// SQLite can neither read such a table nor close a connection that has tried.
+  private static func requireContentIsNotCircular(of table: Name, in schema: Schema) throws {
+    let chain = sequence(first: table) { schema[$0]?.contentTable }
+    guard chain.dropFirst().prefix(schema.catalog.tables.count).contains(table) else { return }
+    throw CofferError(
+      .sql, "The content of table \(table) leads back to \(table).",
+      hint: "Name an ordinary table as its content.", table: table.description)
+  }
+
+  /// A purge or an erasure picks rows by their identity, and would miss those that have none.
+  private static func requireIdentity(of table: TablePolicy, model: Connection) throws {
+    guard table.retention?.days != nil || !table.subjects.isEmpty else { return }
+    let shape = try TableShape(table.name, on: model)
+    let hasFullKey =
+      !shape.primaryKey.isEmpty && shape.primaryKey.allSatisfy { shape[$0]?.isRequired == true }
+    guard shape.hasRowID, shape.rowIDName == nil, shape.rowIDAlias == nil, !hasFullKey else {
+      return
+    }
+    throw CofferError(
+      .sql,
+      "Table \(table.name) has columns named rowid, oid and _rowid_, so a purge or an erasure "
+        + "could not tell its rows apart.",
+      hint: "Rename one of them, or add a primary key that is NOT NULL.",
+      table: table.name.description)
+  }
+
   static func warnings(about table: TablePolicy) -> [String] {
     guard let key = table.personKey, table[key]?.isUnique == false else { return hints(in: table) }
     return hints(in: table) + [
