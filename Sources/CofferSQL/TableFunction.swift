@@ -1,13 +1,23 @@
 import CSQLCipher
 import CofferCore
 
-/// A read-only table whose rows depend on one argument, as in `SELECT * FROM name('x')`.
+/// A read-only table whose rows may depend on an argument, as in `SELECT * FROM name('x')`.
 private final class TableFunction {
-  let columns: [String]
-  let rows: (SQLValue) -> [[SQLValue]]?
+  let declaration: String
+  /// How many columns come before those for the arguments.
+  let width: Int32
+  let rows: (SQLValue) throws -> [[SQLValue]]
+  unowned let callbacks: Callbacks
 
-  init(columns: [String], rows: @escaping (SQLValue) -> [[SQLValue]]?) {
-    (self.columns, self.rows) = (columns, rows)
+  init(
+    columns: String, arguments: [String], rows: @escaping (SQLValue) throws -> [[SQLValue]],
+    callbacks: Callbacks
+  ) {
+    let all = [columns] + arguments.map { "\($0) HIDDEN" }
+    declaration = "CREATE TABLE x (\(all.joined(separator: ", ")))"
+    width = Int32(SQLText("(\(columns))").items(inGroupAt: 0).count)
+    self.rows = rows
+    self.callbacks = callbacks
   }
 }
 
@@ -24,11 +34,21 @@ private struct Scan {
 }
 
 extension Connection {
-  /// `rows` gives nil if it fails.
+  /// Whether one of the schemas that SQLite has loaded has such a table.
+  package func knows(table: Name) -> Bool {
+    handle.map {
+      sqlite3_table_column_metadata($0, nil, table.description, nil, nil, nil, nil, nil, nil)
+    } == SQLITE_OK
+  }
+
+  /// `columns` is as in `CREATE TABLE`. `rows` gets the first argument, or NULL, and the others are
+  /// ignored. A `CofferError` that it throws becomes the statement's. Rowids count from 1.
   package func addTableFunction(
-    _ name: String, columns: [String], rows: @escaping (SQLValue) -> [[SQLValue]]?
+    _ name: String, columns: String, arguments: [String] = [],
+    rows: @escaping (SQLValue) throws -> [[SQLValue]]
   ) throws {
-    let function = TableFunction(columns: columns, rows: rows)
+    let function = TableFunction(
+      columns: columns, arguments: arguments, rows: rows, callbacks: callbacks)
     callbacks.functions.append(function)
     try check(
       sqlite3_create_module(handle, name, module, Unmanaged.passUnretained(function).toOpaque()))
@@ -55,9 +75,7 @@ nonisolated(unsafe) private let module: UnsafePointer<sqlite3_module> = {
     guard let function = context.map({ Unmanaged<TableFunction>.fromOpaque($0) }) else {
       return SQLITE_MISUSE
     }
-    let columns = function.takeUnretainedValue().columns.map(\.quotedName).joined(separator: ", ")
-    let status = sqlite3_declare_vtab(
-      handle, "CREATE TABLE x (\(columns), arg HIDDEN, schema HIDDEN)")
+    let status = sqlite3_declare_vtab(handle, function.takeUnretainedValue().declaration)
     if status == SQLITE_OK { allocate(Table(function: function), into: result) }
     return status
   }
@@ -67,17 +85,21 @@ nonisolated(unsafe) private let module: UnsafePointer<sqlite3_module> = {
   }
   module.xBestIndex = { table, plan in
     guard let plan,
-      let count = cast(table, to: Table.self)?.pointee.function.takeUnretainedValue().columns.count
+      let width = cast(table, to: Table.self)?.pointee.function.takeUnretainedValue().width
     else { return SQLITE_MISUSE }
     plan.pointee.estimatedCost = 1e9
+    var passed: Int32 = 0
     for index in 0..<Int(plan.pointee.nConstraint) {
       let constraint = plan.pointee.aConstraint[index]
-      guard constraint.iColumn >= count, constraint.op == SQLITE_INDEX_CONSTRAINT_EQ else {
+      guard constraint.iColumn >= width, constraint.op == SQLITE_INDEX_CONSTRAINT_EQ else {
         continue
       }
       guard constraint.usable != 0 else { return SQLITE_CONSTRAINT }
+      passed += 1
       plan.pointee.aConstraintUsage[index] = sqlite3_index_constraint_usage(
-        argvIndex: constraint.iColumn - Int32(count) + 1, omit: 1)
+        argvIndex: passed, omit: 1)
+      // The plan's number says which of the values passed is the first argument.
+      if constraint.iColumn == width { plan.pointee.idxNum = passed }
       plan.pointee.estimatedCost = 1
     }
     return SQLITE_OK
@@ -90,14 +112,19 @@ nonisolated(unsafe) private let module: UnsafePointer<sqlite3_module> = {
     cast(scan, to: Scan.self)?.deinitialize(count: 1).deallocate()
     return SQLITE_OK
   }
-  module.xFilter = { cursor, _, _, count, values in
+  module.xFilter = { cursor, plan, _, count, values in
     let arguments = FunctionArguments(values: UnsafeBufferPointer(start: values, count: Int(count)))
     guard let scan = cast(cursor, to: Scan.self),
-      let table = cast(cursor?.pointee.pVtab, to: Table.self),
-      let rows = table.pointee.function.takeUnretainedValue().rows(
-        count > 0 ? SQLValue(arguments[0]) : .null)
-    else { return SQLITE_ERROR }
-    (scan.pointee.rows, scan.pointee.position) = (rows, 0)
+      let table = cast(cursor?.pointee.pVtab, to: Table.self)
+    else { return SQLITE_MISUSE }
+    let function = table.pointee.function.takeUnretainedValue()
+    do {
+      scan.pointee.rows = try function.rows(plan > 0 ? SQLValue(arguments[Int(plan) - 1]) : .null)
+    } catch {
+      function.callbacks.functionFailure = error as? CofferError
+      return SQLITE_ERROR
+    }
+    scan.pointee.position = 0
     return SQLITE_OK
   }
   module.xNext = { scan in
@@ -114,7 +141,7 @@ nonisolated(unsafe) private let module: UnsafePointer<sqlite3_module> = {
     return SQLITE_OK
   }
   module.xRowid = { scan, rowID in
-    rowID?.pointee = Int64(cast(scan, to: Scan.self)?.pointee.position ?? 0)
+    rowID?.pointee = Int64(cast(scan, to: Scan.self)?.pointee.position ?? 0) + 1
     return SQLITE_OK
   }
   let pointer = UnsafeMutablePointer<sqlite3_module>.allocate(capacity: 1)

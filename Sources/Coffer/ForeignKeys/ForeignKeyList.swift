@@ -7,17 +7,16 @@ enum ForeignKeyList {
   ) throws {
     try connection.addTableFunction(
       function.description,
-      columns: ["id", "seq", "table", "from", "to", "on_update", "on_delete", "match"]
+      columns: #"id, seq, "table", "from", "to", on_update, on_delete, "match""#,
+      arguments: ["arg", "schema"]
     ) { argument in
       guard let table = String(sqlValue: argument).flatMap({ schema()?[Name($0)] }),
         table.type == .table, !table.isVirtualTable,
         !table.isImplied
       else { return [] }
-      return try? {
-        let twin = try SchemaModel.emptyDatabase(functions: functions)
-        try twin.run(table.sql ?? "")
-        return try twin.rows("SELECT * FROM pragma_foreign_key_list(?)", [argument]).map(\.values)
-      }()
+      let twin = try SchemaModel.emptyDatabase(functions: functions)
+      try twin.run(table.sql ?? "")
+      return try twin.rows("SELECT * FROM pragma_foreign_key_list(?)", [argument]).map(\.values)
     }
   }
 
