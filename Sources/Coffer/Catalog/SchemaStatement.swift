@@ -22,6 +22,10 @@ struct SchemaStatement {
   let selects: Bool
   /// The table of an index or trigger that is being made.
   let table: Name?
+  /// The tokens of that table's name, with its schema if it has one.
+  let tableSpan: Range<Int>?
+  /// Where its query, or its trigger's condition and body, begin. Past the end if it has none.
+  let bodyStart: Int
 
   init?(_ sql: SQLText) {
     guard sql.is(0, anyOf: "create", "drop", "alter") else { return nil }
@@ -47,7 +51,17 @@ struct SchemaStatement {
     let on =
       verb == .create && (type == .index || type == .trigger)
       ? sql.tokens.indices.first { sql.is($0, "on") } : nil
-    table = on.flatMap { sql.name(at: $0 + (sql.is($0 + 2, ".") ? 3 : 1)) }
+    tableSpan = on.map { $0 + 1..<$0 + (sql.is($0 + 2, ".") ? 4 : 2) }
+    table = tableSpan.flatMap { sql.name(at: $0.upperBound - 1) }
+    let hasQuery = selects || verb == .create && type == .view
+    let queryStart =
+      hasQuery ? sql.topLevel(index..<sql.tokens.count).first { sql.is($0, "as") } : nil
+    bodyStart = (type == .trigger ? tableSpan?.upperBound : queryStart) ?? sql.tokens.count
+  }
+
+  /// Statistics are no part of the catalog, so this needs no migration.
+  var dropsStatistics: Bool {
+    verb == .drop && type == .table && name == SystemTable.statistics.name && !isTemporary
   }
 
   private static func verb(of sql: SQLText, after index: Int) -> Verb? {
