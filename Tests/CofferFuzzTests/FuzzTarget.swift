@@ -56,7 +56,8 @@ enum FuzzTarget: String, CaseIterable {
       for part in SQLScript(text).statements {
         _ = (
           SchemaStatement(part.sql), part.sql.redacted, part.sql.literals,
-          ForeignKeyList.query(for: part.sql)
+          ForeignKeyList.query(for: part.sql), SystemTable.query(for: part.sql),
+          ColumnDefinitions(part.sql.text).map { $0.namesToCopy(into: $0) }
         )
         _ = (
           ReferenceClauses(part.sql.text),

@@ -25,10 +25,6 @@ struct ObjectInstaller {
     try uninstall(from: connection)
     connection.authorizer.schema = Schema(catalog)
     connection.statements.removeIdle()
-    // The stand-in for `sqlite_schema` reads this. It is signed when the transaction commits.
-    let draft = SignedCatalog(json: try catalog.json(), signature: [])
-    try CompartmentFile.store(
-      draft, generation: catalog.generation, on: connection.sqlite, in: .main)
 
     let objects = SpanningObjects(schema: connection.schema, attached: connection.attached)
     let stored = catalog.objects.filter { $0.type == .trigger }.compactMap { trigger in

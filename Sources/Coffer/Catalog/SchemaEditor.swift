@@ -44,7 +44,9 @@ final class SchemaEditor {
   /// Runs any statement. `policy` is asked about a table that the statement makes.
   func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
     try transaction.withConnection { connection in
-      if let head = SchemaStatement(sql), try !isTemporary(head, on: connection) {
+      if let head = SchemaStatement(sql), !head.dropsStatistics,
+        try !isTemporary(head, on: connection)
+      {
         changeCount += 1
         return try change(head, sql, policy: policy, on: connection)
       }
@@ -221,7 +223,7 @@ final class SchemaEditor {
     try install(on: connection)
     policies[head.name] = policy
     unguarded.insert(head.name)
-    let query = Namespace.rewrite(sql, schema: connection.schema, from: head.nameSpan.upperBound)
+    let query = Namespace.rewrite(sql, schema: connection.schema)
     try runInFile(head, SQLText(query), of: head.name, on: connection)
     let definition = try connection.sqlite.value(
       String.self,
@@ -245,7 +247,7 @@ final class SchemaEditor {
     }
     let facts = StatementFacts(mayReplace: true)
     facts.isApprovedChange = true
-    let text = sql.replacing([(head.nameSpan, compartment.qualify(head.name))])
+    let text = sql.replacing([(head.nameSpan, " \(compartment.qualify(head.name)) ")])
     try connection.explaining {
       let statement = try connection.authorizer.judging(facts) {
         try connection.sqlite.prepare(text)

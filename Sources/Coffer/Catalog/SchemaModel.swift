@@ -39,15 +39,18 @@ final class SchemaModel {
       objects[index].isImplied = true
       places[object.name] = owner.flatMap { homes[$0] }
     }
-    let views = Set(objects.filter { $0.type == .view }.map(\.name))
+    let relations = Dictionary(objects.filter { $0.type != .trigger }.map { ($0.name, $0) }) {
+      first, _ in first
+    }
     for (index, object) in objects.enumerated() {
       let home = places[object.table]
+      let trigger = SQLText(object.type == .trigger ? object.sql ?? "" : "")
       // Any word that could name something elsewhere makes a trigger temporary, which is safe.
       let reachesOut =
-        object.type == .trigger
-        && SQLText(object.sql ?? "").names.contains { name in
-          views.contains(name) || name.hasPrefix("sqlite_") || places[name] ?? home != home
-        }
+        trigger.names.contains { name in
+          relations[name]?.type == .view || name.hasPrefix("sqlite_")
+            || places[name] ?? home != home
+        } || !Namespace(trigger, object: { relations[$0] }).isPortable
       objects[index].compartment = reachesOut ? nil : home
     }
     return objects

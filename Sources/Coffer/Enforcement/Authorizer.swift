@@ -64,6 +64,7 @@ final class Authorizer {
     if action.source != nil, !isGuard { facts.hasOtherSources = true }
     if isGuard, action.kind == .select, facts.guardedValues != nil { return .skip }
     if action.kind == .savepoint || action.kind == .pragma { facts.changesSession = true }
+    if Self.looksAtEveryFile(name, action.kind) { facts.needsEveryFile = true }
     switch action.kind {
     case .read where OwnTables.secret.contains(name):
       throw Self.refusal(
@@ -101,6 +102,14 @@ final class Authorizer {
     return .allow
   }
 
+  private static func looksAtEveryFile(_ name: Name, _ kind: Action.Kind) -> Bool {
+    switch kind {
+    case .read: name.hasPrefix("pragma_") || name == SystemTable.tableList.relation
+    case .function: name.hasPrefix(RTreeCheck.function)
+    default: false
+    }
+  }
+
   private func note(_ action: Action, on table: Name, in facts: StatementFacts) {
     let source = action.source.map { Name($0) }
     guard !facts.isCompiled, !table.hasPrefix(Schema.reservedPrefix), !table.hasPrefix("sqlite_")
@@ -135,7 +144,10 @@ final class Authorizer {
       }
       return .allow
     }
-    if table == SpanningObjects.sequenceView { return .allow }
+    if SystemTable.allCases.contains(where: { $0.isWritable && $0.relation == table }) {
+      if action.source == nil { facts.targetsSystemTable = true }
+      return .allow
+    }
     let trigger = Name(action.source ?? "")
     let isSettling =
       ForeignKeyTriggers.isSettling(table) && schema.object(named: trigger, like: .trigger) != nil
@@ -145,7 +157,7 @@ final class Authorizer {
     if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(table) {
       return .skip
     }
-    if table == SpanningObjects.sequenceEdits { facts.editsSequences = true }
+    if table == SystemTable.edits { facts.editsSystemTables = true }
     if let number = ForeignKeyTriggers.number(in: table) { facts.foreignKeys.insert(number) }
     return .allow
   }

@@ -13,7 +13,12 @@ final class StatementFacts {
   let mayReplace: Bool
   /// The foreign keys between compartments whose queues it can add to.
   var foreignKeys: Set<Int> = []
-  var editsSequences: Bool = false
+  var editsSystemTables: Bool = false
+  /// Whether a system table is what the statement itself writes, and not one of its triggers.
+  var targetsSystemTable: Bool = false
+  var dropsStatistics: Bool = false
+  /// Whether it would give a partial answer, or fail halfway, with an open file left out.
+  var needsEveryFile: Bool = false
   var triggerCallsChanges: Bool = false
   var changesTemporarySchema: Bool = false
   /// Whether it leaves something behind in its transaction: a savepoint, or a setting.

@@ -49,7 +49,7 @@ struct TableTransfer {
       sql.replacing([
         (
           head.nameSpan,
-          (ifAbsent ? "IF NOT EXISTS " : "") + "\(file).\(sql.text(head.nameSpan.suffix(1)))"
+          (ifAbsent ? " IF NOT EXISTS " : " ") + "\(file).\(sql.text(head.nameSpan.suffix(1)))"
         )
       ]))
   }

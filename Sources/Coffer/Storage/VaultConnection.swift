@@ -84,6 +84,8 @@ final class VaultConnection {
     try ForeignKeyList.add(to: sqlite, functions: settings.functions) { [authorizer] in
       authorizer.schema
     }
+    try addSystemTables()
+    try RTreeCheck.add(to: self)
     if role.writes { try guards.addFunction(to: sqlite) }
     try RowTime.addFunction(to: sqlite)
     // Coffer's own statements move SQLite's count, though never between those of one trigger.
@@ -148,7 +150,11 @@ final class VaultConnection {
     var definitions = schema.views(with: attached)
     if role == .writer {
       let keys = schema.catalog.foreignKeys.enumerated().map { ForeignKeyTriggers($1, number: $0) }
-      definitions += objects.triggers.map { keys.reduce($0) { $1.settlingFirst($0) } }
+      let replacements = objects.replacementsForStoredTriggers
+      if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
+      definitions += (objects.triggers + replacements).map {
+        keys.reduce($0) { $1.settlingFirst($0) }
+      }
       definitions += guards.triggers(for: objects)
       definitions += keys.flatMap {
         $0.definitions(

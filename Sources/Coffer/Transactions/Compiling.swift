@@ -8,7 +8,7 @@ struct NeedsWideReader: Error {
 extension VaultConnection {
   /// Compiles one statement, and keeps it under `text`. Nil if it has nothing to do.
   func compile(_ sql: SQLText, keptAs text: String? = nil) throws -> PreparedStatement? {
-    let sql = ForeignKeyList.query(for: sql) ?? sql
+    let sql = ForeignKeyList.query(for: sql) ?? SystemTable.query(for: sql) ?? sql
     let isPragma = sql.is(0, "pragma")
     // These look at every file, and would give a partial answer or fail halfway.
     if role == .narrowReader, isPragma || sql.names.contains(where: { $0.hasPrefix("pragma_") }) {
@@ -17,13 +17,16 @@ extension VaultConnection {
     if sql.is(0, "vacuum") {
       throw Authorizer.refusal("SQL cannot run VACUUM, which copies the data outside its keys.")
     }
-    if let head = SchemaStatement(sql), try isAlreadySatisfied(head) { return nil }
+    let head = SchemaStatement(sql)
+    if let head, try isAlreadySatisfied(head) { return nil }
 
     var facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
-    let rewritten = Namespace.rewrite(sql, schema: schema)
+    facts.dropsStatistics = head?.dropsStatistics == true
+    let rewritten = try adapt(sql)
     var statement = try explaining {
       try authorizer.judging(facts) { try sqlite.prepare(rewritten) }
     }
+    if role == .narrowReader, facts.needsEveryFile { throw NeedsWideReader() }
     try requireQuotedNamesExist(in: rewritten)
     if text != nil, let plain = try explaining({ try compilePlainInsert(sql, like: facts) }) {
       (statement, facts) = plain
@@ -36,6 +39,19 @@ extension VaultConnection {
     // A pragma does its work as it is compiled.
     if let text, !isPragma { statements.insert(prepared, for: text) }
     return prepared
+  }
+
+  /// The text that SQLite gets for a user's statement.
+  private func adapt(_ sql: SQLText) throws -> String {
+    // A connection that has had temporary tables is not reusable.
+    let temporary =
+      isReusable || !sql.tokens.indices.contains(where: { sql.has(at: $0, "*", "from") })
+      ? []
+      : try sqlite.rows(
+        "SELECT * FROM sqlite_temp_schema WHERE type = 'table' AND name NOT GLOB ?",
+        [.text(Schema.reservedPrefix + "*")]
+      ).map(Catalog.Object.init)
+    return Namespace(sql, temporaryTables: temporary) { [schema] in schema[$0] }.text
   }
 
   func requirePermitted(_ prepared: PreparedStatement) throws {

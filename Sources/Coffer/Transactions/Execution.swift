@@ -111,7 +111,9 @@ final class Execution {
       while let row = try step(prepared) { rows.append(row) }
       if !rows.isEmpty { returned = rows.makeIterator() }
     }
-    guard !facts.foreignKeys.isEmpty || facts.editsSequences else { return try run() }
+    guard !facts.foreignKeys.isEmpty || facts.editsSystemTables || facts.dropsStatistics else {
+      return try run()
+    }
 
     let sqlite = connection.sqlite
     try sqlite.cached("SAVEPOINT \(Self.savepoint)").run()
@@ -125,7 +127,7 @@ final class Execution {
         failure = error
       }
       try connection.explaining {
-        if facts.editsSequences { try SpanningObjects.applySequenceEdits(on: connection) }
+        try connection.finishSystemTables(after: facts)
         try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
       }
     } catch {
@@ -153,6 +155,19 @@ extension VaultConnection {
     changedRowCount = sqlite.changedRowCount
     lastChangeCount = changedRowCount
     lastInsertedRowID = sqlite.lastInsertedRowID
+  }
+
+  fileprivate func finishSystemTables(after facts: StatementFacts) throws {
+    let edits = SystemTableEdits(connection: self)
+    if facts.dropsStatistics { try edits.dropStatistics() }
+    guard facts.editsSystemTables else { return }
+    let rowID = sqlite.lastInsertedRowID
+    let count = try edits.apply()
+    sqlite.lastInsertedRowID = rowID
+    // SQLite counts no change to a view.
+    guard facts.targetsSystemTable else { return }
+    changedRowCount = count
+    lastChangeCount = count
   }
 
   /// A key may fail only after the row has had its id, which the next row will get.

@@ -129,7 +129,8 @@ final class Shell {
         String.self,
         """
         SELECT sql FROM sqlite_schema
-        WHERE sql IS NOT NULL AND (\(table) = '' OR tbl_name = \(table) COLLATE NOCASE)
+        WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*'
+          AND (\(table) = '' OR tbl_name = \(table) COLLATE NOCASE)
         """)
     }
     guard table.isEmpty || !statements.isEmpty else {
