@@ -24,6 +24,8 @@ struct SchemaStatement {
   let table: Name?
   /// The tokens of that table's name, with its schema if it has one.
   let tableSpan: Range<Int>?
+  /// What fires a trigger that is being made.
+  let event: TableReferences.Event?
   /// Where its query, or its trigger's condition and body, begin. Past the end if it has none.
   let bodyStart: Int
 
@@ -53,6 +55,10 @@ struct SchemaStatement {
       ? sql.tokens.indices.first { sql.is($0, "on") } : nil
     tableSpan = on.map { $0 + 1..<$0 + (sql.is($0 + 2, ".") ? 4 : 2) }
     table = tableSpan.flatMap { sql.name(at: $0.upperBound - 1) }
+    let beforeTable = type == .trigger ? sql.tokens.indices.prefix(on ?? 0) : 0..<0
+    event = TableReferences.Event.allCases.first { event in
+      beforeTable.contains { sql.is($0, event.rawValue) }
+    }
     let hasQuery = selects || verb == .create && type == .view
     let queryStart =
       hasQuery ? sql.topLevel(index..<sql.tokens.count).first { sql.is($0, "as") } : nil

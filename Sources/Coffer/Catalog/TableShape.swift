@@ -13,6 +13,8 @@ struct TableShape {
     var takesDefaultForNull: Bool { isRequired && defaultSQL != nil }
   }
 
+  static let rowIDNames: [Name] = ["rowid", "_rowid_", "oid"]
+
   let name: Name
   let columns: [Column]
   let hasRowID: Bool
@@ -59,6 +61,6 @@ struct TableShape {
 
   /// A name for the rowid that no column has taken.
   var rowIDName: Name? {
-    hasRowID ? (["rowid", "_rowid_", "oid"] as [Name]).first { self[$0] == nil } : nil
+    hasRowID ? Self.rowIDNames.first { self[$0] == nil } : nil
   }
 }
