@@ -138,6 +138,9 @@ final class Authorizer {
     -> Action.Verdict
   {
     guard table.hasPrefix(Schema.reservedPrefix) else {
+      if action.kind == .update, let column = action.detail {
+        facts.updatedColumns[table, default: []].insert(Name(column))
+      }
       // A table of this name in another file can only have been planted there.
       if let home = schema.compartment(of: table), action.schema != home.schemaName {
         throw CofferError.tampered("Table \(table) has a twin outside its compartment.")
@@ -148,18 +151,32 @@ final class Authorizer {
       if action.source == nil { facts.targetsSystemTable = true }
       return .allow
     }
-    let trigger = Name(action.source ?? "")
-    let isSettling =
-      ForeignKeyTriggers.isSettling(table) && schema.object(named: trigger, like: .trigger) != nil
-    guard trigger.hasPrefix(Schema.reservedPrefix) || isSettling else {
+    guard let trigger = action.source.map({ Name($0) }), mayWrite(trigger, ownTable: table) else {
       throw Self.refusal("SQL cannot change the catalog or Coffer's other tables.")
     }
     if !facts.mayReplace, action.kind == .insert, ForeignKeyTriggers.servesOnlyReplace(table) {
       return .skip
     }
     if table == SystemTable.edits { facts.editsSystemTables = true }
-    if let number = ForeignKeyTriggers.number(in: table) { facts.foreignKeys.insert(number) }
+    guard let number = ForeignKeyTriggers.number(in: table),
+      schema.catalog.foreignKeys.indices.contains(number)
+    else { return .allow }
+    if action.kind == .insert, ForeignKeyTriggers.servesOnlyKeyChanges(table),
+      case let key = schema.catalog.foreignKeys[number],
+      !key.mayChange(bySetting: facts.updatedColumns[key.parent] ?? [])
+    {
+      return .skip
+    }
+    facts.foreignKeys.insert(number)
     return .allow
+  }
+
+  /// A user's trigger writes the tables of a key only in the steps that Coffer has added to it.
+  private func mayWrite(_ trigger: Name, ownTable table: Name) -> Bool {
+    if trigger.hasPrefix(Schema.reservedPrefix) { return true }
+    let written = schema.object(named: trigger, like: .trigger)?.sql
+    return ForeignKeyTriggers.number(in: table) != nil
+      && written?.holds(word: table.description.folded) != true
   }
 
   private func checkPragma(_ name: Name, argument: String?) throws {

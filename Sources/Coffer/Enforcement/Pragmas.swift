@@ -5,7 +5,8 @@ enum Pragmas {
   private static let questions: Set<Name> = [
     "table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo",
     "foreign_key_list", "foreign_key_check", "integrity_check", "quick_check", "optimize",
-    "collation_list", "function_list", "module_list", "compile_options", "database_list",
+    "collation_list", "function_list", "module_list", "pragma_list", "compile_options",
+    "database_list",
   ]
 
   /// They may be read, but not set.

@@ -13,6 +13,8 @@ final class StatementFacts {
   let mayReplace: Bool
   /// The foreign keys between compartments whose queues it can add to.
   var foreignKeys: Set<Int> = []
+  /// By table, the columns that it or its triggers set, as far as it has been compiled.
+  var updatedColumns: [Name: Set<Name>] = [:]
   var editsSystemTables: Bool = false
   /// Whether a system table is what the statement itself writes, and not one of its triggers.
   var targetsSystemTable: Bool = false

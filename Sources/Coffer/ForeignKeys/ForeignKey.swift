@@ -38,6 +38,11 @@ struct ForeignKey: Codable, Sendable {
     return "FOREIGN KEY constraint failed: \(child) (\(childColumns)) refers to \(parent)"
   }
 
+  /// Whether an update of these columns of the parent can change a row's key.
+  func mayChange(bySetting updated: Set<Name>) -> Bool {
+    isGenerated || !updated.isDisjoint(with: columns.map(\.parent) + TableShape.rowIDNames)
+  }
+
   /// Joins one piece of SQL for each column; `body` gets the column's position too.
   func each(_ separator: String = ", ", _ body: (Int, Column) -> String) -> String {
     columns.enumerated().map(body).joined(separator: separator)

@@ -14,7 +14,7 @@ struct ForeignKeyChecks {
     }
     for number in numbers.sorted() {
       let queues = triggers(number)
-      if isOpen(queues.key.parent) { try run("DELETE FROM \(queues.victims)") }
+      if isOpen(queues.key.parent) { try dropNotes(of: queues) }
       if try queues.key.isDeferred || !check(queues) {
         guard try queues.key.isDeferred || isDeferringAll() else { throw queues.key.violation }
         connection.deferredForeignKeys.insert(number)
@@ -29,6 +29,15 @@ struct ForeignKeyChecks {
     }
     for number in connection.deferredForeignKeys.sorted() where try !check(triggers(number)) {
       throw triggers(number).key.violation
+    }
+  }
+
+  /// Only if there are any: the action that hangs on a note would open the child's file.
+  private func dropNotes(of triggers: ForeignKeyTriggers) throws {
+    let tables = [triggers.victims] + (isOpen(triggers.key.child) ? triggers.notes : [])
+    for table in tables where try exists("SELECT 1 FROM \(table)") {
+      try run("UPDATE \(table) SET why = \(ForeignKeyTriggers.Removal.suspected.rawValue)")
+      try run("DELETE FROM \(table)")
     }
   }
 
@@ -52,18 +61,31 @@ struct ForeignKeyChecks {
       ).rows()
       let suspected = ForeignKeyTriggers.Removal.suspected.rawValue
       try run("UPDATE \(queues.removed) SET why = \(suspected) WHERE why <> \(suspected)")
-      for row in unfinished where try act(on: row, key) { acted = true }
+      // Otherwise the action has run, and these children came later. The check refuses them.
+      guard !unfinished.isEmpty, mayComeBack(key) else { continue }
+      let isRowID = queues.refersToRowID
+      for row in unfinished where try act(on: row, key, isRowID: isRowID) { acted = true }
     }
     return acted
   }
 
-  private func act(on removal: Row, _ key: ForeignKey) throws -> Bool {
+  private func mayComeBack(_ key: ForeignKey) -> Bool {
+    // The catalog does not know a transaction's temporary triggers.
+    guard connection.isReusable else { return true }
+    let graph = WriteGraph(schema: connection.schema)
+    return [.delete, .update].contains { event in
+      graph.writes(following: event, of: key).contains { $0.table == key.parent }
+    }
+  }
+
+  private func act(on removal: Row, _ key: ForeignKey, isRowID: Bool) throws -> Bool {
     let wasDeleted = removal.values[0] == ForeignKeyTriggers.Removal.deleted.rawValue.sqlValue
     let action = wasDeleted ? key.onDelete : key.onUpdate
     let width = key.columns.count
     guard action != .restrict,
       let sql = key.statement(
-        action, old: { "?\($0 + 1) COLLATE \($1.collation.quoted)" },
+        action,
+        old: { isRowID ? "CAST(?1 AS INTEGER)" : "?\($0 + 1) COLLATE \($1.collation.quoted)" },
         new: wasDeleted ? nil : { i, _ in "?\(width + i + 1)" })
     else { return false }
     let statement = try sqlite.cached(sql)
@@ -112,7 +134,7 @@ struct ForeignKeyChecks {
   private func isOpen(_ table: Name) -> Bool { connection.absence(of: table) == nil }
 
   private func triggers(_ number: Int) -> ForeignKeyTriggers {
-    ForeignKeyTriggers(connection.schema.catalog.foreignKeys[number], number: number)
+    ForeignKeyTriggers(number, in: connection.schema)
   }
 
   private func exists(_ query: String) throws -> Bool {

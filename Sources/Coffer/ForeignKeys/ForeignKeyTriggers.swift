@@ -15,10 +15,17 @@ struct ForeignKeyTriggers {
 
   let key: ForeignKey
   private let number: Int
+  private let schema: Schema
 
-  init(_ key: ForeignKey, number: Int) {
-    self.key = key
+  /// `number` is the key's place in the catalog.
+  init(_ number: Int, in schema: Schema) {
+    key = schema.catalog.foreignKeys[number]
     self.number = number
+    self.schema = schema
+  }
+
+  static func all(in schema: Schema) -> [ForeignKeyTriggers] {
+    schema.catalog.foreignKeys.indices.map { ForeignKeyTriggers($0, in: schema) }
   }
 
   /// Keys that child rows have taken.
@@ -37,48 +44,66 @@ struct ForeignKeyTriggers {
   /// An insert into such a table is compiled to nothing for a statement that cannot replace.
   /// Otherwise every insert into the parent would open the child's file for writing.
   static func servesOnlyReplace(_ table: Name) -> Bool {
-    table.description.hasSuffix("_victims") || isSettling(table)
+    table.description.hasSuffix("_victims") || table.description.hasSuffix("_settle")
   }
 
   /// With one side closed, the other's keys are still queued, and the check then throws "locked".
   func definitions(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
     (childIsOpen ? childQueue : []) + (parentIsOpen ? parentQueue + victimSearch : [])
       + (childIsOpen && parentIsOpen ? actions : [])
+      + queueView(childIsOpen: childIsOpen, parentIsOpen: parentIsOpen)
   }
 
-  /// A user's temporary trigger may fire before these. So that the children which it adds are not
-  /// taken for a replaced row's, it is made to settle that row first.
-  func settlingFirst(_ definition: String) -> String {
-    let sql = SQLText(definition)
-    guard let head = SchemaStatement(sql), head.type == .trigger, head.table == key.parent,
-      case let event = head.nameSpan.upperBound, sql.is(event, "after"),
-      !sql.is(event + 1, "delete"),
-      let body = sql.topLevel(event..<sql.tokens.count).first(where: {
-        sql.is($0, "begin")
-          && sql.is(
-            $0 + 1, anyOf: "select", "insert", "replace", "update", "delete", "with", "values")
-      })
-    else { return definition }
-    return sql.replacing([
-      (body..<body + 1, "BEGIN \(sql.is(event + 1, "insert") ? settleInsert : settleUpdate);")
-    ])
+  /// For a user's `AFTER` trigger on the child.
+  func queueChild(on event: TableReferences.Event) -> [String] {
+    guard event != .delete else { return [] }
+    let values = key.each { "NEW.\($1.child.quoted)" }
+    return ["INSERT INTO \(queue) SELECT 1, \(values) WHERE \(takesKey(on: event))"]
   }
 
-  static func isSettling(_ table: Name) -> Bool { table.description.hasSuffix("_settle") }
+  /// For a user's `AFTER DELETE` or `AFTER UPDATE` trigger on the parent.
+  func queueParent(on event: TableReferences.Event) -> String {
+    "INSERT INTO \(queue) SELECT 0, \(parentKey("OLD"))"
+      + (event == .update ? " WHERE \(hasParentKeyChanged)" : "")
+  }
 
-  private var childQueue: [String] {
+  /// A user's trigger reaches the queues through this view, which leaves its `last_insert_rowid()`
+  /// as it was.
+  private var queue: String { name("queue") }
+
+  private func queueView(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
+    let values = key.each { i, _ in "NEW.k\(i)" }
+    let ofChild = "INSERT INTO \(added) SELECT \(values) WHERE NEW.is_child"
+    let ofParent = """
+      INSERT INTO \(removed) (why, \(numbered("k")))
+      SELECT \(Removal.suspected.rawValue), \(values) WHERE NOT NEW.is_child
+      """
+    let steps = (childIsOpen ? [ofChild] : []) + (parentIsOpen ? [ofParent] : [])
+    guard !steps.isEmpty else { return [] }
+    return [
+      "CREATE TEMP VIEW \(queue) (is_child, \(numbered("k"))) AS SELECT 0, \(key.each { _, _ in "NULL" })",
+      trigger(queue + "_insert", "INSTEAD OF INSERT ON \(queue)", steps),
+    ]
+  }
+
+  private func takesKey(on event: TableReferences.Event) -> String {
     let isSet = key.each(" AND ") { "NEW.\($1.child.quoted) IS NOT NULL" }
     let hasChanged = key.each(" OR ") {
       "OLD.\($1.child.quoted) IS NOT NEW.\($1.child.quoted) COLLATE BINARY"
     }
-    let queue = "INSERT INTO \(added) VALUES (\(key.each { "NEW.\($1.child.quoted)" }))"
+    return event == .insert ? isSet : "\(isSet) AND (\(hasChanged))"
+  }
+
+  private var childQueue: [String] {
+    let step = "INSERT INTO \(added) VALUES (\(key.each { "NEW.\($1.child.quoted)" }))"
     return [
       "CREATE TEMP TABLE \(added) (\(numbered("k")))",
-      trigger(name("child_insert"), "AFTER INSERT ON \(key.child.quoted) WHEN \(isSet)", queue),
+      trigger(
+        name("child_insert"), "AFTER INSERT ON \(key.child.quoted) WHEN \(takesKey(on: .insert))",
+        step),
       trigger(
         name("child_update"),
-        "AFTER \(update(of: \.child)) ON \(key.child.quoted) WHEN \(isSet) AND (\(hasChanged))",
-        queue),
+        "AFTER \(update(of: \.child)) ON \(key.child.quoted) WHEN \(takesKey(on: .update))", step),
     ]
   }
 
@@ -87,9 +112,10 @@ struct ForeignKeyTriggers {
       "CREATE TEMP TABLE \(removed) (why, \(typed("k")), \(numbered("n")))",
       trigger(
         name("parent_delete"), "AFTER DELETE ON \(key.parent.quoted)",
-        queueRemoval(.deleted, parentKey("OLD"))),
+        "INSERT INTO \(removed) (why, \(numbered("k"))) "
+          + "VALUES (\(Removal.deleted.rawValue), \(parentKey("OLD")))"),
       trigger(
-        name("parent_update"), parentKeyChange,
+        name("parent_update"), "AFTER " + parentKeyChange,
         "INSERT INTO \(removed) VALUES (\(Removal.changed.rawValue), \(parentKey("OLD")), "
           + "\(parentKey("NEW")))"),
     ]
@@ -102,11 +128,13 @@ struct ForeignKeyTriggers {
   /// for an insert) and n its new key. Writes nest, so each clears away only its own notes.
   private var victimSearch: [String] {
     let (parent, nulls) = (key.parent.quoted, key.each { _, _ in "NULL" })
+    // Under one of these names, the table would hide the trigger's row.
+    let alias = key.parent == "old" || key.parent == "new" ? " AS p" : ""
     func finds(owner: String) -> [String] {
-      key.parentConflicts.map { conflict in
+      conflicts.map { conflict in
         """
         INSERT INTO \(victims) (why, \(numbered("k")), \(numbered("o")))
-        SELECT 0, \(key.each { $1.parent.quoted }), \(owner) FROM \(parent) WHERE \(conflict)
+        SELECT 0, \(key.each { $1.parent.quoted }), \(owner) FROM \(parent)\(alias) WHERE \(conflict)
         """
       }
     }
@@ -141,89 +169,67 @@ struct ForeignKeyTriggers {
 
   private var settle: String { name("settle") }
 
-  private var settleInsert: String {
+  var settleInsert: String {
     "INSERT INTO \(settle) VALUES (\(key.each { _, _ in "NULL" }), \(parentKey("NEW")))"
   }
 
-  private var settleUpdate: String {
+  var settleUpdate: String {
     "INSERT INTO \(settle) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))"
   }
 
-  /// An outer `OR REPLACE` or `OR IGNORE` overrides the conflict clauses in its triggers, except
-  /// behind a `DELETE`. So each action that an insert or update causes hangs on one.
-  private var actions: [String] {
-    var definitions: [String] = []
-    let queued: (Int, ForeignKey.Column) -> String = { i, _ in "OLD.k\(i)" }
-    if let direct = key.statement(key.onDelete, old: { "OLD.\($1.parent.quoted)" }, new: nil),
-      let replaced = key.statement(key.onDelete, old: queued, new: nil)
-    {
-      // SQLite acts before it writes the new row. Here the row is there already, and a cascade
-      // that comes back round must not take it away unnoticed.
-      let newRowSurvives = """
-        SELECT RAISE(ABORT, \(key.violationMessage.quotedLiteral))
-        WHERE OLD.n0 IS NOT NULL AND NOT EXISTS \(parentRow("OLD.n"))
-        """
-      definitions += [
-        trigger(name("on_delete"), "AFTER DELETE ON \(key.parent.quoted)", direct),
-        trigger(
-          name("on_replace"), "AFTER DELETE ON \(victims) WHEN OLD.why", [replaced, newRowSurvives]),
-      ]
-    }
-    if let action = key.statement(key.onUpdate, old: queued, new: { i, _ in "OLD.n\(i)" }) {
-      let moves = name("moves")
-      definitions += [
-        "CREATE TEMP TABLE \(moves) (\(typed("k")), \(numbered("n")))",
-        trigger(
-          name("on_update"), parentKeyChange,
-          [
-            // Triggers fire in no certain order. A replaced row's children must go before others
-            // move to its key.
-            settleUpdate,
-            "INSERT INTO \(moves) VALUES (\(parentKey("OLD")), \(parentKey("NEW")))",
-            "DELETE FROM \(moves)",
-          ]),
-        trigger(name("on_move"), "AFTER DELETE ON \(moves)", action),
-      ]
-    }
-    return definitions
+  /// The catalog has no condition for the rowid if columns have taken all of its names. A row can
+  /// then clash in its rowid only through the primary key.
+  private var conflicts: [String] {
+    guard let parent = schema.policy(of: key.parent), parent.primaryKey.count == 1,
+      TableShape.rowIDNames.allSatisfy({ parent[$0] != nil })
+    else { return key.parentConflicts }
+    return key.parentConflicts + parent.primaryKey.map { "\($0.quoted) = NEW.\($0.quoted)" }
   }
 
-  private var parentKeyChange: String {
-    let hasChanged = key.each(" OR ") { "OLD.\($1.parent.quoted) IS NOT NEW.\($1.parent.quoted)" }
-    return "AFTER \(update(of: \.parent)) ON \(key.parent.quoted) WHEN \(hasChanged)"
+  var refersToRowID: Bool {
+    guard let column = key.columns.first, column.affinity == "INTEGER",
+      schema.policy(of: key.parent)?.primaryKey == key.columns.map(\.parent), key.columns.count == 1
+    else { return false }
+    return schema[key.parent]?.sql.flatMap(ColumnDefinitions.init)?.canBeRowID(column.parent)
+      == true
+  }
+
+  var hasParentKeyChanged: String {
+    key.each(" OR ") { "OLD.\($1.parent.quoted) IS NOT NEW.\($1.parent.quoted)" }
+  }
+
+  /// A trigger's event and condition.
+  var parentKeyChange: String {
+    "\(update(of: \.parent)) ON \(key.parent.quoted) WHEN \(hasParentKeyChanged)"
   }
 
   private func update(of column: (ForeignKey.Column) -> Name) -> String {
     key.isGenerated ? "UPDATE" : "UPDATE OF \(key.each { column($1).quoted }), rowid, oid, _rowid_"
   }
 
-  private func queueRemoval(_ why: Removal, _ values: String) -> String {
-    "INSERT INTO \(removed) (why, \(numbered("k"))) VALUES (\(why.rawValue), \(values))"
-  }
-
   /// A subquery for the key of the parent row that has the key in the columns `prefix`0, 1 and on.
-  private func parentRow(_ prefix: String) -> String {
+  func parentRow(_ prefix: String) -> String {
     """
     (SELECT \(parentKey("p")) FROM \(key.parent.quoted) AS p
     WHERE \(key.each(" AND ") { "p.\($1.parent.quoted) = \(prefix)\($0)" }))
     """
   }
 
-  private func parentKey(_ row: String) -> String { key.each { "\(row).\($1.parent.quoted)" } }
+  func parentKey(_ row: String) -> String { key.each { "\(row).\($1.parent.quoted)" } }
 
-  private func numbered(_ letter: String) -> String { key.each { i, _ in "\(letter)\(i)" } }
+  func numbered(_ letter: String) -> String { key.each { i, _ in "\(letter)\(i)" } }
 
-  private func typed(_ letter: String) -> String {
+  func typed(_ letter: String) -> String {
     key.each { "\(letter)\($0) \($1.affinity) COLLATE \($1.collation.quoted)" }
   }
 
-  private func name(_ part: String) -> String { "\(Self.prefix)\(number)_\(part)" }
+  func name(_ part: String) -> String { "\(Self.prefix)\(number)_\(part)" }
 
-  private func trigger(_ name: String, _ event: String, _ step: String) -> String {
+  func trigger(_ name: String, _ event: String, _ step: String) -> String {
     trigger(name, event, [step])
   }
 
-  private func trigger(_ name: String, _ event: String, _ steps: [String]) -> String {
+  func trigger(_ name: String, _ event: String, _ steps: [String]) -> String {
     "CREATE TEMP TRIGGER \(name) \(event) BEGIN \(steps.map { $0 + "; " }.joined())END"
   }
 }

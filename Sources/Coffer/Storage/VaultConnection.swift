@@ -149,14 +149,12 @@ final class VaultConnection {
     let objects = SpanningObjects(schema: schema, attached: attached)
     var definitions = schema.views(with: attached)
     if role == .writer {
-      let keys = schema.catalog.foreignKeys.enumerated().map { ForeignKeyTriggers($1, number: $0) }
       let replacements = objects.replacementsForStoredTriggers
       if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
-      definitions += (objects.triggers + replacements).map {
-        keys.reduce($0) { $1.settlingFirst($0) }
-      }
+      definitions += (objects.triggers + replacements).map(
+        KeysBeforeTriggers(objects: objects).adapt)
       definitions += guards.triggers(for: objects)
-      definitions += keys.flatMap {
+      definitions += ForeignKeyTriggers.all(in: schema).flatMap {
         $0.definitions(
           childIsOpen: objects.isOpen($0.key.child), parentIsOpen: objects.isOpen($0.key.parent))
       }

@@ -17,6 +17,12 @@ extension VaultConnection {
     if sql.is(0, "vacuum") {
       throw Authorizer.refusal("SQL cannot run VACUUM, which copies the data outside its keys.")
     }
+    // SQLite's own error would not name the table or index.
+    if sql.is(0, "reindex"), let name = sql.name(at: sql.is(2, ".") ? 3 : 1),
+      let error = absence(of: name)
+    {
+      throw error
+    }
     let head = SchemaStatement(sql)
     if let head, try isAlreadySatisfied(head) { return nil }
 
@@ -51,7 +57,14 @@ extension VaultConnection {
         "SELECT * FROM sqlite_temp_schema WHERE type = 'table' AND name NOT GLOB ?",
         [.text(Schema.reservedPrefix + "*")]
       ).map(Catalog.Object.init)
-    return Namespace(sql, temporaryTables: temporary) { [schema] in schema[$0] }.text
+    let text = Namespace(sql, temporaryTables: temporary) { [schema] in schema[$0] }.text
+    guard role == .writer, SchemaStatement(sql)?.event != nil else { return text }
+    // The authorizer lets any trigger write the tables of the keys.
+    for name in sql.names where ForeignKeyTriggers.number(in: name) != nil {
+      try Authorizer.requireUnreserved(name)
+    }
+    return KeysBeforeTriggers(objects: SpanningObjects(schema: schema, attached: attached))
+      .adapt(text)
   }
 
   func requirePermitted(_ prepared: PreparedStatement) throws {
