@@ -57,6 +57,10 @@ import Testing
     try await both.expectSame("ANALYZE")
     await both.fixture.vault.lock()
     #expect(await failure { try await both.fixture.vault.lines(Self.statistics) }?.code == .locked)
+    for sql in ["REINDEX high", "REINDEX main.by_a", "ANALYZE main.by_a"] {
+      #expect(
+        await failure { try await both.fixture.vault.execute(sql) }?.table == "high", "\(sql)")
+    }
   }
 
   @Test func rtreecheckFindsItsTable() async throws {
