@@ -8,6 +8,8 @@ struct Rotation {
 
   let directory: VaultDirectory
   let configuration: Vault.Configuration
+  /// The files that are read with a key of zeros, on their owner's word.
+  let trustedZeroKeyFiles: [String]
   let progress: (WorkProgress) throws -> Void
 
   /// Finishes or undoes the step that was interrupted, if any.
@@ -32,6 +34,7 @@ struct Rotation {
   func run(_ keybag: Keybag, _ old: KeySet, passphrase: Passphrase?, save: (Keybag) throws -> Void)
     throws -> KeySet
   {
+    try checkZeroKeyFiles(old, keybag)
     let new = try old.rotated()
     var (keybag, wrapping) = (keybag, try keybag.freshWrapping(for: passphrase, keys: old))
     _ = try keybag.rewrapped(after: wrapping)
@@ -69,8 +72,26 @@ struct Rotation {
     -> CompartmentFile
   {
     guard let key = keys.key(for: compartment) else { throw CofferError.locked(compartment) }
-    return CompartmentFile(
+    let file = CompartmentFile(
       compartment: compartment, directory: directory, vaultID: keybag.vaultID, key: key)
+    return trustedZeroKeyFiles.contains(compartment.fileName) ? file.underZeroKey : file
+  }
+
+  /// Before anything is changed: the files under a key of zeros are exactly those that are trusted.
+  private func checkZeroKeyFiles(_ keys: KeySet, _ keybag: Keybag) throws {
+    for name in trustedZeroKeyFiles {
+      // The main file is made with the vault, and so never was.
+      guard let compartment = Compartment.all.first(where: { $0.fileName == name && $0 != .main }),
+        try file(compartment, keys, keybag).encrypted.fitsKey()
+      else {
+        throw CofferError(
+          .invalidInput, "The vault has no file \(name) under a key of zeros.",
+          hint: "`coffer verify` names those that it has.")
+      }
+    }
+    for compartment in Compartment.all where !trustedZeroKeyFiles.contains(compartment.fileName) {
+      try file(compartment, keys, keybag).requireNoZeroKey()
+    }
   }
 
   private func rewrite(_ file: CompartmentFile, under keys: KeySet, catalog: Catalog) throws {
@@ -81,6 +102,9 @@ struct Rotation {
     try copy(file.encrypted, under: key) { copy in
       guard try file.generation(on: copy, as: "main") == catalog.generation else {
         throw CofferError.damaged(file.compartment, "is not of the catalog's generation")
+      }
+      if trustedZeroKeyFiles.contains(file.compartment.fileName) {
+        try file.requireObjects(of: catalog, on: copy, as: "main")
       }
       guard file.compartment == .main else { return }
       try CompartmentFile.store(

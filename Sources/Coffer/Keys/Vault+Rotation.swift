@@ -15,18 +15,36 @@ extension Vault {
       progress: progress)
   }
 
+  /// As `rotateKeys(at:passphrase:configuration:progress:)`, for a vault in which `verify` has found
+  /// files under a key of zeros. Those named in `files` come under a proper key, with all that they hold.
+  ///
+  /// Anyone who could write to the directory could have forged such a file, so name only one that you trust.
+  public static func rotateKeys(
+    at path: String, passphrase: Passphrase?, trustingZeroKeyOf files: [String],
+    configuration: Configuration = Configuration(), progress: WorkProgress.Handler? = nil
+  ) async throws {
+    try await rotateKeys(
+      in: VaultDirectory.opening(path), passphrase: passphrase, trustingZeroKeyOf: files,
+      configuration: configuration, progress: progress)
+  }
+
   private static func rotateKeys(
-    in directory: VaultDirectory, passphrase: Passphrase?, configuration: Configuration,
+    in directory: VaultDirectory, passphrase: Passphrase?, trustingZeroKeyOf trusted: [String] = [],
+    configuration: Configuration,
     progress: WorkProgress.Handler?
   ) async throws {
     let vault = try await WorkerPool().runCancellable { check in
       let files = try OpenedFiles(
-        rotating: directory, passphrase: passphrase, configuration: configuration
+        rotating: directory, passphrase: passphrase, trustedZeroKeyFiles: trusted,
+        configuration: configuration
       ) {
         try check()
         progress?($0)
       }
-      files.store.audit.recordOrNotify(.rotation)
+      files.store.audit.recordOrNotify(
+        .rotation,
+        note: trusted.isEmpty
+          ? nil : "trusted under a key of zeros: \(trusted.joined(separator: ", "))")
       return Vault(files, configuration: configuration)
     }
     // Only now, so that the new seeds are never under an old key.

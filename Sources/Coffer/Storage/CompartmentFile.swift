@@ -67,6 +67,28 @@ struct CompartmentFile {
     }
   }
 
+  /// Throws if the file lacks an object that `catalog` puts there, or has one that nothing made.
+  func requireObjects(of catalog: Catalog, on sqlite: Connection, as schema: String) throws {
+    let stored = try sqlite.rows("SELECT * FROM \(schema).sqlite_schema").map(Catalog.Object.init)
+    let listed = catalog.objects.filter { $0.compartment == compartment }
+    let names = Set(stored.map(\.name))
+    if let missing = listed.first(where: { !$0.isImplied && !names.contains($0.name) }) {
+      throw CofferError.damaged(compartment, "has lost the \(missing.type) \(missing.name)")
+    }
+    let owners = Set(listed.map(\.name))
+    let foreign = stored.first { object in
+      let isImplied =
+        owners.contains(object.name.ownerIfShadow) || object.name.hasPrefix("sqlite_")
+        || object.name.hasPrefix(Schema.reservedPrefix)
+      return !owners.contains(object.name)
+        && !(isImplied && [.table, .index].contains(object.type))
+    }
+    if let foreign {
+      throw CofferError.damaged(
+        compartment, "has a \(foreign.type), \(foreign.name), that no migration made")
+    }
+  }
+
   func readCatalog() throws -> SignedCatalog {
     let connection = try open()
     defer { connection.close() }
@@ -138,6 +160,7 @@ struct CompartmentFile {
       // These name a link, or whatever else is no plain file.
       for file in [entry, directory.log(compartment)] { _ = try file.openIfPresent() }
       guard error.code != .io else { throw error.at(entry.path) }
+      try requireNoZeroKey()
       if isReadable(prepare: { _ in }), try entry.size() > 1 {
         throw CofferError(
           .notEncrypted, "The file \(compartment.fileName) was replaced by a plaintext database.",

@@ -43,6 +43,15 @@ struct EncryptedFile {
     return connection
   }
 
+  /// Whether the file is there, and its first page is authentic under the key.
+  func fitsKey() throws -> Bool {
+    guard let page = try entry.openIfPresent()?.read(PageAuthenticator.pageSize, at: 0),
+      !page.isEmpty
+    else { return false }
+    let salt = Array(page.prefix(PageAuthenticator.saltLength))
+    return try PageAuthenticator(fileKey: key, salt: salt).failures(in: page, firstPage: 1).isEmpty
+  }
+
   private func connect() throws -> Connection {
     let connection = try Connection(file: entry)
     try key.withKeySpec(connection.setKey)

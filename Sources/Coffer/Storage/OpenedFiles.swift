@@ -13,7 +13,8 @@ struct OpenedFiles {
 
   /// Replaces every key, and then opens with the new ones.
   init(
-    rotating directory: VaultDirectory, passphrase: Passphrase?, configuration: Vault.Configuration,
+    rotating directory: VaultDirectory, passphrase: Passphrase?, trustedZeroKeyFiles: [String],
+    configuration: Vault.Configuration,
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
     let lease = try Self.takeLease(of: directory, configuration: configuration)
@@ -24,10 +25,13 @@ struct OpenedFiles {
     var keys: KeySet?
     try keyring.change(with: passphrase) { keybag, unlocked, save in
       // With the recovery key, the passphrase's slot could not be written.
-      keys = try Rotation(directory: directory, configuration: configuration, progress: progress)
-        .run(
-          keybag, unlocked.keys, passphrase: keybag.canRewrap(after: unlocked) ? passphrase : nil,
-          save: save)
+      keys = try Rotation(
+        directory: directory, configuration: configuration,
+        trustedZeroKeyFiles: trustedZeroKeyFiles, progress: progress
+      )
+      .run(
+        keybag, unlocked.keys, passphrase: keybag.canRewrap(after: unlocked) ? passphrase : nil,
+        save: save)
     }
     pin.release()
     try self.init(directory, lease: lease, keys: keys, configuration: configuration)

@@ -86,28 +86,12 @@ final class ContentsCheck {
     } catch let error as CofferError where error.code == .damaged && error.compartment == nil {
       throw CofferError.damaged(compartment, "is cut short or not sound")
     }
-    try checkObjects(in: compartment)
+    try file.requireObjects(of: catalog, on: sqlite, as: name)
+    try checkProtectedFiles(in: compartment)
     attached.append(compartment)
   }
 
-  private func checkObjects(in compartment: Compartment) throws {
-    let stored = try sqlite.rows("SELECT * FROM \(compartment.schemaName).sqlite_schema").map(
-      Catalog.Object.init)
-    let (names, listed) = (
-      Set(stored.map(\.name)), catalog.objects.filter { $0.compartment == compartment }
-    )
-    if let missing = listed.first(where: { !$0.isImplied && !names.contains($0.name) }) {
-      throw CofferError.damaged(compartment, "has lost the \(missing.type) \(missing.name)")
-    }
-    let owners = Set(listed.map(\.name))
-    let foreign = stored.first { object in
-      !owners.contains(object.name) && !owners.contains(object.name.ownerIfShadow)
-        && !object.name.hasPrefix("sqlite_") && !object.name.hasPrefix(Schema.reservedPrefix)
-    }
-    if let foreign {
-      throw CofferError.damaged(
-        compartment, "has a \(foreign.type), \(foreign.name), that no migration made")
-    }
+  private func checkProtectedFiles(in compartment: Compartment) throws {
     let incomplete =
       try sqlite.value(
         Int.self,

@@ -6,6 +6,7 @@ final class PinnedVault: @unchecked Sendable {
   private let keys: KeySet
   private let pin: Pin
   private var catalog: Catalog?
+  private var underZeroKey: Set<Compartment> = []
   private var found: Verification = Verification()
 
   /// `vault` has the lease, and nothing else is running on it.
@@ -17,7 +18,14 @@ final class PinnedVault: @unchecked Sendable {
     self.pin = pin
     store.closeIdle()
     for file in try files() {
-      try found.attempt("pages", in: file.compartment.fileName, file.emptyLog)
+      let name = file.compartment.fileName
+      // Whatever keeps the file from being read at all is for the check of its pages to name.
+      guard (try? file.underZeroKey.encrypted.fitsKey()) != true else {
+        try found.attempt("zero-key", in: name, file.requireNoZeroKey)
+        underZeroKey.insert(file.compartment)
+        continue
+      }
+      try found.attempt("pages", in: name, file.emptyLog)
     }
     let (main, vaultID, keys) = (try file(.main), vaultID, keys)
     catalog = try found.attempt("catalog", in: Compartment.main.fileName) {
@@ -29,7 +37,8 @@ final class PinnedVault: @unchecked Sendable {
   func verify(progress: @escaping (WorkProgress) throws -> Void) throws -> Verification {
     defer { pin.release() }
     var sound: [CompartmentFile] = []
-    for compartment in try catalog?.compartments ?? files().map(\.compartment) {
+    for compartment in try catalog?.compartments ?? files().map(\.compartment)
+    where !underZeroKey.contains(compartment) {
       let (file, name) = (try file(compartment), compartment.fileName)
       let pages = try found.attempt("pages", in: name) {
         guard let opened = try file.entry.openIfPresent() else {

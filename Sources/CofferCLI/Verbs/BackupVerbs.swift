@@ -51,6 +51,7 @@ extension Verb {
 
   static let rotate: Verb = Verb(
     name: "rotate", summary: "Replace every key, and encrypt each file afresh.",
+    options: [.trustZeroKey],
     details: """
       It is safe to interrupt, and needs room for a copy of the largest file. Running services wait, and
       then go on. The passphrase and the recovery key stay; exported keys stop working.
@@ -59,7 +60,9 @@ extension Verb {
     let (passphrase, configuration) = (try invocation.passphrase(), try invocation.configuration())
     try await Interruption.cancelling(leaving: "The vault is whole. Run `coffer rotate` again.") {
       try await Vault.rotateKeys(
-        at: invocation.vaultPath, passphrase: passphrase, configuration: configuration,
+        at: invocation.vaultPath, passphrase: passphrase,
+        trustingZeroKeyOf: invocation.values(.trustZeroKey).map(FileSystem.name),
+        configuration: configuration,
         progress: Console.show)
     }
     try invocation.print(json: JSON(["rotated": .bool(true)]), text: "Every key is new.")
@@ -91,13 +94,20 @@ extension Verb {
         : result.problems.map { "\($0.check): \($0)".escapingControls }.joined(separator: "\n"))
     guard let first = result.problems.first else { return }
     let isDamaged = result.problems.contains { $0.check != "policy" }
+    let needsBackup = result.problems.contains { !["policy", "zero-key"].contains($0.check) }
     throw CofferError(
       isDamaged ? .damaged : .refused,
       "The vault has \(counted(result.problems.count, "problem")). \(first)",
-      hint: isDamaged
+      hint: needsBackup
         ? "Restore it from a backup. `coffer export --table` rescues the tables of sound files."
         : nil)
   }
+}
+
+extension Option {
+  fileprivate static let trustZeroKey: Option = Option(
+    name: "trust-zero-key", value: "FILE", isRepeatable: true,
+    help: "Take in a file that verify found under a key of zeros. Anyone could have forged it.")
 }
 
 extension BackupSummary {

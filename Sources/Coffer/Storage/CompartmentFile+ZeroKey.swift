@@ -1,0 +1,22 @@
+/// Release 1.0 could make a file under a key of 32 zero bytes, when a hold ended during an unlock.
+///
+/// Anyone can read such a file, and anyone can forge one. So it is named wherever it is met, and
+/// used only by a rotation that was told to trust it.
+extension CompartmentFile {
+  var underZeroKey: CompartmentFile {
+    CompartmentFile(
+      compartment: compartment, directory: directory, vaultID: vaultID,
+      key: SecretBytes(capacity: Sodium.keyLength) { $0.count })
+  }
+
+  func requireNoZeroKey() throws {
+    guard try underZeroKey.encrypted.fitsKey() else { return }
+    let name = compartment.fileName
+    throw CofferError(
+      .damaged,
+      "The file \(name) is encrypted under a key of zeros, so anyone can read it, or could have forged it. "
+        + "Release 1.0 could make such a file. If you trust this one, "
+        + "`coffer rotate --trust-zero-key \(name)` brings it under a proper key.",
+      hint: "Otherwise restore the vault from a backup.", compartment: compartment)
+  }
+}
