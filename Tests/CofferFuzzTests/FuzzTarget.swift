@@ -47,10 +47,10 @@ enum FuzzTarget: String, CaseIterable {
     case .backup: try readBackup(input)
     case .control:
       _ = try? JSONDecoder().decode(ControlReply.self, from: Data(input))
-      _ = Succession(encoded: input).successor(of: Self.made.keys.key(for: .main)!)
+      _ = try Succession(encoded: input).successor(of: Self.made.keys.key(for: .main)!)
       let request = try input.withUnsafeBytes(ControlRequest.init(decoding:))
       try require(
-        request.encoded.withBytes { Array($0) } == input, "a request is written as it was read")
+        request.encoded().withOwnBytes { Array($0) } == input, "a request is written as it was read")
     case .sql:
       let text = String(decoding: input, as: UTF8.self)
       for part in SQLScript(text).statements {
@@ -123,9 +123,9 @@ enum FuzzTarget: String, CaseIterable {
     func texts(_ texts: String...) -> [[UInt8]] { texts.map { Array($0.utf8) } }
     switch self {
     case .keybag:
-      return [
+      return try [
         Self.made.keybag.encoded.dropLast(Sodium.digestLength),
-        Self.made.keys.encoded().withBytes { Array($0) },
+        Self.made.keys.encoded().withOwnBytes { Array($0) },
       ]
     case .intent:
       let marks = Dictionary(
@@ -137,14 +137,14 @@ enum FuzzTarget: String, CaseIterable {
       let row: RecordSQL.Fields = [
         ("a", .null), ("b", .integer(1)), ("c", .real(2)), ("d", .text("e")), ("f", .blob([1])),
       ]
-      return [AppendBatch.encode([row, row], of: "log", at: 5).withBytes { Array($0) }]
+      return [AppendBatch.encode([row, row], of: "log", at: 5).withOwnBytes { Array($0) }]
     case .backup:
       let manifest = texts(
         #"{"made":"2026-01-01 00:00:00","files":[{"name":"a","size":1}],"leftOutTables":[],"leftOutKeychainItems":0}"#
       )
       return manifest + [try Self.backup(manifest: manifest[0])]
     case .control:
-      return [
+      return try [
         [1, 3, 65, 66], Succession(from: Self.made.keys, to: try Self.made.keys.rotated()).encoded,
       ]
         + texts(

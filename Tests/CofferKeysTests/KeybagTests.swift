@@ -21,7 +21,7 @@ import Testing
     let opened = try Keybag(decoding: keybag.encoded).unlock(with: passphrase).keys
     #expect(Compartment.all.allSatisfy { opened.key(for: $0) == keys.key(for: $0) })
     #expect(
-      Set(Compartment.all.compactMap { opened.key(for: $0)?.withBytes { $0.hex } }).count == 10)
+      Set(Compartment.all.compactMap { opened.key(for: $0)?.withOwnBytes { $0.hex } }).count == 10)
   }
 
   @Test func deviceKeyOpensOnlyTheNoneClass() throws {
@@ -34,7 +34,7 @@ import Testing
   }
 
   @Test func noKeyStandsInTheFile() {
-    #expect(!keys.entries.contains { keybag.encoded.holds($0.bytes.withBytes { Array($0) }) })
+    #expect(!keys.entries.contains { keybag.encoded.holds($0.bytes.withOwnBytes { Array($0) }) })
   }
 
   @Test func everyFlippedByteAndEveryCutIsDamage() {

@@ -42,7 +42,7 @@ import Testing
       "key": [UInt8](hex: hex)!, "hex key": Array(hex.utf8), "held key": [UInt8](hex: held)!,
       "value": Array(value.utf8),
       "passphrase": Array(passphrase.utf8),
-      "derived key": try derivation.deriveKey(from: Passphrase(passphrase)).withBytes { Array($0) },
+      "derived key": try derivation.deriveKey(from: Passphrase(passphrase)).withOwnBytes { Array($0) },
     ]
   }
 

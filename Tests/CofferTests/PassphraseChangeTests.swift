@@ -61,7 +61,7 @@ import Testing
     try await fixture.vault.changePassphrase(from: nil, to: new, cost: .test)
     try await fixture.migrate(classed("@high CREATE TABLE t (a); INSERT INTO t VALUES (1)"))
     let key = try await fixture.vault.exportKey(forTable: "t")
-    #expect(seen.key(for: key.compartment)?.withBytes { $0.hex } != key.hex)
+    #expect(seen.key(for: key.compartment)?.withOwnBytes { $0.hex } != key.hex)
     try await fixture.restart()
     #expect(fixture.vault.lockState == .beforeFirstUnlock)
     try await fixture.vault.unlock(new)

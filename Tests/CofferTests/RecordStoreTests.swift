@@ -191,7 +191,7 @@ import Testing
       try KeybagFiles(directory: Directory(fixture.vault.path)).load().keys(for: device)?
         .auditLogKey)
     try Connection.plain(
-      "PRAGMA key = \"x'\(key.withBytes { $0.hex })'\"; \(sql)", at: fixture.file("audit.db"))
+      "PRAGMA key = \"x'\(key.withOwnBytes { $0.hex })'\"; \(sql)", at: fixture.file("audit.db"))
     try await fixture.restart()
   }
 
