@@ -123,6 +123,17 @@ import Testing
     try await both.expectSame(Self.firing, "SELECT * FROM tally")
   }
 
+  @Test func aTriggerMayNameATableThatComesLater() async throws {
+    let both = try await OneFile(
+      Self.pantry + """
+        CREATE TRIGGER early AFTER INSERT ON rack BEGIN
+          INSERT INTO tally SELECT count(*) FROM main.late, main.json_each('[1, 2]');
+        END;
+        """)
+    try await both.migrate("@low CREATE TABLE late (a); INSERT INTO late VALUES (1)")
+    try await both.expectSame("INSERT INTO rack VALUES (3)", "SELECT * FROM tally")
+  }
+
   /// Release 1.0 dropped `main.` before any word that was a table's name, and kept these in the file.
   @Test func triggersThatWereStoredWithAnotherMeaningRunAsWritten() async throws {
     let both = try await OneFile(Self.pantry + Self.triggers)

@@ -97,6 +97,9 @@ struct Namespace {
       // With no schema, a pragma looks for its table in every file.
       append(" nullif((", to: arguments[1].lowerBound - 1)
       prepend(") COLLATE NOCASE, 'main')", to: arguments[1].upperBound)
+    } else if reference.schema != nil {
+      // A table that is yet to be made. Only a temporary trigger may name another file.
+      isPortable = false
     }
   }
 
