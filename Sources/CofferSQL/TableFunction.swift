@@ -34,13 +34,6 @@ private struct Scan {
 }
 
 extension Connection {
-  /// Whether one of the schemas that SQLite has loaded has such a table.
-  package func knows(table: Name) -> Bool {
-    handle.map {
-      sqlite3_table_column_metadata($0, nil, table.description, nil, nil, nil, nil, nil, nil)
-    } == SQLITE_OK
-  }
-
   /// `columns` is as in `CREATE TABLE`. `rows` gets the first argument, or NULL, and the others are
   /// ignored. A `CofferError` that it throws becomes the statement's. Rowids count from 1.
   package func addTableFunction(

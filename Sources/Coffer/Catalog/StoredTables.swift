@@ -13,12 +13,12 @@ enum StoredTables {
       guard try !sqlite.rows("SELECT 1 FROM \(file).sqlite_schema WHERE \(row)", values).isEmpty
       else { continue }
       let version = try sqlite.value(Int32.self, "PRAGMA \(file).schema_version") ?? 0
-      try sqlite.set(.defensive, false)
-      defer { try? sqlite.set(.defensive, true) }
-      try sqlite.run("PRAGMA writable_schema = ON")
-      try sqlite.run("UPDATE \(file).sqlite_schema SET sql = ?2 WHERE \(row)", values)
-      try sqlite.run("PRAGMA \(file).schema_version = \(version &+ 1)")
-      try sqlite.run("PRAGMA writable_schema = RESET")
+      try sqlite.withoutDefences {
+        try sqlite.run("PRAGMA writable_schema = ON")
+        try sqlite.run("UPDATE \(file).sqlite_schema SET sql = ?2 WHERE \(row)", values)
+        try sqlite.run("PRAGMA \(file).schema_version = \(version &+ 1)")
+        try sqlite.run("PRAGMA writable_schema = RESET")
+      }
     }
     // Reads every definition back, so that one that does not parse is never committed.
     for compartment in connection.attached {

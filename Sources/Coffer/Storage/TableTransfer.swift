@@ -5,12 +5,11 @@ struct TableTransfer {
   let sqlite: Connection
 
   func copy(_ table: Catalog.Object, from source: String, to target: String) throws {
-    try sqlite.set(.defensive, false)
-    try sqlite.run("PRAGMA ignore_check_constraints = ON")
-    defer {
-      try? sqlite.set(.defensive, true)
-      try? sqlite.run("PRAGMA ignore_check_constraints = OFF")
-    }
+    try sqlite.withoutDefences { try copyUnchecked(table, from: source, to: target) }
+  }
+
+  private func copyUnchecked(_ table: Catalog.Object, from source: String, to target: String) throws
+  {
     // Indexes come before rows: made afterwards, one takes as much memory as it has data.
     for object in objects
     where object.table == table.name && !object.isImplied && [.table, .index].contains(object.type)
@@ -75,6 +74,20 @@ struct TableTransfer {
     }
     let columns = shape.storedNames().map(\.quoted).joined(separator: ", ")
     try sqlite.run("INSERT OR ABORT INTO \(to) (\(columns)) SELECT \(columns) FROM \(from)")
+  }
+}
+
+extension Connection {
+  /// Runs `body` with the schema and shadow tables open to writing, and `CHECK` constraints off.
+  func withoutDefences(_ body: () throws -> Void) throws {
+    try set(.defensive, false)
+    let outcome = Result {
+      try run("PRAGMA ignore_check_constraints = ON")
+      try body()
+    }
+    try set(.defensive, true)
+    try run("PRAGMA ignore_check_constraints = OFF")
+    try outcome.get()
   }
 }
 

@@ -126,7 +126,9 @@ final class VaultConnection {
       try file.verify(against: schema.catalog, on: sqlite)
       try admit(file.compartment)
     } catch let error as CofferError where error != Layout.catalogIsOld {
-      try? sqlite.run("DETACH \(file.compartment.schemaName)")
+      // A file that stayed attached would answer queries, although it failed its checks.
+      let name = file.compartment.schemaName
+      if sqlite.hasFile(named: name) { try sqlite.run("DETACH \(name)") }
       faults[file.compartment] = error
     }
   }
