@@ -146,6 +146,22 @@ import Testing
     try await both.expectBothFail("INSERT INTO c (p) VALUES (7)")
   }
 
+  @Test(arguments: ["code", "code TEXT PRIMARY KEY"])
+  func anErasureRefusesRowsThatItCannotTellApart(code: String) async throws {
+    let fixture = try await Fixture(
+      schema: classed(
+        """
+        @low CREATE TABLE p (id INTEGER PRIMARY KEY);
+        @middle CREATE TABLE c (\(code), p REFERENCES p ON DELETE CASCADE, rowid, oid, _rowid_);
+        INSERT INTO p VALUES (1); INSERT INTO c (p) VALUES (1)
+        """))
+    let error = await failure { try await fixture.vault.erase(Subject(table: "p", key: 1)) }
+    #expect(error?.code == .refused && error?.table == "c")
+    try await fixture.migrate("ALTER TABLE c RENAME oid TO other")
+    try await fixture.vault.erase(Subject(table: "p", key: 1))
+    #expect(try await fixture.vault.lines("SELECT * FROM c") == [])
+  }
+
   @Test func aTableWithNoNameForItsRowIDMovesWholeButTakesNoRetention() async throws {
     let table = "CREATE TABLE t (at, rowid, oid, _rowid_);"
     let both = try await OneFile(

@@ -143,9 +143,22 @@ final class ErasurePlanner {
 
   private func prepare(_ table: TablePolicy) throws {
     guard !tables.contains(where: { $0.name == table.name }) else { return }
+    try requireIdentity(of: table)
     tables.append(table)
     let columns = table.identity.indices.map { "k\($0)" }.joined(separator: ", ")
     _ = try db.quietly("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
+  }
+
+  /// If columns have taken every name of the rowid, a row with no primary key cannot be marked.
+  private func requireIdentity(of table: TablePolicy) throws {
+    guard TableShape.rowIDNames.allSatisfy({ table[$0] != nil }) else { return }
+    let hasKey = table.identity.map { "\($0.quoted) NOT NULL" }.joined(separator: " AND ")
+    guard try hasKey.isEmpty || count(table, "WHERE NOT (\(hasKey))") > 0 else { return }
+    throw CofferError(
+      .refused,
+      "Table \(table.name) has columns named rowid, oid and _rowid_, so an erasure cannot tell "
+        + "its rows apart.",
+      hint: "Rename one of them in a migration.", table: table.name.description)
   }
 
   /// As a foreign key compares: by the parent column's collation and affinity.
