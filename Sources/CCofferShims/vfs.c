@@ -35,6 +35,7 @@ static int file_read(sqlite3_file *base, void *buffer, int count, sqlite3_int64 
   struct vault_file *file = (struct vault_file *)base;
   for (int done = 0; done < count;) {
     ssize_t step = pread(file->descriptor, (char *)buffer + done, (size_t)(count - done), offset + done);
+    coffer_stop_if_exiting();
     if (step < 0 && errno == EINTR) continue;
     // As SQLite has it: a disk that cannot read a block counts as damage, not as a passing failure.
     if (step < 0) return errno == EIO ? SQLITE_IOERR_CORRUPTFS : SQLITE_IOERR_READ;
@@ -50,6 +51,7 @@ static int file_read(sqlite3_file *base, void *buffer, int count, sqlite3_int64 
 static int file_write(sqlite3_file *base, const void *buffer, int count, sqlite3_int64 offset) {
   struct vault_file *file = (struct vault_file *)base;
   for (int done = 0; done < count;) {
+    coffer_stop_if_exiting();
     ssize_t step = pwrite(file->descriptor, (const char *)buffer + done, (size_t)(count - done), offset + done);
     if (step < 0 && errno == EINTR) continue;
     if (step <= 0) return step == 0 || errno == ENOSPC ? SQLITE_FULL : SQLITE_IOERR_WRITE;
@@ -70,6 +72,7 @@ static int file_sync(sqlite3_file *base, int flags) {
   if (fdatasync(file->descriptor) != 0) return SQLITE_IOERR_FSYNC;
   if (file->needs_directory_sync && fsync(file->directory) != 0) return SQLITE_IOERR_DIR_FSYNC;
   file->needs_directory_sync = false;
+  coffer_stop_if_exiting();
   return SQLITE_OK;
 }
 

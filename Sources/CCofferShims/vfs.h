@@ -1,9 +1,10 @@
-// The SQLite file system through which a vault's files are used. It differs from `unix-excl` in two ways:
+// The SQLite file system through which a vault's files are used. It differs from `unix-excl` in three ways:
 //
 // - A file is opened relative to the directory that the vault opened, and never through a link.
 // - Other programs are kept out by an open file description lock. A POSIX lock would be dropped as soon as
 //   any code in the process closed any descriptor of the file, and the next SQLite program to look at the
 //   file would then remove its log.
+// - Once the process begins to exit, it stops each thread that uses it. exit.c says why.
 //
 // Only the process with the lease has the files open, so SQLite's own locks and the log's index are in memory.
 #ifndef COFFER_VFS_H

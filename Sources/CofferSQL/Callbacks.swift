@@ -1,3 +1,4 @@
+import CCofferShims
 import CSQLCipher
 import CofferCore
 
@@ -67,7 +68,11 @@ extension Connection {
   package func setInterruptCheck(_ shouldInterrupt: @escaping () -> Bool) {
     callbacks.shouldInterrupt = shouldInterrupt
     sqlite3_progress_handler(
-      handle, 1_000, { Callbacks.from($0)?.shouldInterrupt?() == true ? 1 : 0 }, callbacks.context)
+      handle, 1_000,
+      { context in
+        coffer_stop_if_exiting()
+        return Callbacks.from(context)?.shouldInterrupt?() == true ? 1 : 0
+      }, callbacks.context)
   }
 
 }

@@ -36,7 +36,8 @@ package final class Connection {
       case .create: SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE
       }
     let flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | (isURI ? SQLITE_OPEN_URI : 0)
-    try check(sqlite3_open_v2(path, &handle, flags, vfs))
+    coffer_prepare_for_exit()
+    try check(holdingOffExit { sqlite3_open_v2(path, &handle, flags, vfs) })
     sqlite3_busy_timeout(handle, Self.busyMilliseconds)
   }
 
@@ -54,7 +55,7 @@ package final class Connection {
     guard let open = handle else { return }
     callbacks.finalizeStatements()
     cache = [:]
-    if sqlite3_close(open) != SQLITE_OK { abandon(open) }
+    holdingOffExit { if sqlite3_close(open) != SQLITE_OK { abandon(open) } }
     handle = nil
   }
 
@@ -76,7 +77,8 @@ package final class Connection {
   /// Keys the main database. `keySpec` is passed by pointer, so SQLite keeps no stray copy.
   package func setKey(_ keySpec: UnsafeRawBufferPointer) throws {
     try requireSQLCipher()
-    try check(sqlite3_key_v2(handle, "main", keySpec.baseAddress, Int32(keySpec.count)))
+    try check(
+      holdingOffExit { sqlite3_key_v2(handle, "main", keySpec.baseAddress, Int32(keySpec.count)) })
     // SQLCipher turns its logging on at the first keying, and prints each failed page.
     try run("PRAGMA cipher_log_level = NONE")
   }
@@ -108,8 +110,10 @@ package final class Connection {
       throw CofferError(.sql, "The SQL holds a zero byte.", hint: "Bind such text as a value.")
     }
     var compiled: OpaquePointer?
-    let status = sqlite3_prepare_v3(
-      try openHandle(), text, -1, UInt32(SQLITE_PREPARE_PERSISTENT), &compiled, nil)
+    let handle = try openHandle()
+    let status = holdingOffExit {
+      sqlite3_prepare_v3(handle, text, -1, UInt32(SQLITE_PREPARE_PERSISTENT), &compiled, nil)
+    }
     guard status == SQLITE_OK else { throw failure(status, whilePreparing: true) }
     guard let compiled else { throw CofferError(.sql, "There is no statement to run.") }
     return Statement(compiled, connection: self)
@@ -168,10 +172,12 @@ package final class Connection {
   ) {
     var type: UnsafePointer<CChar>?
     var collation: UnsafePointer<CChar>?
+    let handle = try openHandle()
     try check(
-      sqlite3_table_column_metadata(
-        try openHandle(), nil, table.description, column.description, &type, &collation, nil, nil,
-        nil))
+      holdingOffExit {
+        sqlite3_table_column_metadata(
+          handle, nil, table.description, column.description, &type, &collation, nil, nil, nil)
+      })
     return (type.map(String.init(cString:)) ?? "", collation.map(String.init(cString:)) ?? "BINARY")
   }
 
@@ -183,7 +189,7 @@ package final class Connection {
     let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE
     sqlite3_busy_timeout(try openHandle(), 0)
     defer { sqlite3_busy_timeout(handle, Self.busyMilliseconds) }
-    let status = sqlite3_wal_checkpoint_v2(try openHandle(), schema, mode, &frames, nil)
+    let status = holdingOffExit { sqlite3_wal_checkpoint_v2(handle, schema, mode, &frames, nil) }
     if truncating && status & 0xFF == SQLITE_BUSY {
       return try checkpoint(schema, truncating: false)
     }
@@ -209,15 +215,17 @@ package final class Connection {
   package func copyPages(to target: Connection, didCopy: (_ done: Int, _ total: Int) throws -> Void)
     throws
   {
-    guard let copy = sqlite3_backup_init(try target.openHandle(), "main", try openHandle(), "main")
+    let source = try openHandle()
+    let destination = try target.openHandle()
+    guard let copy = holdingOffExit({ sqlite3_backup_init(destination, "main", source, "main") })
     else {
       throw target.failure(sqlite3_errcode(target.handle), whilePreparing: false)
     }
     var status = SQLITE_OK
     do {
-      defer { sqlite3_backup_finish(copy) }
+      defer { _ = holdingOffExit { sqlite3_backup_finish(copy) } }
       while status == SQLITE_OK {
-        status = sqlite3_backup_step(copy, 2_048)
+        status = holdingOffExit { sqlite3_backup_step(copy, 2_048) }
         let total = Int(sqlite3_backup_pagecount(copy))
         try didCopy(total - Int(sqlite3_backup_remaining(copy)), total)
       }

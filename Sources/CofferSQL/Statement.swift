@@ -20,7 +20,7 @@ package final class Statement {
 
   package func finalize() {
     guard handle != nil else { return }
-    sqlite3_finalize(handle)
+    _ = holdingOffExit { sqlite3_finalize(handle) }
     (handle, connection) = (nil, nil)
     registry.statements[ObjectIdentifier(self)] = nil
   }
@@ -105,7 +105,7 @@ package final class Statement {
   /// Moves to the next row; false at the end.
   package func step() throws -> Bool {
     guard let handle else { throw Connection.closed }
-    let status = sqlite3_step(handle)
+    let status = holdingOffExit { sqlite3_step(handle) }
     if status == SQLITE_ROW { return true }
     if status != SQLITE_DONE { try check(status) }
     return false
@@ -114,7 +114,7 @@ package final class Statement {
   /// Makes the statement ready to run again, and drops its copies of the bound values.
   package func reset() {
     guard let handle else { return }
-    sqlite3_reset(handle)
+    _ = holdingOffExit { sqlite3_reset(handle) }
     sqlite3_clear_bindings(handle)
   }
 

@@ -21,6 +21,7 @@ struct Child {
     if let scenario = LoadScenario(rawValue: words[1]) {
       return try await scenario.run(child, count: Int(words[3])!)
     }
+    if let scenario = ExitScenario(rawValue: words[1]) { return try await scenario.run(child) }
     if let scenario = MemoryScenario(rawValue: words[1]) { return try await scenario.run(child) }
     try await CrashScenario(rawValue: words[1])!.run(child)
     if !faults_have_happened() { say("no fault") }

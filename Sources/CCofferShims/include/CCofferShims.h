@@ -41,6 +41,17 @@ int coffer_open_entry(int directory, const char *name, int flags);
 /// A descriptor that only stands for what has that name, even if it is a link or a socket.
 int coffer_open_name(int directory, const char *name);
 
+/// Has `exit` stop the threads that use SQLite, before it tears the libraries down. Call before any connection opens.
+void coffer_prepare_for_exit(void);
+
+/// These go around each call that can reach SQLCipher's cryptography. Entering never returns once another
+/// thread has called `exit`.
+void coffer_enter_sqlite(void);
+void coffer_leave_sqlite(void);
+
+/// Never returns once another thread has called `exit`. For the places where SQLite calls out.
+void coffer_stop_if_exiting(void);
+
 /// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
 
