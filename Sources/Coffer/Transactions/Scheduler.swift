@@ -1,9 +1,8 @@
-import CCofferShims
-
 /// Runs closures as transactions: one writer and a few readers at a time.
 final class Scheduler: Sendable {
   let workers: WorkerPool = WorkerPool()
   let store: Store
+  private let directory: Directory.Identity
   private let readers: Turnstile
   private let writer: Turnstile = Turnstile(capacity: 1)
   private let reads: Relay
@@ -16,6 +15,7 @@ final class Scheduler: Sendable {
 
   init(_ store: Store, readers: Int) {
     self.store = store
+    directory = store.layout.directory.handle.identity
     (reads, writes) = (Relay(workers), Relay(workers))
     self.readers = Turnstile(capacity: max(1, readers))
   }
@@ -24,21 +24,18 @@ final class Scheduler: Sendable {
   func runBlocking<T>(
     _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
   ) throws -> T {
-    guard coffer_thread_slot() != identity else {
-      throw CofferError(
-        .misuse, "A read or write cannot begin inside another.",
-        hint: "Use the handle that the outer one was given.")
-    }
-    let transaction = Transaction(
-      kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
-    transaction.turnstile.enter(ObjectIdentifier(transaction))
-    do {
-      let result = try run(transaction, isUse: true, body)
-      try transaction.awaitDurability()
-      return result
-    } catch {
-      try transaction.awaitDurability()
-      throw error
+    try Nesting.entering(directory, writes: !kind.isRead) {
+      let transaction = Transaction(
+        kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
+      transaction.turnstile.enter(ObjectIdentifier(transaction))
+      do {
+        let result = try run(transaction, isUse: true, body)
+        try transaction.awaitDurability()
+        return result
+      } catch {
+        try transaction.awaitDurability()
+        throw error
+      }
     }
   }
 
@@ -83,16 +80,13 @@ final class Scheduler: Sendable {
   private func run<T>(_ transaction: Transaction, isUse: Bool, _ body: (Transaction) throws -> T)
     throws -> T
   {
-    let outer = coffer_thread_slot()
-    coffer_set_thread_slot(identity)
     defer {
-      coffer_set_thread_slot(outer)
       if isUse, transaction.usedHighlySensitiveData { didUseHighlySensitiveData.read { $0 }?() }
     }
-    return try transaction.run(body)
+    return try Nesting.inside(directory, writes: !transaction.kind.isRead) {
+      try transaction.run(body)
+    }
   }
-
-  private var identity: UnsafeMutableRawPointer { Unmanaged.passUnretained(self).toOpaque() }
 
   private func turnstile(for kind: Transaction.Kind) -> Turnstile {
     kind.isRead ? readers : writer
