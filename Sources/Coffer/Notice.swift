@@ -29,7 +29,7 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let importGuess: Kind = Kind(description: "import-guess")
     /// The audit log could not be written, or had to be started again.
     public static let auditTrouble: Kind = Kind(description: "audit-trouble")
-    /// The automatic purge is paused, or left rows that it could not judge or delete.
+    /// The automatic purge is paused, has failed, or left rows that it could not judge or delete.
     public static let purgeTrouble: Kind = Kind(description: "purge-trouble")
     /// A lock source has stopped working.
     public static let lockSourceLost: Kind = Kind(description: "lock-source-lost")
@@ -41,6 +41,10 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let keychainCleared: Kind = Kind(description: "keychain-cleared")
     /// The vault's directory was removed, moved or replaced while it was open, so the vault locks.
     public static let vaultMoved: Kind = Kind(description: "vault-moved")
+    /// Work on the files that no call was waiting for has failed, such as emptying a log.
+    public static let storageTrouble: Kind = Kind(description: "storage-trouble")
+    /// The install marker could not be checked, or the items of an earlier install could not be deleted.
+    public static let keychainTrouble: Kind = Kind(description: "keychain-trouble")
     /// An unlock notification did not unlock the vault.
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
     /// A query has several columns of one name, and a property was decoded from the first.

@@ -14,7 +14,8 @@ package struct Throttle: Sendable {
   private var lastFailure: Int = 0
   /// A service that retries one stale passphrase is not guessing.
   private var fingerprints: [[UInt8]] = []
-  private var isUnsaved: Bool = false
+  /// Why the file does not have the count, if it does not.
+  package private(set) var saveFailure: (any Error)?
 
   /// A file that is absent or malformed counts as no failures: whoever can damage it can delete it.
   package init(directory: Directory) {
@@ -32,7 +33,7 @@ package struct Throttle: Sendable {
   /// Takes in what other processes have counted.
   package mutating func reload() {
     let stored = Throttle(directory: file.directory)
-    if !isUnsaved || stored.failures > failures { self = stored }
+    if saveFailure == nil || stored.failures > failures { self = stored }
   }
 
   /// Throws `throttled` until the delay has passed.
@@ -64,7 +65,7 @@ package struct Throttle: Sendable {
   package mutating func noteSuccess() {
     guard failures > 0 else { return }
     (failures, fingerprints) = (0, [])
-    try? file.remove()
+    store { [file] in try file.remove() }
   }
 
   /// On a full disk the count still holds in this process.
@@ -72,6 +73,15 @@ package struct Throttle: Sendable {
     let bytes =
       UInt16(failures).bigEndianBytes + UInt64(clamping: lastFailure).bigEndianBytes
       + fingerprints.joined()
-    isUnsaved = (try? file.replace(with: bytes)) == nil
+    store { [file] in try file.replace(with: bytes) }
+  }
+
+  private mutating func store(_ write: () throws -> Void) {
+    do {
+      try write()
+      saveFailure = nil
+    } catch {
+      saveFailure = error
+    }
   }
 }

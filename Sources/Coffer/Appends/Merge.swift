@@ -42,11 +42,8 @@ struct Merge: Sendable {
 
   /// For an unlock, which must not fail because of this.
   func runOrNotify() async {
-    do {
-      try await run()
-    } catch let error as CofferError where error.code != .locked && error.code != .closed {
-      notify("Sealed appends could not be merged, and still wait. \(error)")
-    } catch {}
+    await scheduler.store.trouble.attempt(
+      .appendTrouble, orSay: "Sealed appends could not be merged, and still wait.", run)
   }
 
   private func step(in transaction: Transaction, fatal: [Place: CofferError]) throws -> Progress {

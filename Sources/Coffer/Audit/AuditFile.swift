@@ -45,7 +45,8 @@ struct AuditFile {
           [.integer(chain), .blob(salt), .blob(start.state)])
       }
       try AuditFile(connection).insert(first, limit: .max)
-      try AuditFile(connection).setTrustedTime(first.time)
+      // A log that was lost took with it the only record of the clock.
+      if first.event != .restarted { try AuditFile(connection).setTrustedTime(first.time) }
     }
   }
 
@@ -98,9 +99,11 @@ struct AuditFile {
   /// they are not all authentic under the old one.
   func reseed(from old: SecretBytes, to new: SecretBytes, limit: Int) throws -> Bool {
     try inTransaction {
-      guard
-        Self.chains.allSatisfy({ (try? verify(chain: $0, seed: old, limit: Int64(limit))) != nil })
-      else { return false }
+      do {
+        for chain in Self.chains { _ = try verify(chain: chain, seed: old, limit: Int64(limit)) }
+      } catch let error as CofferError where error.code == .damaged {
+        return false
+      }
       for chain in Self.chains {
         let (next, _, salt) = try state(of: chain)
         var ratchet = try Ratchet(seed: new, context: chain.bigEndianBytes + salt)

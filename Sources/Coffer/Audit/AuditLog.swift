@@ -70,6 +70,7 @@ final class AuditLog: @unchecked Sendable {
   /// Fetches the lease, if that is quick, for entries that are not synced yet.
   func flushBeforeClosing() {
     guard mutex.withLock({ key != nil && (hasUnsynced || !backlog.isEmpty) }) else { return }
+    // Without it, `close` reports what is lost.
     try? lease.using(within: Self.batchInterval) {}
   }
 
@@ -78,7 +79,7 @@ final class AuditLog: @unchecked Sendable {
   func close() {
     batch.update { $0.isClosed = true }
     mutex.withLock {
-      if !isSuspended { reporting { try flush(syncing: hasUnsynced) } }
+      reporting { try flush(syncing: hasUnsynced && !isSuspended) }
       file.take()?.close()
       key = nil
     }
@@ -173,7 +174,8 @@ final class AuditLog: @unchecked Sendable {
     let use = try lease.enter()
     defer { lease.leave(use) }
     return try mutex.withLock {
-      try? flush(syncing: false)
+      // A log that cannot be written can still be read.
+      reporting { try flush(syncing: false) }
       return try withFile(body)
     }
   }

@@ -45,8 +45,18 @@ final class InstallMarker: Sendable {
     try await sweep()
   }
 
+  /// For an opening or an unlock, which must not fail because of this.
+  func checkOrNotify(sweeping: Bool) async {
+    await scheduler.store.trouble.attempt(
+      .keychainTrouble, orSay: "The keychain may keep the items of an earlier install."
+    ) {
+      try await check()
+      if sweeping { try await sweep() }
+    }
+  }
+
   /// Deletes the items of earlier installs from the compartments that are open.
-  func sweep() async throws {
+  private func sweep() async throws {
     let homes = try await scheduler.run(.write, isUse: false) { transaction in
       try transaction.withConnection { connection in
         let table = KeychainTable(connection: connection, deviceKey: nil)

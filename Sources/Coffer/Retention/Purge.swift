@@ -38,11 +38,13 @@ struct Purge: Sendable {
 
     results += try await purgeFiles()
     let purged = results.filter { $0.deleted > 0 }
-    await scheduler.workers.perform {
-      for result in purged {
-        try? store.lease.using {
+    for result in purged {
+      await scheduler.workers.perform {
+        let record = {
           store.audit.recordOrNotify(.purge, table: result.name, count: result.deleted)
         }
+        // With no lease to be had, the entry waits in memory.
+        do { try store.lease.using(record) } catch { record() }
       }
     }
     // A cascade may have reached any file.
@@ -50,7 +52,8 @@ struct Purge: Sendable {
     return results.sorted { $0.name < $1.name }
   }
 
-  /// A look on a reader, which holds up no writer. Mostly there is nothing to do.
+  /// A look on a reader, which holds up no writer. Mostly there is nothing to do. If the
+  /// look fails, so will the purge, which says why.
   func mayFindAnything() async -> Bool {
     let found = try? await scheduler.run(.read, isUse: false) { transaction in
       try transaction.withConnection { connection in
@@ -197,5 +200,5 @@ extension Vault {
   /// This also happens at each unlock and on a timer, but those pause after a large jump of the
   /// clock. Calling this says that the clock is right, and they go on.
   @discardableResult
-  public func purge() async throws -> [PurgeResult] { try await upkeep.purge() }
+  public func purge() async throws -> [PurgeResult] { try await upkeep.purger.purgeOnDemand() }
 }

@@ -1,5 +1,3 @@
-import FoundationEssentials
-
 /// What a vault does by itself: merging appends, purging, and closing highly sensitive data early.
 final class Upkeep: Sendable {
   private struct State {
@@ -9,11 +7,8 @@ final class Upkeep: Sendable {
     var isStopped: Bool = false
   }
 
-  /// A wrong clock would purge rows that are not due, and they would be gone for good.
-  private static let plausibleStep: ClosedRange<TimeInterval> = -86_400...30 * 86_400
-
   let installMarker: InstallMarker?
-  private let tenantName: String
+  let purger: Purger
   private let store: Store
   private let scheduler: Scheduler
   private let lifecycle: Lifecycle
@@ -27,16 +22,16 @@ final class Upkeep: Sendable {
     (self.store, self.scheduler, self.lifecycle, self.configuration) = (
       store, scheduler, lifecycle, configuration
     )
-    tenantName = tenant.name
+    purger = Purger(scheduler: scheduler, writer: tenant.name)
     installMarker = configuration.installMarkerPath.map {
       InstallMarker(at: $0, scheduler: scheduler)
     }
-    if let installMarker { Task.detached { try? await installMarker.check() } }
+    if let installMarker { Task.detached { await installMarker.checkOrNotify(sweeping: false) } }
     if !configuration.leavesLeaseWhenIdle {
       tenant.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
     }
     lifecycle.atEachUnlock(
-      merge: { try? await Merge(scheduler: scheduler).run() },
+      merge: { await Merge(scheduler: scheduler).runOrNotify() },
       upkeep: { [weak self] in await self?.didUnlock() })
     _ = lifecycle.unlockListeners.add { [weak self] in self?.restartIdleTime() }
     // With no passphrase it opens unlocked.
@@ -57,7 +52,7 @@ final class Upkeep: Sendable {
     state.update {
       $0.purgeTimer = Task.detached { [weak self] in
         while (try? await Task.sleep(nanoseconds: nanoseconds)) != nil {
-          await self?.purgeIfClockIsSound()
+          await self?.purger.purgeIfClockIsSound()
         }
       }
     }
@@ -74,16 +69,15 @@ final class Upkeep: Sendable {
   /// writer may be busy.
   func didUnlock() async {
     restartIdleTime()
-    // Cancelling the unlock does not stop these. A merge that failed is tried again, and reported.
+    // Cancelling the unlock does not stop these. A merge that failed is tried again.
     await Task { [scheduler, installMarker] in
       await Merge(scheduler: scheduler).runOrNotify()
-      try? await installMarker?.check()
-      try? await installMarker?.sweep()
+      await installMarker?.checkOrNotify(sweeping: true)
     }.value
     guard configuration.purgeInterval != nil else { return }
     let isDone = Monitor(false)
     Task.detached { [self] in
-      await purgeIfClockIsSound()
+      await purger.purgeIfClockIsSound()
       isDone.update { $0 = true }
     }
     let deadline = Deadline(after: max(configuration.gracePeriod, .seconds(1)))
@@ -99,71 +93,6 @@ final class Upkeep: Sendable {
     else { return }
     Task.detached { [scheduler] in await Merge(scheduler: scheduler).runOrNotify() }
   }
-
-  // MARK: Purging
-
-  func purge() async throws -> [PurgeResult] {
-    await trustClock()
-    return try await Purge(
-      store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName
-    ).run()
-  }
-
-  private func purgeIfClockIsSound() async {
-    guard let catalog = try? await scheduler.catalog() else { return }
-    let trusted = await scheduler.workers.perform { [store] in
-      try? store.audit.reading { try $0.trustedTime() }
-    }
-    let step = trusted.map { configuration.now().timeIntervalSince($0) } ?? 0
-    guard Self.plausibleStep.contains(step) else {
-      guard await hasRetention(catalog) else { return await trustClock() }
-      return notify(
-        "The clock has moved \(step < 0 ? "back" : "on") \(counted(Int(abs(step) / 86_400), "day")) since it "
-          + "was last seen, so expired rows are not purged. If the clock is right, run `coffer purge`."
-      )
-    }
-    // Not at each unlock, which would cost a sync.
-    if trusted == nil || step > 3_600 { await trustClock() }
-    let purge = Purge(
-      store: store, scheduler: scheduler, now: configuration.now(), writer: tenantName)
-    guard await purge.mayFindAnything() else { return }
-    let results =
-      (try? await purge.run()) ?? []
-    for result in results {
-      if let failure = result.failure, failure.code != .locked {
-        notify("\(result.name) was not purged. \(failure)")
-      }
-      guard result.referenced + result.unreadable > 0 else { continue }
-      notify(
-        "\(result.name) keeps \(result.referenced) expired and \(result.unreadable) undated rows. `coffer purge` says more."
-      )
-    }
-  }
-
-  private func trustClock() async {
-    let now = configuration.now()
-    await scheduler.workers.perform { [store] in
-      try? store.audit.reading { try $0.setTrustedTime(now) }
-    }
-  }
-
-  /// Whether anything can expire. A closed compartment may have such records.
-  private func hasRetention(_ catalog: Catalog) async -> Bool {
-    if catalog.tables.contains(where: { $0.retention?.days != nil }) { return true }
-    let found = try? await scheduler.run(.read, isUse: false) { transaction in
-      try transaction.withConnection {
-        try !FileTable($0).select("expiry NOT NULL OR name IS NULL LIMIT 1").isEmpty
-      }
-        || RecordTable.homes(in: catalog).contains { home in
-          try !Reader(transaction).quietly(
-            "SELECT 1 FROM \(home.qualify(RecordTable.name)) WHERE expiry NOT NULL LIMIT 1"
-          ).isEmpty
-        }
-    }
-    return found ?? true
-  }
-
-  private func notify(_ message: String) { configuration.onNotice(Notice(.purgeTrouble, message)) }
 
   // MARK: Closing highly sensitive data
 

@@ -1,7 +1,7 @@
 /// What a lease has to do as it leaves a process, and as it comes back.
 protocol LeaseHolder: AnyObject, Sendable {
-  /// Closes every file. If this throws, the lease stays.
-  func surrender() throws
+  /// Closes every file. If this returns false, the lease stays.
+  func surrender() -> Bool
   /// Takes in what other processes have done.
   func regain() throws
   /// Called over and over while another process waits for uses to end.
@@ -227,7 +227,7 @@ final class Lease: Sendable {
     worker.submit { [self] in
       if !isAsked { pause(for: Self.shortestTenure) }
       let isFree = isAsked || file.isWanted ? drain() : claimIfUnused()
-      let isGone = isFree && (try? state.read(\.holder)?.surrender()) != nil
+      let isGone = isFree && state.read(\.holder)?.surrender() == true
       if isGone { file.release() }
       state.update { state in
         if isFree { state.phase = isGone ? .away : .held }

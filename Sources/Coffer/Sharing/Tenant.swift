@@ -30,17 +30,23 @@ final class Tenant: LeaseHolder {
 
   // MARK: The lease
 
-  func surrender() throws {
-    // Undone later, it would take the next holder's commits with it.
-    try store.undoFailedCommit()
+  func surrender() -> Bool {
+    do {
+      // Undone later, it would take the next holder's commits with it.
+      try store.undoFailedCommit()
+    } catch {
+      store.trouble.report(
+        error, as: .storageTrouble, "The vault cannot be handed to another process.")
+      return false
+    }
     store.gate.exclusive { store.closeIdle() }
     store.audit.suspend()
+    return true
   }
 
   func regain() throws {
     try store.layout.directory.requireNotWiped()
     try keyring.reload()
-    try Rotation.recover(store.layout.directory, keybag: keyring.keybag)
     try store.intent.recover()
     try store.layout.directory.tidyAfterOthers()
     let keys = KeyRenewal(keyring: keyring, successions: store.state.read(\.successions))
@@ -85,7 +91,8 @@ final class Tenant: LeaseHolder {
       let succession = Succession(encoded: request.secret?.withOwnBytes { Array($0) } ?? [])
       store.state.update { $0.successions = $0.successions.suffix(15) + [succession] }
       reply(standing)
-      // So that the old keys go as soon as the rotation ends, and not at this process's next call.
+      // So that the old keys go as soon as the rotation ends, and not at this process's next call,
+      // which throws whatever goes wrong here.
       Task.detached { [lease = store.lease] in try? await lease.spanning {} }
     case .lock:
       lifecycle.requestLock(within: nil) { reply(self.standing) }

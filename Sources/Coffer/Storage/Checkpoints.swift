@@ -41,14 +41,14 @@ extension VaultConnection {
       })
   }
 
-  /// Call between transactions. A failure costs nothing but a retry.
+  /// Call between transactions. After a failure, the next commit tries again.
   func checkpointLongLogs(
     of compartments: [Compartment], over limit: UInt32, ifSynced isSynced: () -> Bool
-  ) {
+  ) throws {
     for compartment in compartments
-    where (try? sqlite.logMark(of: compartment.schemaName))?.frames ?? 0 >= limit {
+    where try sqlite.logMark(of: compartment.schemaName).frames >= limit {
       if Pin.isTaken(in: layout.directory) || !isSynced() { return }
-      _ = try? sqlite.checkpoint(compartment.schemaName, truncating: false)
+      try sqlite.checkpoint(compartment.schemaName, truncating: false)
     }
   }
 }

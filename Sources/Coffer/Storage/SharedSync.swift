@@ -79,4 +79,7 @@ final class SharedSync: Sendable {
 extension Store {
   /// Returns once every commit so far is on disk.
   func syncCommits() throws { try syncs.wait(for: syncs.last, in: self) }
+
+  /// Returns once every commit so far is on disk or has failed. Its own writer is told of a failure.
+  func settleCommits() { try? syncCommits() }
 }

@@ -24,8 +24,7 @@ extension Store {
       // A crash may have left deleted rows in a log.
       for compartment in try next.openCompartments()
       where base.allKeys[compartment] == nil && !isAttached(compartment) {
-        // A file that fails here fails to attach too, and is reported then.
-        try? next.file(compartment).flushLog()
+        flushLogOrReport(try next.file(compartment))
       }
       let connection = try VaultConnection(
         next, role: .wideReader, settings: settings, budget: budget)
@@ -99,8 +98,11 @@ extension Store {
     Transaction.demand(.end(reason), of: affected)
     wipeKeys(of: old, notIn: next)
     lease.ifHeld {
-      try? syncCommits()
-      try? undoFailedCommit()
+      settleCommits()
+      trouble.attempt(
+        .storageTrouble,
+        orSay: "A commit that failed could not be undone, and may be there at the next opening.",
+        undoFailedCommit)
     }
     recovery.withLock { state.update { $0.isClosed = true } }
     audit.close()
@@ -152,9 +154,21 @@ extension Store {
   /// A log that is not flushed is encrypted and whole, and is read at the next opening.
   private func flushLog(of compartment: Compartment, in layout: Layout) {
     lease.ifHeld {
-      try? syncCommits()
+      settleCommits()
       guard state.read({ $0.failedCommit == nil && !$0.isClosed }) else { return }
-      try? layout.file(compartment, held: true).flushLog()
+      if let file = try? layout.file(compartment, held: true) { flushLogOrReport(file) }
+    }
+  }
+
+  private func flushLogOrReport(_ file: CompartmentFile) {
+    do {
+      try file.flushLog()
+    } catch let error as CofferError where error.compartment != nil {
+      // The file itself is at fault, which every use of it says.
+    } catch {
+      trouble.report(
+        error, as: .storageTrouble,
+        "The log of \(file.compartment.fileName) was not emptied, so it may keep deleted rows.")
     }
   }
 

@@ -39,9 +39,14 @@ extension Store {
       throw error
     }
     changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
-    // What is checkpointed can no longer be cut back.
-    connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
-      (try? syncCommits()) != nil && (try? requireSound()) != nil
+    trouble.attempt(
+      .storageTrouble, orSay: "A log could not be moved into its file, and goes on growing."
+    ) {
+      // What is checkpointed can no longer be cut back.
+      try connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
+        settleCommits()
+        return state.read { $0.failedCommit == nil }
+      }
     }
     return ticket
   }
@@ -132,7 +137,7 @@ extension Store {
   func undoFailedCommit() throws {
     guard state.read({ $0.failedCommit != nil }) else { return }
     // The commits before the one that failed are settled first, one way or the other.
-    try? syncCommits()
+    settleCommits()
     try recovery.withLock {
       guard !state.read(\.isClosed) else { throw CofferError.vaultClosed }
       guard let marks = state.read(\.failedCommit) else { return }

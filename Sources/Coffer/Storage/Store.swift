@@ -50,6 +50,7 @@ final class Store: @unchecked Sendable {
   let syncs: SharedSync = SharedSync()
   let backlog: Backlog = Backlog()
   let budget: PageBudget
+  let trouble: TroubleReporter
   /// Guards the demands on each transaction.
   let demanding: Exclusion = Exclusion()
 
@@ -61,6 +62,7 @@ final class Store: @unchecked Sendable {
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings
+    trouble = TroubleReporter(settings.onNotice)
     budget = PageBudget(bytes: settings.cacheSize)
   }
 
@@ -231,6 +233,7 @@ final class Store: @unchecked Sendable {
       return (state.newFiles, state.failedCommit == nil, state.layout)
     }
     guard isSound, let listed = try? layout.schema.get().catalog.compartments else { return }
+    // A file that stays is empty, and the next change of schema that needs one takes it.
     for compartment in made.subtracting(listed) {
       try? layout.directory.database(compartment).remove()
       try? layout.directory.log(compartment).remove()

@@ -98,6 +98,7 @@ final class Transaction: @unchecked Sendable {
 
   private func undoCommitIfFailed() {
     guard !kind.isRead, store.state.read({ $0.failedCommit != nil }) else { return }
+    // If this fails, the next use tries again, and throws.
     store.lease.ifHeld { try? store.undoFailedCommit() }
   }
 
