@@ -103,7 +103,7 @@ public final class Vault: Sendable {
 
   /// Whether the vault at `path` has a passphrase. This does not open it.
   public static func hasPassphrase(at path: String) throws -> Bool {
-    try VaultDirectory(existing: path).keybag.load().hasPassphrase
+    try KeybagCopies(loading: VaultDirectory(existing: path)).all.contains(where: \.hasPassphrase)
   }
 
   /// The file of the device key that this process uses; nil while none is enrolled.

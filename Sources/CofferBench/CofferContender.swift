@@ -120,7 +120,7 @@ final class CofferContender: Contender, @unchecked Sendable {
 
   /// What an unlock cannot do without. This alone is not public API.
   func deriveKey() throws {
-    _ = try KeybagFiles(directory: Directory(vault.path)).load().derivation?.deriveKey(
+    _ = try KeybagFiles(directory: Directory(vault.path)).load().newest.derivation?.deriveKey(
       from: Passphrase(benchPassphrase))
   }
 

@@ -136,7 +136,10 @@ package struct Keybag: Sendable, Equatable {
       let pair = try device.keyPair(vaultID: vaultID)
       for box in bodies(Section.deviceSlot) {
         guard let keys = try pair.open(box).map(KeySet.init(decoding:)) else { continue }
-        if !hasPassphrase { try authenticate(with: keys) }
+        // Only a vault with no passphrase gives devices that key, so a slot was then added to it.
+        if !hasPassphrase || keys.first(.keybagAuthentication) != nil {
+          try authenticate(with: keys)
+        }
         return keys
       }
       return nil
@@ -235,10 +238,14 @@ package struct Keybag: Sendable, Equatable {
     authenticator = try Sodium.authenticator(of: authenticatedBytes, key: key)
   }
 
+  /// Whether this was written by someone who had `keys`, which are all of a vault's.
+  package func isAuthentic(under keys: KeySet) throws -> Bool {
+    guard let key = keys.first(.keybagAuthentication) else { return false }
+    return try Sodium.verify(authenticator, of: authenticatedBytes, key: key)
+  }
+
   private func authenticate(with keys: KeySet) throws {
-    guard let key = keys.first(.keybagAuthentication),
-      try Sodium.verify(authenticator, of: authenticatedBytes, key: key)
-    else { throw Self.altered }
+    guard try isAuthentic(under: keys) else { throw Self.altered }
   }
 
   private static let altered: CofferError = CofferError(

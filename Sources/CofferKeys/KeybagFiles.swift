@@ -10,8 +10,8 @@ package struct KeybagFiles: Sendable {
 
   package func exist() throws -> Bool { try files.contains { try $0.exists() } }
 
-  /// The newest copy that is whole.
-  package func load() throws -> Keybag {
+  /// The newest copy that is whole, and the other if it is whole and differs. Neither is known to be authentic.
+  package func load() throws -> (newest: Keybag, rival: Keybag?) {
     var copies: [Keybag] = []
     var failures: [CofferError] = []
     for file in files {
@@ -26,16 +26,15 @@ package struct KeybagFiles: Sendable {
         .damaged, "\(files[0].path) and \(files[1].path) belong to different vaults.",
         hint: "Move away the one that does not belong here.")
     }
-    if let newest = copies.max(by: { $0.generation < $1.generation }) { return newest }
+    if let newest = copies.max(by: { $0.generation < $1.generation }) {
+      return (newest, copies.first { $0 != newest })
+    }
     throw failures.first { $0.code != .damaged }
       ?? CofferError(
         .damaged,
         "Both copies of the keybag, \(files[0].path) and \(files[1].path), are damaged or missing.",
         hint: "Restore either from a backup. Without one the data cannot be decrypted.")
   }
-
-  /// The copies that are whole.
-  package func copies() throws -> [Keybag] { files.compactMap { try? read($0) } }
 
   /// Removes the copy that has proved not to be authentic. Kept, it would outlive its passphrase.
   package func discard(_ forged: Keybag) throws {

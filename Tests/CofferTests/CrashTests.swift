@@ -79,8 +79,8 @@ import Testing
   func exactlyOnePassphraseWorksAfterAnInterruptedChange(fault: Fault) async throws {
     try await CrashRig().failEachOperation(of: "changePassphrase", with: fault) {
       directory, lines in
-      let copies = try KeybagFiles(directory: Directory(directory + "/vault")).copies()
-      #expect(copies.first == copies.last, "no stale copy lies beside a new one")
+      let copies = try KeybagFiles(directory: Directory(directory + "/vault")).load()
+      #expect(copies.rival == nil, "no stale copy lies beside a new one")
       let vault = try Vault.open(
         at: directory + "/vault",
         configuration: .with {

@@ -127,7 +127,7 @@ import Testing
   }
 
   @Test func soIsANewerCatalog() throws {
-    let keys = try KeybagFiles(directory: Directory(directory["1/vault"])).load().unlock(
+    let keys = try KeybagFiles(directory: Directory(directory["1/vault"])).load().newest.unlock(
       with: passphrase
     ).keys
     var catalog = Catalog(compartments: [.main])

@@ -37,12 +37,14 @@ import Testing
     await vault.close()
     try directory.write(passphrase.utf8, to: "passphrase")
     let derivation = try #require(
-      try KeybagFiles(directory: Directory(vault.path)).load().derivation)
+      try KeybagFiles(directory: Directory(vault.path)).load().newest.derivation)
     needles = [
       "key": [UInt8](hex: hex)!, "hex key": Array(hex.utf8), "held key": [UInt8](hex: held)!,
       "value": Array(value.utf8),
       "passphrase": Array(passphrase.utf8),
-      "derived key": try derivation.deriveKey(from: Passphrase(passphrase)).withOwnBytes { Array($0) },
+      "derived key": try derivation.deriveKey(from: Passphrase(passphrase)).withOwnBytes {
+        Array($0)
+      },
     ]
   }
 

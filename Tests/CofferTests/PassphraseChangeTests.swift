@@ -57,7 +57,7 @@ import Testing
     try await fixture.vault.changePassphrase(from: fixture.passphrase, to: nil)
     let device = try #require(try DeviceKey.load(from: fixture.directory["device-key"]))
     let seen = try #require(
-      try KeybagFiles(directory: Directory(fixture.vault.path)).load().keys(for: device))
+      try KeybagFiles(directory: Directory(fixture.vault.path)).load().newest.keys(for: device))
     try await fixture.vault.changePassphrase(from: nil, to: new, cost: .test)
     try await fixture.migrate(classed("@high CREATE TABLE t (a); INSERT INTO t VALUES (1)"))
     let key = try await fixture.vault.exportKey(forTable: "t")

@@ -188,7 +188,7 @@ import Testing
     await fixture.vault.close()
     let device = try #require(try DeviceKey.load(from: fixture.directory["device-key"]))
     let key = try #require(
-      try KeybagFiles(directory: Directory(fixture.vault.path)).load().keys(for: device)?
+      try KeybagFiles(directory: Directory(fixture.vault.path)).load().newest.keys(for: device)?
         .auditLogKey)
     try Connection.plain(
       "PRAGMA key = \"x'\(key.withOwnBytes { $0.hex })'\"; \(sql)", at: fixture.file("audit.db"))

@@ -12,7 +12,7 @@ import Testing
       as: KeychainItem(
         service: "s", account: "a", kind: .token, accessibility: .alwaysThisDeviceOnly))
     let files = try KeybagFiles(directory: Directory(vault.path))
-    let old = try files.load().unlock(with: passphrase).keys
+    let old = try files.load().newest.unlock(with: passphrase).keys
     await vault.lock()
     try await vault.append(["event": "before"], to: "counter_log")
     #expect(
@@ -22,7 +22,7 @@ import Testing
     try await vault.rotateKeys(with: passphrase)
     try await vault.append(["event": "after"], to: "counter_log")
 
-    let new = try files.load().unlock(with: passphrase).keys
+    let new = try files.load().newest.unlock(with: passphrase).keys
     #expect(Compartment.all.allSatisfy { old.key(for: $0) != new.key(for: $0) })
     #expect(
       old.auditSeed != new.auditSeed && old.auditLogKey != new.auditLogKey

@@ -37,7 +37,7 @@ extension Vault {
     }
     defer { output.discard() }
     let job = try await scheduler.run(.write, isUse: false) { [store, keyring] in
-      try Backup(in: $0, store: store, keybag: keyring.keybag, to: output)
+      try Backup(in: $0, store: store, keybag: keyring.undisputedKeybag(), to: output)
     }
     return try await scheduler.workers.runCancellable { check in
       try job.write {

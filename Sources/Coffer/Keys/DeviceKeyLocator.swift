@@ -47,7 +47,7 @@ struct DeviceKeyLocator: Sendable {
     }
   }
 
-  /// Makes the key if it is absent.
+  /// Makes the key if it is absent. The keybag must have proved authentic: it says where.
   func obtain() throws -> DeviceKey {
     guard let path = try fixedPath() ?? Self.credential(configuration) ?? reachable ?? standard()
     else {
@@ -95,10 +95,11 @@ struct DeviceKeyLocator: Sendable {
     }
   }
 
-  /// The recorded path, unless it is of another machine or another user.
+  /// The recorded path, unless it is of another machine or another user, or is a pipe or a device.
   private var reachable: String? {
     recorded.flatMap {
-      (try? FileSystem.kind(of: FileSystem.parent(of: $0) + "/.")) == .directory ? $0 : nil
+      let isReachable = (try? FileSystem.kind(of: FileSystem.parent(of: $0) + "/.")) == .directory
+      return isReachable && (try? FileSystem.kind(of: $0)) != .other ? $0 : nil
     }
   }
 

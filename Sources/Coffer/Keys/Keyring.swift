@@ -1,81 +1,108 @@
 import FoundationEssentials
 
 /// A vault's keybag and device key. It hands out the keybag's keys, and keeps none of them.
+///
+/// A copy of the keybag is authentic once a secret has unlocked it. Until then nothing is written,
+/// removed or enrolled on its word.
 final class Keyring: @unchecked Sendable {
   private struct State {
+    var copies: KeybagCopies
+    /// The one of `copies` that is gone by.
     var keybag: Keybag
-    /// Of the device key that is enrolled.
-    var deviceKeyPath: String?
-    var itemKey: DeviceItemKey?
+    var device: AdoptedDevice?
   }
 
-  private let files: KeybagFiles
-  private let locator: DeviceKeyLocator
+  /// The device key that is enrolled.
+  private struct AdoptedDevice {
+    let path: String
+    let itemKey: DeviceItemKey
+    /// The copy that led to it.
+    let source: Keybag
+  }
+
+  private let directory: VaultDirectory
   private let configuration: Vault.Configuration
   private let state: Monitor<State>
   /// Held from opening the keybag to writing it, and for the throttle.
   private let mutex: Exclusion = Exclusion()
   private var throttle: Throttle
 
+  /// Needs the lease. It also finishes the step of a rotation that was interrupted.
   init(_ directory: VaultDirectory, configuration: Vault.Configuration) throws {
-    files = directory.keybag
-    let keybag = try Self.load(files, configuration)
-
-    locator = DeviceKeyLocator(
-      vaultPath: directory.path, keybag: keybag, configuration: configuration)
+    self.directory = directory
     self.configuration = configuration
-    state = Monitor(State(keybag: keybag))
+    let copies = try KeybagCopies(loading: directory)
+    state = Monitor(State(copies: copies, keybag: copies.newest))
     throttle = Throttle(directory: directory.handle)
-  }
-
-  private static func load(_ files: KeybagFiles, _ configuration: Vault.Configuration) throws
-    -> Keybag
-  {
-    let keybag = try files.load()
-    guard keybag.derivation?.isTestCost != true || configuration.allowsTestKDFCost else {
-      throw CofferError(
-        .refused, "This vault's passphrase has the test cost, which protects nothing.",
-        hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
-    }
-    return keybag
+    try take(copies)
   }
 
   /// Takes in what another process has changed.
   func reload() throws {
     try mutex.withLock {
-      let stored = try Self.load(files, configuration)
-      guard stored.vaultID == keybag.vaultID else { throw CofferError.vaultIsGone }
-      state.update { $0.keybag = stored }
+      let copies = try KeybagCopies(loading: directory)
+      guard copies.newest.vaultID == keybag.vaultID else { throw CofferError.vaultIsGone }
+      try take(copies)
       throttle.reload()
     }
   }
 
+  private func take(_ copies: KeybagCopies) throws {
+    if !copies.all.contains(where: allowsCost) { throw Self.hasTestCost }
+    let likeliest = copies.likeliest(configuration: configuration)
+    state.update {
+      $0.copies = copies
+      $0.keybag = likeliest
+    }
+    // With no passphrase, the device key is the secret that decides.
+    if copies.rival != nil, !likeliest.hasPassphrase, try device() != nil {
+      _ = try unlock(with: nil)
+      mend()
+    }
+    try Rotation.recover(directory, keybag: self.copies)
+  }
+
+  private func allowsCost(of keybag: Keybag) -> Bool {
+    keybag.derivation?.isTestCost != true || configuration.allowsTestKDFCost
+  }
+
+  private static let hasTestCost: CofferError = CofferError(
+    .refused, "This vault's passphrase has the test cost, which protects nothing.",
+    hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
+
+  var copies: KeybagCopies { state.read(\.copies) }
   var keybag: Keybag { state.read(\.keybag) }
-  var deviceKeyPath: String? { state.read(\.deviceKeyPath) }
+  var deviceKeyPath: String? { state.read(\.device?.path) }
+
+  /// For a backup, which would not restore with an altered one.
+  func undisputedKeybag() throws -> Keybag {
+    let copies = copies
+    guard copies.rival == nil else {
+      throw CofferError(
+        .damaged, "The two copies of the keybag differ.",
+        hint: "Unlock the vault again, which restores the wrong one from its twin.")
+    }
+    return copies.newest
+  }
 
   /// How many wrong passphrases have come since the last right one.
   var recentFailures: Int { mutex.withLock { throttle.failures } }
 
   /// Nil while no device key is enrolled.
-  var itemKey: DeviceItemKey? { state.read(\.itemKey) }
+  var itemKey: DeviceItemKey? { state.read(\.device?.itemKey) }
 
   /// The device key and what it opens; nil if it is absent or not enrolled.
-  func device() throws -> (key: DeviceKey, opens: KeySet)? {
-    for device in try locator.existing() {
-      let keys: KeySet?
-      do {
-        keys = try keybag.keys(for: device)
-      } catch let error as CofferError where error.code == .damaged && !keybag.hasPassphrase {
-        keys = try tryingBothCopies { copy in
-          guard !copy.hasPassphrase, let keys = try copy.keys(for: device) else { throw error }
-          return Keybag.Unlocked(deviceKeys: keys)
-        }.keys
-      }
-      guard let keys else { continue }
-      try adopt(device)
-      return (device, keys)
+  func device() throws -> KeybagCopies.Device? {
+    let (copies, keybag) = state.read { ($0.copies, $0.keybag) }
+    guard let device = try copies.device(of: keybag, configuration: configuration) else {
+      return nil
     }
-    return nil
+    try adopt(device.key, from: keybag)
+    return device
+  }
+
+  private var locator: DeviceKeyLocator {
+    DeviceKeyLocator(vaultPath: directory.path, keybag: keybag, configuration: configuration)
   }
 
   /// Lends every key to `use`. If that succeeds, mends the keybag and enrols this device.
@@ -109,8 +136,14 @@ final class Keyring: @unchecked Sendable {
     hint: "Name the device key that it was made with, or give its recovery key.")
 
   private func unlock(with secret: Passphrase?) throws -> Keybag.Unlocked {
+    defer {
+      if let failure = throttle.saveFailure {
+        notify(
+          .storageTrouble, "Other processes do not see the count of wrong passphrases. \(failure)")
+      }
+    }
     if let recoveryKey = secret.flatMap(RecoveryKey.init) {
-      let unlocked = try tryingBothCopies { try $0.unlock(with: recoveryKey) }
+      let unlocked = try authenticate { try $0.unlock(with: recoveryKey) }
       throttle.noteSuccess()
       return unlocked
     }
@@ -118,6 +151,7 @@ final class Keyring: @unchecked Sendable {
       // Whoever has the device key could have put such a vault in the place of the real one.
       guard secret == nil else { throw CofferError.vaultHasNoPassphrase }
       guard let keys = try device()?.opens else { throw Self.deviceKeyIsLost }
+      try settle(on: keybag)
       return Keybag.Unlocked(deviceKeys: keys)
     }
     guard let secret else {
@@ -129,7 +163,7 @@ final class Keyring: @unchecked Sendable {
     try throttle.admit(at: now)
     var fingerprint: [UInt8]?
     do {
-      let unlocked = try tryingBothCopies {
+      let unlocked = try authenticate {
         try $0.unlock(with: secret) { fingerprint = fingerprint ?? $0 }
       }
       throttle.noteSuccess()
@@ -140,45 +174,56 @@ final class Keyring: @unchecked Sendable {
     }
   }
 
-  /// A copy that was altered, checksum and all, shows only now. Its twin may be good.
-  private func tryingBothCopies(_ unlock: (Keybag) throws -> Keybag.Unlocked) throws
-    -> Keybag.Unlocked
+  private func authenticate(by unlock: (Keybag) throws -> Keybag.Unlocked) throws -> Keybag.Unlocked
   {
-    let first = keybag
-    do {
-      return try unlock(first)
-    } catch let error as CofferError {
-      // After a wrong passphrase, only a twin of the same age is tried: an older one may be from
-      // before the passphrase was changed.
-      guard let twin = try files.copies().first(where: { $0 != first }),
-        error.code == .damaged || twin.generation == first.generation,
-        let unlocked = try? unlock(twin)
-      else { throw error }
-      try files.discard(first)
-      state.update { $0.keybag = twin }
-      return unlocked
+    let (keybag, unlocked) = try copies.authenticate(by: unlock)
+    guard allowsCost(of: keybag) else { throw Self.hasTestCost }
+    try settle(on: keybag)
+    return unlocked
+  }
+
+  /// Undoes whatever another copy has led to, now that `authentic` has proved to be so.
+  private func settle(on authentic: Keybag) throws {
+    let others = copies.all.filter { $0 != authentic }
+    for other in others { try directory.keybag.discard(other) }
+    let wasMisled = state.update { state in
+      state.copies = KeybagCopies(authentic, in: directory)
+      state.keybag = authentic
+      guard let source = state.device?.source,
+        source.deviceKeyPath != authentic.deviceKeyPath
+          || source.deviceBinding != authentic.deviceBinding
+      else { return false }
+      state.device = nil
+      return true
     }
+    // Enrolling follows, and reports a device key that cannot be read.
+    if wasMisled || !others.isEmpty { _ = try? device() }
+    if !others.isEmpty { try Rotation.recover(directory, keybag: copies) }
   }
 
   /// Either the new keybag is in force when this returns, or it throws and the old one still is.
   private func replace(with new: Keybag) throws {
     do {
-      try files.save(new)
+      try directory.keybag.save(new)
     } catch {
-      guard (try? files.load()) == new else { throw error }
+      guard (try? directory.keybag.load().newest) == new else { throw error }
       notify(
         .keybagNotMended,
         "The change is in force, but the keybag may have only one copy until the next unlock. \(error)"
       )
     }
-    state.update { $0.keybag = new }
+    state.update {
+      $0.copies = KeybagCopies(new, in: directory)
+      $0.keybag = new
+    }
   }
 
   /// Only a keybag that has just proved authentic is written over the other copy.
   private func mend() {
     do {
-      for name in try files.save(keybag) {
-        notify(.keybagMended, "\(name) was damaged or missing, and was restored from its twin.")
+      for name in try directory.keybag.save(keybag) {
+        notify(
+          .keybagMended, "\(name) was damaged, altered or missing, and was restored from its twin.")
       }
     } catch {
       notify(.keybagNotMended, "The vault has only one usable keybag. \(error)")
@@ -194,7 +239,7 @@ final class Keyring: @unchecked Sendable {
         let reach = keybag.hasPassphrase ? "" : " It opens everything: the vault has no passphrase."
         notify(.deviceEnrolled, "Enrolled a new device key, \(device.path).\(reach)")
       }
-      try adopt(device)
+      try adopt(device, from: keybag)
     } catch {
       notify(
         .deviceNotEnrolled,
@@ -202,9 +247,9 @@ final class Keyring: @unchecked Sendable {
     }
   }
 
-  private func adopt(_ device: DeviceKey) throws {
+  private func adopt(_ device: DeviceKey, from keybag: Keybag) throws {
     let itemKey = try DeviceItemKey(device, vaultID: keybag.vaultID)
-    state.update { ($0.deviceKeyPath, $0.itemKey) = (device.path, itemKey) }
+    state.update { $0.device = AdoptedDevice(path: device.path, itemKey: itemKey, source: keybag) }
   }
 
   private func notify(_ kind: Notice.Kind, _ message: String) {

@@ -12,14 +12,22 @@ struct Rotation {
   let trustedZeroKeyFiles: [String]
   let progress: (WorkProgress) throws -> Void
 
-  /// Finishes or undoes the step that was interrupted, if any.
-  static func recover(_ directory: VaultDirectory, keybag: Keybag) throws {
+  static func copy(of original: DirectoryEntry, under key: SecretBytes) throws -> DirectoryEntry {
+    original.appending(infix + (try key.fingerprint.hex))
+  }
+
+  /// Finishes or undoes the step that was interrupted, if any. Either destroys a file, so a step
+  /// on which the keybag's copies disagree waits until one of them has proved authentic.
+  static func recover(_ directory: VaultDirectory, keybag: KeybagCopies) throws {
     for copy in try directory.ownEntries() {
       let parts = copy.name.split(separator: infix)
       guard parts.count == 2 else { continue }
-      guard let fingerprint = [UInt8](hex: parts[1]), fingerprint.count == 16,
-        keybag.hasKey(withFingerprint: fingerprint)
-      else {
+      let fingerprint = [UInt8](hex: parts[1]) ?? []
+      guard
+        let isInForce = fingerprint.count == 16
+          ? keybag.hasKey(withFingerprint: fingerprint) : false
+      else { continue }
+      guard isInForce else {
         try copy.remove()
         continue
       }
@@ -47,11 +55,12 @@ struct Rotation {
       in: directory, waiting: true)
 
     func commit(_ parts: [KeySet.Part], copy: () throws -> [KeySet.Part]) throws {
-      defer { try? (try? directory.keybag.load()).map { try Self.recover(directory, keybag: $0) } }
+      // Whoever takes the lease next does it again.
+      defer { try? Self.recover(directory, keybag: KeybagCopies(loading: directory)) }
       wrapping.keys = try wrapping.keys.taking(parts + copy(), from: new)
       keybag = try keybag.rewrapped(after: wrapping)
       try save(keybag)
-      try Self.recover(directory, keybag: keybag)
+      try Self.recover(directory, keybag: KeybagCopies(keybag, in: directory))
     }
     // The most sensitive first, in case it is interrupted.
     for compartment in catalog.compartments.sorted(by: >) {
@@ -140,7 +149,7 @@ struct Rotation {
           from: oldSeed, to: newSeed, limit: configuration.auditLimit)
       }
     } catch let error as CofferError where error.code == .damaged || error.code == .sql {
-      try directory.audit.appending(Self.infix + newKey.fingerprint.hex).remove()
+      try Self.copy(of: directory.audit, under: newKey).remove()
       return true
     }
     return isReseeded
@@ -151,7 +160,7 @@ struct Rotation {
     _ source: EncryptedFile, under key: SecretBytes, amend: (Connection) throws -> Void
   ) throws {
     let name = source.entry.name
-    let target = try source.entry.appending(Self.infix + key.fingerprint.hex)
+    let target = try Self.copy(of: source.entry, under: key)
     func check(_ file: DirectoryEntry, _ key: SecretBytes, _ step: String) throws {
       let scan = try PageScan(file.open(.read), named: name, key: key)
       try scan.run { try progress(WorkProgress("\(step) \(name)", $0, of: scan.size, .bytes)) }

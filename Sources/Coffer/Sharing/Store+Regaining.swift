@@ -60,7 +60,7 @@ struct KeyRenewal {
   func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> (
     key: SecretBytes, verifyingKey: [UInt8]?
   )? {
-    let keybag = keyring.keybag
+    let keybag = keyring.copies
     var candidates: [(key: SecretBytes, verifyingKey: [UInt8]?)] = [(key, nil)]
     // A rotation that was interrupted has told of keys that never came into force.
     for succession in successions {
@@ -68,11 +68,12 @@ struct KeyRenewal {
         ($0.key, $0.verifyingKey)
       }
     }
-    if let found = try candidates.first(where: {
-      try keybag.hasKey(withFingerprint: $0.key.fingerprint)
-    }) {
-      return found
+    // One altered copy must neither take a key away, nor keep one that the other has replaced.
+    let answers = try candidates.map { try keybag.hasKey(withFingerprint: $0.key.fingerprint) }
+    if let index = answers.firstIndex(of: true) ?? answers.lastIndex(of: nil) {
+      return candidates[index]
     }
+    // Without it the compartment closes, with a notice.
     guard let keys = try? keyring.device()?.opens else { return nil }
     return fallback(keys).map { ($0, keys.catalogVerifyingKey) }
   }

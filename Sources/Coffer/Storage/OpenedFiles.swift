@@ -20,7 +20,6 @@ struct OpenedFiles {
     let lease = try Self.takeLease(of: directory, configuration: configuration)
     guard let pin = try Pin(directory) else { throw Pin.taken }
     let keyring = try Keyring(directory, configuration: configuration)
-    try Rotation.recover(directory, keybag: keyring.keybag)
     _ = try IntentRecord(recovering: directory)
     var keys: KeySet?
     try keyring.change(with: passphrase) { keybag, unlocked, save in
@@ -89,7 +88,6 @@ struct OpenedFiles {
     keyring = try Keyring(directory, configuration: configuration)
     try directory.endCreation()
     let keybag = keyring.keybag
-    try Rotation.recover(directory, keybag: keybag)
     try directory.tidyAfterOthers()
     let deviceKeys = try keyring.device()?.opens
     guard keybag.hasPassphrase || keybag.hasRecoveryKey || deviceKeys != nil else {

@@ -1,0 +1,96 @@
+/// The keybag as it lies on disk, and which copy to believe when the two differ.
+///
+/// Coffer never leaves two whole copies that differ, so one of those was altered or put back. A checksum
+/// and a higher generation prove nothing: anyone can write both.
+struct KeybagCopies: Sendable {
+  typealias Device = (key: DeviceKey, opens: KeySet)
+
+  let newest: Keybag
+  /// The other copy, if it is whole and differs.
+  let rival: Keybag?
+  private let directory: VaultDirectory
+
+  init(loading directory: VaultDirectory) throws {
+    (newest, rival) = try directory.keybag.load()
+    self.directory = directory
+  }
+
+  /// For a keybag that has proved authentic.
+  init(_ keybag: Keybag, in directory: VaultDirectory) {
+    newest = keybag
+    rival = nil
+    self.directory = directory
+  }
+
+  var all: [Keybag] { [newest] + (rival.map { [$0] } ?? []) }
+
+  /// Nil if the copies disagree.
+  func hasKey(withFingerprint fingerprint: [UInt8]) -> Bool? {
+    let answers = Set(all.map { $0.hasKey(withFingerprint: fingerprint) })
+    return answers.count == 1 ? answers.first : nil
+  }
+
+  /// The copy to go by until a secret decides: one whose device slot opens this vault's files, or else
+  /// the one that asks for the most.
+  func likeliest(configuration: Vault.Configuration) -> Keybag {
+    guard rival != nil else { return newest }
+    return all.first { provenDevice(of: $0, configuration: configuration) != nil }
+      ?? all.first(where: \.hasPassphrase) ?? all.first(where: \.hasRecoveryKey) ?? newest
+  }
+
+  /// This machine's device key and what `copy` gives it; nil if it is absent or not enrolled.
+  func device(of copy: Keybag, configuration: Vault.Configuration) throws -> Device? {
+    rival == nil
+      ? try enrolledDevice(of: copy, configuration: configuration)
+      : provenDevice(of: copy, configuration: configuration)
+  }
+
+  /// The copy that `unlock` proves authentic, and its keys.
+  func authenticate(by unlock: (Keybag) throws -> Keybag.Unlocked) throws -> (
+    keybag: Keybag, unlocked: Keybag.Unlocked
+  ) {
+    do {
+      return (newest, try unlock(newest))
+    } catch let failure as CofferError {
+      guard let rival, let unlocked = try? unlock(rival) else { throw failure }
+      // The rival may be authentic and stale: an old passphrase, or keys that were replaced, must not come back.
+      guard try !newest.isAuthentic(under: unlocked.keys),
+        failure.code == .damaged || rival.generation == newest.generation
+          || fit(unlocked.keys, Compartment.all)
+      else { throw failure }
+      return (rival, unlocked)
+    }
+  }
+
+  private func enrolledDevice(of copy: Keybag, configuration: Vault.Configuration) throws -> Device?
+  {
+    let locator = DeviceKeyLocator(
+      vaultPath: directory.path, keybag: copy, configuration: configuration)
+    for key in try locator.existing() {
+      if let keys = try copy.keys(for: key) { return (key, keys) }
+    }
+    return nil
+  }
+
+  /// A stranger can make a slot for a key of their own, but not one that opens the files. Whatever goes
+  /// wrong with a copy in doubt only fails to prove it.
+  private func provenDevice(of copy: Keybag, configuration: Vault.Configuration) -> Device? {
+    guard let device = try? enrolledDevice(of: copy, configuration: configuration),
+      fit(device.opens, copy.hasPassphrase ? [.main] : Compartment.all)
+    else { return nil }
+    return device
+  }
+
+  /// Whether `keys` open the main file, and each of the others of `compartments` that has a file.
+  private func fit(_ keys: KeySet, _ compartments: [Compartment]) -> Bool {
+    let fits = try? compartments.allSatisfy { compartment in
+      let entry = directory.database(compartment)
+      guard try compartment == .main || entry.exists() else { return true }
+      guard let key = keys.key(for: compartment) else { return false }
+      return try [entry, Rotation.copy(of: entry, under: key)].contains {
+        try EncryptedFile(entry: $0, key: key).fitsKey()
+      }
+    }
+    return fits == true
+  }
+}
