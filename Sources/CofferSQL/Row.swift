@@ -1,4 +1,5 @@
 import CofferCore
+import FoundationEssentials
 
 /// One row of a result. It is a copy, and stays valid after its transaction.
 ///
@@ -13,9 +14,13 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
     package let names: [String]
     private let looseHashes: [UInt64]
     let areDistinct: Bool
+    /// Set for a query's result in which several columns answer to one name.
+    package let namesakes: Namesakes?
 
-    package init(_ names: [String]) {
-      (self.names, looseHashes) = (names, names.map(Self.looseHash))
+    package init(_ names: [String], namesakes: Namesakes? = nil) {
+      self.names = names
+      self.namesakes = namesakes
+      looseHashes = names.map(Self.looseHash)
       areDistinct = Set(names).count == names.count
     }
 
@@ -32,7 +37,7 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
       return loose ?? names.firstIndex(of: name)
     }
 
-    private static func loosened(_ name: String) -> some Sequence<UInt8> {
+    static func loosened(_ name: String) -> some Sequence<UInt8> {
       name.utf8.lazy.filter { $0 != 95 }.map { $0 &- 65 < 26 ? $0 + 32 : $0 }
     }
 
@@ -53,7 +58,8 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
   /// The names of the columns.
   public var columnNames: [String] { columns.names }
 
-  /// The value in a column; nil if there is no such column. `patientID` finds `patient_id`.
+  /// The value in a column; nil if there is no such column. `patientID` finds `patient_id`. Of
+  /// several columns of one name, this takes the first.
   public subscript(column: String) -> SQLValue? { columns.index(of: column).map { values[$0] } }
 
   /// The value in a column, as a Swift type.
@@ -93,8 +99,16 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
   }
 
   func misfit(_ type: Any.Type, at index: Int) -> CofferError {
-    CofferError(
+    let hint: String? =
+      switch values[index] {
+      case .null: "Make the type optional."
+      case .integer where type == Date.self || type == Date?.self,
+        .real where type == Date.self || type == Date?.self:
+        "The number does not show what it counts. Say so in SQL, as in datetime(at / 1000, 'unixepoch')."
+      default: nil
+      }
+    return CofferError(
       .conversion, "The \(values[index]) in column \(columnNames[index]) is not a valid \(type).",
-      hint: values[index] == .null ? "Make the type optional." : nil)
+      hint: hint)
   }
 }

@@ -4,13 +4,15 @@ extension Row {
   /// The row as a `Decodable` type.
   ///
   /// A struct takes its properties from the columns of the same names; nested structs, arrays and
-  /// dictionaries are read from JSON text. A type that is one value takes the first column.
+  /// dictionaries are read from JSON text. A type that is one value takes the first column. Of several
+  /// columns of one name, a property takes that of the table which gives the other properties.
   public func decode<T: Decodable>(_ type: T.Type) throws -> T {
     guard !values.isEmpty else { throw CofferError(.conversion, "The result has no columns.") }
     if let scalar = type as? any SQLValueConvertible.Type {
       return try convert(at: 0) { scalar.value(from: $0) }
     }
-    return try RowDecoder(columns: columns, values: values).decodeRow()
+    let redirect = columns.namesakes?.redirect(for: type, sample: self)
+    return try RowDecoder(columns: columns, values: values, redirect: redirect).decodeRow()
   }
 }
 
@@ -24,11 +26,19 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
 
   private let cells: Cells
   private var kept: (keyType: Any.Type, container: AnyObject)?
+  /// Nil unless several columns have one name.
+  private var redirect: Namesakes.Redirect?
 
-  init(columns: Row.Columns, values: [SQLValue]) { cells = Cells(columns: columns, values: values) }
+  init(columns: Row.Columns, values: [SQLValue], redirect: Namesakes.Redirect? = nil) {
+    cells = Cells(columns: columns, values: values)
+    self.redirect = redirect
+  }
 
   func decodeAll<T: Decodable>(into results: inout [T]) throws {
     let scalar = T.self as? any SQLValueConvertible.Type
+    if scalar == nil {
+      redirect = try cells.columns.namesakes?.redirect(for: T.self, sample: cells.row())
+    }
     for start in stride(from: 0, to: cells.values.count, by: cells.columns.names.count) {
       cells.move(to: start)
       if let scalar {
@@ -45,7 +55,7 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
   /// A type that has kept its decoder then gets an error, and not another row's values.
   func invalidate() { cells.values = [] }
 
-  fileprivate func decodeRow<T: Decodable>() throws -> T {
+  func decodeRow<T: Decodable>() throws -> T {
     do {
       return try T(from: self)
     } catch is NeedsJSON {
@@ -63,13 +73,14 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
     if let kept, kept.keyType == type {
       return unsafeDowncast(kept.container, to: Kept<Key>.self).container
     }
-    let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells))
+    let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells, redirect: redirect))
     if cells.hasSeveralRows { kept = (type, Kept(container)) }
     return container
   }
 
   func unkeyedContainer() throws -> any UnkeyedDecodingContainer { throw NeedsJSON() }
   func singleValueContainer() -> any SingleValueDecodingContainer { self }
+  /// This cannot throw. If the row is gone, the `decode` that follows does.
   func decodeNil() -> Bool { (try? cells.row())?.values[0] == .null }
 
   func decode<T: Decodable>(_ type: T.Type) throws -> T {
@@ -125,84 +136,92 @@ private final class Cells {
     return column
   }
 
-  @inline(__always) func value<T: SQLValueConvertible>(named name: String) throws -> T {
-    if let column = column(named: name), !values.isEmpty,
-      let value = T(sqlValue: values[start + column])
-    {
-      return value
-    }
-    return try row().decode(name)
+  @inline(__always) func value<T: SQLValueConvertible>(at column: Int) throws -> T {
+    if !values.isEmpty, let value = T(sqlValue: values[start + column]) { return value }
+    throw try row().misfit(T.self, at: column)
   }
 
-  @inline(__always) func optional<T: SQLValueConvertible>(named name: String) throws -> T? {
-    guard let column = column(named: name) else { return nil }
+  @inline(__always) func optional<T: SQLValueConvertible>(at column: Int) throws -> T? {
     if !values.isEmpty, let value = T?(sqlValue: values[start + column]) { return value }
-    return try row().decode(name, as: T?.self)
+    throw try row().misfit(T?.self, at: column)
   }
 
-  func any<T: Decodable>(named name: String) throws -> T {
-    if let column = column(named: name), !values.isEmpty,
-      let scalar = T.self as? any SQLValueConvertible.Type,
+  func any<T: Decodable>(at column: Int) throws -> T {
+    if !values.isEmpty, let scalar = T.self as? any SQLValueConvertible.Type,
       let value: T = scalar.value(from: values[start + column])
     {
       return value
     }
-    let row = try row()
-    return try row.decodeColumn(T.self, at: row.requireIndex(of: name))
-  }
-
-  func isNull(named name: String) throws -> Bool {
-    if let column = column(named: name), !values.isEmpty { return values[start + column] == .null }
-    return try row().decode(name, as: SQLValue.self) == .null
+    return try row().decodeColumn(T.self, at: column)
   }
 }
 
 private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol {
   let cells: Cells
+  let redirect: Namesakes.Redirect?
 
   var codingPath: [any CodingKey] { [] }
   var allKeys: [Key] { cells.columns.names.compactMap(Key.init(stringValue:)) }
 
-  func contains(_ key: Key) -> Bool { cells.column(named: key.stringValue) != nil }
-  func decodeNil(forKey key: Key) throws -> Bool { try cells.isNull(named: key.stringValue) }
+  @inline(__always) private func column(for key: Key) -> Int? {
+    guard let first = cells.column(named: key.stringValue) else { return nil }
+    return redirect?(Key.self, first) ?? first
+  }
+
+  @inline(__always) private func requireColumn(for key: Key) throws -> Int {
+    try column(for: key) ?? cells.row().requireIndex(of: key.stringValue)
+  }
+
+  @inline(__always) private func optional<T: SQLValueConvertible>(for key: Key) throws -> T? {
+    guard let column = column(for: key) else { return nil }
+    return try cells.optional(at: column)
+  }
+
+  func contains(_ key: Key) -> Bool { column(for: key) != nil }
+  func decodeNil(forKey key: Key) throws -> Bool {
+    guard case .null = try cells.value(at: requireColumn(for: key)) as SQLValue else {
+      return false
+    }
+    return true
+  }
   func decode<T: Decodable>(_ type: T.Type, forKey key: Key) throws -> T {
-    try cells.any(named: key.stringValue)
+    try cells.any(at: requireColumn(for: key))
   }
 
   // The commonest types skip the dynamic casts of the general path.
   func decode(_ type: String.Type, forKey key: Key) throws -> String {
-    try cells.value(named: key.stringValue)
+    try cells.value(at: requireColumn(for: key))
   }
   func decodeIfPresent(_ type: String.Type, forKey key: Key) throws -> String? {
-    try cells.optional(named: key.stringValue)
+    try optional(for: key)
   }
 
   func decode(_ type: Int.Type, forKey key: Key) throws -> Int {
-    try cells.value(named: key.stringValue)
+    try cells.value(at: requireColumn(for: key))
   }
   func decodeIfPresent(_ type: Int.Type, forKey key: Key) throws -> Int? {
-    try cells.optional(named: key.stringValue)
+    try optional(for: key)
   }
 
   func decode(_ type: Int64.Type, forKey key: Key) throws -> Int64 {
-    try cells.value(named: key.stringValue)
+    try cells.value(at: requireColumn(for: key))
   }
   func decodeIfPresent(_ type: Int64.Type, forKey key: Key) throws -> Int64? {
-    try cells.optional(named: key.stringValue)
+    try optional(for: key)
   }
 
   func decode(_ type: Double.Type, forKey key: Key) throws -> Double {
-    try cells.value(named: key.stringValue)
+    try cells.value(at: requireColumn(for: key))
   }
   func decodeIfPresent(_ type: Double.Type, forKey key: Key) throws -> Double? {
-    try cells.optional(named: key.stringValue)
+    try optional(for: key)
   }
 
   func decode(_ type: Bool.Type, forKey key: Key) throws -> Bool {
-    try cells.value(named: key.stringValue)
+    try cells.value(at: requireColumn(for: key))
   }
   func decodeIfPresent(_ type: Bool.Type, forKey key: Key) throws -> Bool? {
-    try cells.optional(named: key.stringValue)
+    try optional(for: key)
   }
 
   func nestedContainer<Nested: CodingKey>(keyedBy type: Nested.Type, forKey key: Key) throws
@@ -213,7 +232,7 @@ private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol 
   }
 
   func superDecoder() throws -> any Decoder {
-    RowDecoder(columns: cells.columns, values: try cells.row().values)
+    RowDecoder(columns: cells.columns, values: try cells.row().values, redirect: redirect)
   }
   func superDecoder(forKey key: Key) throws -> any Decoder { try superDecoder() }
 }

@@ -30,12 +30,29 @@ package final class Statement {
 
   package var columns: Row.Columns {
     if let knownColumns { return knownColumns }
+    let names = (0..<sqlite3_column_count(handle)).map {
+      sqlite3_column_name(handle, $0).map(String.init(cString:)) ?? ""
+    }
     let columns = Row.Columns(
-      (0..<sqlite3_column_count(handle)).map {
-        sqlite3_column_name(handle, $0).map(String.init(cString:)) ?? ""
-      })
+      names, namesakes: Namesakes(names: names) { origins(ofColumns: names) })
     knownColumns = columns
     return columns
+  }
+
+  /// SQLite follows a column through views and subqueries to its table, but does not say which
+  /// query named it. So the outermost query's `AS` is looked for in the text.
+  private func origins(ofColumns names: [String]) -> [Namesakes.Origin] {
+    let sql = SQLText(sqlite3_sql(handle).map(String.init(cString:)) ?? "")
+    let list = sql.topLevel(sql.tokens.indices)
+      .drop { !sql.is($0, anyOf: "select", "returning") }
+      .prefix { !sql.is($0, "from") || sql.is($0 - 1, "distinct") }
+    let aliases = Set(list.filter { sql.is($0, "as") }.compactMap { sql.name(at: $0 + 1) })
+    return zip(Int32(0)..., names.map { Name($0) }).map { index, name in
+      let table = sqlite3_column_table_name(handle, index).map { Name(String(cString: $0)) }
+      let column = sqlite3_column_origin_name(handle, index).map { Name(String(cString: $0)) }
+      return Namesakes.Origin(
+        table: table, isNamedByQuery: column != name && aliases.contains(name))
+    }
   }
 
   // MARK: Binding

@@ -46,6 +46,7 @@ final class Execution {
     self.prepared = prepared
     guard let prepared else { return }
     columns = prepared.statement.columns
+    if let namesakes = columns?.namesakes { AmbiguityNotices.watch(namesakes, on: connection) }
     prepared.isBusy = true
     do {
       try connection.requirePermitted(prepared)
