@@ -1,100 +1,90 @@
 import FoundationEssentials
-import Glibc
 
 extension Date: SQLValueConvertible {
-  /// Years 0 to 9999, which is what four digits and SQLite's date functions cover.
-  private static let textRange: Range<Double> = -62_167_219_200..<253_402_300_799
-
   /// UTC text to the millisecond, such as `2026-01-31 09:30:00.250`, with no fraction for a whole
   /// second. It sorts and compares with `CURRENT_TIMESTAMP`.
-  public var sqlValue: SQLValue {
-    guard Self.textRange.contains(timeIntervalSince1970) else {
-      return .real(timeIntervalSince1970)
-    }
-    let total = Int((timeIntervalSince1970 * 1_000).rounded())
-    let milliseconds = (total % 1_000 + 1_000) % 1_000
-    var seconds = time_t((total - milliseconds) / 1_000)
-    var parts = tm()
-    gmtime_r(&seconds, &parts)
-    func padded(_ number: some BinaryInteger, _ width: Int = 2) -> String {
-      String(("000" + String(number)).suffix(width))
-    }
-    return .text(
-      "\(padded(parts.tm_year + 1_900, 4))-\(padded(parts.tm_mon + 1))-\(padded(parts.tm_mday)) "
-        + "\(padded(parts.tm_hour)):\(padded(parts.tm_min)):\(padded(parts.tm_sec))"
-        + (milliseconds == 0 ? "" : ".\(padded(milliseconds, 3))"))
+  public var sqlValue: SQLValue { DateText().text(of: self).map(SQLValue.text) ?? remoteValue }
+
+  /// Reads ISO 8601 text, which is UTC unless it has an offset; Unix time in seconds, milliseconds,
+  /// microseconds or nanoseconds; or a Julian day. Nil for a number that could well be two of those.
+  public init?(sqlValue: SQLValue) {
+    guard let date = StoredDate(sqlValue)?.date else { return nil }
+    self = date
   }
 
-  /// Reads ISO 8601 text, which is UTC unless it has an offset, or Unix seconds.
-  public init?(sqlValue: SQLValue) {
-    switch sqlValue {
-    case .integer(let seconds):
-      // It would be milliseconds, or finer, and a guess could be wrong by centuries.
-      guard Self.textRange.contains(Double(seconds)) else { return nil }
-      self.init(timeIntervalSince1970: Double(seconds))
-    case .real(let seconds): self.init(timeIntervalSince1970: seconds)
-    case .text(let text):
-      var scanner = DateScanner(rest: text.utf8[...])
-      guard let seconds = scanner.unixTime() else { return nil }
-      self.init(timeIntervalSince1970: seconds)
-    default: return nil
-    }
+  /// For a year that four digits do not cover: Unix seconds, marked as such where the bare number,
+  /// or the integer that a column may make of it, would be read as another date.
+  private var remoteValue: SQLValue {
+    let seconds = timeIntervalSince1970
+    let bare = [.real(seconds), Int64(exactly: seconds).map(SQLValue.integer)].compactMap { $0 }
+    let isClear = !seconds.isFinite || bare.allSatisfy { Date(sqlValue: $0) == self }
+    return isClear ? .real(seconds) : .text("\(seconds)s")
   }
 }
 
-private struct DateScanner {
-  var rest: Substring.UTF8View
+/// A date in a column, and the way in which it is written there.
+package struct StoredDate {
+  package enum Format: Equatable, Sendable {
+    case text(DateText)
+    case number(DateNumber)
+  }
 
-  mutating func unixTime() -> Double? {
-    guard let year = number(4, 0...9_999), skip("-"), let month = number(2, 1...12), skip("-"),
-      let day = number(2, 1...31)
-    else { return nil }
-    var parts = tm()
-    (parts.tm_year, parts.tm_mon, parts.tm_mday) = (year - 1_900, month - 1, day)
-    let midnight = Double(timegm(&parts))
-    guard parts.tm_mday == day else { return nil }
-    if rest.isEmpty { return midnight }
-    guard skip("Tt "), let time = timeOfDay(), let offset = offset(), rest.isEmpty else {
-      return nil
+  /// Years 0 to 9999 in Unix seconds, which is what four digits and SQLite's date functions cover.
+  static let years: Range<Double> = -62_167_219_200..<253_402_300_800
+
+  package let date: Date
+  package let format: Format
+
+  /// Nil if the value is not surely a date.
+  package init?(_ value: SQLValue) {
+    let seconds: Double
+    if case .text(let text) = value {
+      var scanner = DateScanner(rest: text.utf8[...])
+      guard let time = scanner.unixTime() ?? Self.remoteSeconds(in: text) else { return nil }
+      seconds = time
+      format = .text(scanner.style)
+    } else {
+      guard let number = DateNumber(of: value), let time = number.seconds(in: value) else {
+        return nil
+      }
+      seconds = time
+      format = .number(number)
     }
-    return midnight + time - offset
+    date = Date(timeIntervalSince1970: seconds)
   }
 
-  private mutating func timeOfDay() -> Double? {
-    guard let hour = number(2, 0...24), skip(":"), let minute = number(2, 0...59),
-      let second = skip(":") ? number(2, 0...60) : 0
+  private static func remoteSeconds(in text: String) -> Double? {
+    guard text.hasSuffix("s"), let seconds = Double(text.dropLast()), seconds.isFinite,
+      abs(seconds) > -years.lowerBound
     else { return nil }
-    var time = Double(hour * 3_600 + minute * 60 + second)
-    if skip(".,") {
-      let digits = rest.prefix { (48...57).contains($0) }
-      guard !digits.isEmpty else { return nil }
-      time += Double("0." + String(decoding: digits, as: UTF8.self)) ?? 0
-      rest = rest.dropFirst(digits.count)
-    }
-    return time
+    return seconds
   }
+}
 
-  private mutating func offset() -> Double? {
-    _ = skip(" ")
-    if rest.isEmpty || skip("Zz") { return 0 }
-    let isBehind = skip("-")
-    guard isBehind || skip("+"), let hours = number(2, 0...23),
-      let minutes = skip(":") || !rest.isEmpty ? number(2, 0...59) : 0
+extension StoredDate.Format {
+  /// The ways of writing a date that are looked for where it is a key.
+  package static let common: [Self] =
+    [
+      DateText(), DateText(fractionDigits: 3), DateText(separator: nil), DateText(separator: "T"),
+      DateText(separator: "T", zone: "Z"), DateText(separator: "T", fractionDigits: 3, zone: "Z"),
+      DateText(separator: "T", zone: "+00:00"),
+    ].map(Self.text) + (DateNumber.unixUnits + [.julianDay]).map(Self.number)
+
+  /// `date` written in this way. Nil if it would not be read back to the millisecond.
+  package func value(of date: Date) -> SQLValue? {
+    let value =
+      switch self {
+      case .text(let style): style.text(of: date).map(SQLValue.text)
+      case .number(let number): number.value(of: date)
+      }
+    guard let value, let read = Date(sqlValue: value), abs(read.timeIntervalSince(date)) < 0.001
     else { return nil }
-    return Double(hours * 3_600 + minutes * 60) * (isBehind ? -1 : 1)
+    return value
   }
 
-  private mutating func number(_ width: Int, _ range: ClosedRange<Int32>) -> Int32? {
-    let digits = rest.prefix(width)
-    guard digits.count == width, digits.allSatisfy({ (48...57).contains($0) }) else { return nil }
-    rest = rest.dropFirst(width)
-    let value = digits.reduce(Int32(0)) { $0 * 10 + Int32($1 - 48) }
-    return range.contains(value) ? value : nil
-  }
-
-  private mutating func skip(_ anyOf: String) -> Bool {
-    guard let next = rest.first, anyOf.utf8.contains(next) else { return false }
-    rest = rest.dropFirst()
-    return true
+  /// Whether both are text, or both count in the same unit.
+  package func isLike(_ other: Self) -> Bool {
+    if case .text = self, case .text = other { return true }
+    return self == other
   }
 }

@@ -16,6 +16,7 @@ extension Row {
     do {
       return try T(from: ValueDecoder(row: self, column: index))
     } catch is NeedsJSON {
+      // The decoder's own error may quote the value. `convert` throws one that does not.
       return try convert(at: index) { value in
         Data(sqlValue: value).flatMap { try? JSONDecoder.stored.decode(type, from: $0) }
       }
@@ -38,8 +39,10 @@ extension JSONDecoder {
   package static var stored: JSONDecoder {
     let decoder = JSONDecoder()
     decoder.dateDecodingStrategy = .custom { decoder in
+      // Each `try?` only asks which type the value has.
       let value =
-        try (try? String(from: decoder)).map(SQLValue.text) ?? .real(Double(from: decoder))
+        try (try? String(from: decoder)).map(SQLValue.text)
+        ?? (try? Int64(from: decoder)).map(SQLValue.integer) ?? .real(Double(from: decoder))
       guard let date = Date(sqlValue: value) else {
         throw CofferError(.conversion, "A date in JSON is not valid.")
       }

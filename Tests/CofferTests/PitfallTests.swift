@@ -93,8 +93,7 @@ import Testing
     let vault = try await Self.vault("@low CREATE TABLE t (a TEXT, b TEXT, c TEXT)").vault
     try await vault.write { try $0.insert(Item(), into: "t") }
     #expect(try await vault.read { try $0.fetchOne(Item.self, "SELECT * FROM t") } == Item())
-    #expect(
-      Int(sqlValue: .text("007")) == nil && Date(sqlValue: .integer(1_700_000_000_123)) == nil)
+    #expect(Int(sqlValue: .text("007")) == nil)
   }
 
   @Test func anInsertNeverReturnsAnotherRowsID() async throws {
