@@ -4,6 +4,7 @@ import FoundationEssentials
 /// Turns an `Encodable` value into named columns: the reverse of `Row.decode(_:)`.
 package final class RowEncoder: Encoder {
   @exclusivity(unchecked) private var fields: [(name: String, value: SQLValue)] = []
+  @exclusivity(unchecked) private var types: [(field: Int, type: Any.Type, date: Date?)] = []
   private var single: SQLValue?
   /// Set when the value asked for structure that only JSON can hold.
   private var needsJSON: Bool = false
@@ -14,6 +15,10 @@ package final class RowEncoder: Encoder {
   /// A field for each property, those that are nil too.
   package static func fields(of record: some Encodable) throws -> [(name: String, value: SQLValue)]
   {
+    try encode(record).fields
+  }
+
+  package static func encode(_ record: some Encodable) throws -> EncodedRecord {
     let encoder = RowEncoder()
     encoder.fields.reserveCapacity(8)
     try record.encode(to: encoder)
@@ -21,10 +26,10 @@ package final class RowEncoder: Encoder {
       throw CofferError(
         .conversion, "\(type(of: record)) does not encode as named properties, so it is no row.")
     }
-    return encoder.fields
+    return EncodedRecord(fields: encoder.fields, types: encoder.types)
   }
 
-  fileprivate static func value<T: Encodable>(of property: T) throws -> SQLValue {
+  static func value<T: Encodable>(of property: T) throws -> SQLValue {
     if let scalar = property as? any SQLValueConvertible { return scalar.sqlValue }
     if T.self == [UInt8].self, let bytes = property as? [UInt8] { return .blob(bytes) }
     if let wide = property as? any FixedWidthInteger {
@@ -76,17 +81,22 @@ package final class RowEncoder: Encoder {
     func encode(_ value: Int, forKey key: Key) { add(.integer(Int64(value)), key) }
     func encode(_ value: Int64, forKey key: Key) { add(.integer(value), key) }
     func encode(_ value: Double, forKey key: Key) { add(.real(value), key) }
-    func encode(_ value: Bool, forKey key: Key) { add(value.sqlValue, key) }
+    func encode(_ value: Bool, forKey key: Key) { add(value.sqlValue, key, type: Bool.self) }
 
     func encode<T: Encodable>(_ value: T, forKey key: Key) throws {
-      add(try locating(key.stringValue) { try RowEncoder.value(of: value) }, key)
+      let stored = try locating(key.stringValue) { try RowEncoder.value(of: value) }
+      add(stored, key, type: T.self, date: T.self == Date.self ? value as? Date : nil)
     }
 
     // The standard library leaves nil out, which would keep an update from clearing a column.
-    func encodeIfPresent(_ value: Bool?, forKey key: Key) { add(value.sqlValue, key) }
+    func encodeIfPresent(_ value: Bool?, forKey key: Key) {
+      add(value.sqlValue, key, type: Bool.self)
+    }
     func encodeIfPresent(_ value: String?, forKey key: Key) { add(value.sqlValue, key) }
     func encodeIfPresent(_ value: Double?, forKey key: Key) { add(value.sqlValue, key) }
-    func encodeIfPresent(_ value: Float?, forKey key: Key) { add(value.sqlValue, key) }
+    func encodeIfPresent(_ value: Float?, forKey key: Key) {
+      add(value.sqlValue, key, type: Float.self)
+    }
     func encodeIfPresent(_ value: Int?, forKey key: Key) { add(value.sqlValue, key) }
     func encodeIfPresent(_ value: Int8?, forKey key: Key) { add(value.sqlValue, key) }
     func encodeIfPresent(_ value: Int16?, forKey key: Key) { add(value.sqlValue, key) }
@@ -118,6 +128,11 @@ package final class RowEncoder: Encoder {
 
     private func optional<T: Encodable>(_ value: T?, _ key: Key) throws {
       if let value { try encode(value, forKey: key) } else { add(.null, key) }
+    }
+
+    private func add(_ value: SQLValue, _ key: Key, type: Any.Type, date: Date? = nil) {
+      encoder.types.append((encoder.fields.count, type, date))
+      add(value, key)
     }
 
     private func add(_ value: SQLValue, _ key: Key) {
