@@ -27,7 +27,7 @@ final class ErasurePlanner {
       "\(column.quoted) IN (\(self.subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
     }
     try mark(root.table, where: named(root.key), subject.spellings)
-    guard counts[root.table.name] ?? 0 <= 1 else {
+    guard try namesOnePerson() else {
       throw CofferError(
         .refused,
         "More than one row of \(root.table.name) has that \(root.key), so it names no one person.",
@@ -83,12 +83,14 @@ final class ErasurePlanner {
     var conditions = [
       "subject_table = ? AND subject_key IN (\(subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
     ]
+    let named = "\(holder).subject_key"
     for table in tables where counts[table.name] ?? 0 > 0 {
       guard let key = table.erasureKey?.quoted else { continue }
       conditions.append(
         """
         subject_table = \(table.name.description.quotedLiteral) AND EXISTS (SELECT 1 FROM \(table.name.quoted) \
-        WHERE \(isMarked(table)) AND (\(key) = +\(holder).subject_key OR CAST(\(key) AS TEXT) = \(holder).subject_key))
+        WHERE \(isMarked(table)) AND (\(key) = +\(named) OR CAST(\(key) AS TEXT) = \(named) \
+        OR \(Self.isSameUUID(key, asText: named))))
         """)
     }
     return (conditions.joined(separator: " OR "), [.text(subject.table)] + subject.spellings)
@@ -100,6 +102,24 @@ final class ErasurePlanner {
     return
       "SELECT \(link.parentColumns.enumerated().map { "\($1.quoted) AS k\($0)" }.joined(separator: ", ")) "
       + "FROM \(link.parent.name.quoted) WHERE \(isMarked(link.parent))"
+  }
+
+  /// Rows that have one UUID in different spellings are the same person's.
+  private func namesOnePerson() throws -> Bool {
+    guard counts[root.table.name] ?? 0 > 1 else { return true }
+    guard subject.uuid != nil else { return false }
+    return try db.quietly(
+      "SELECT 1 FROM \(root.table.name.quoted) WHERE \(isMarked(root.table)) GROUP BY \(root.key.quoted) HAVING count(*) > 1"
+    ).isEmpty
+  }
+
+  /// A condition: that `text` is a UUID, which `value` has in either case or as 16 bytes.
+  private static func isSameUUID(_ value: String, asText text: String) -> String {
+    let pattern = [8, 4, 4, 4, 12].map { String(repeating: "?", count: $0) }.joined(separator: "-")
+    return """
+      \(text) GLOB '\(pattern)' AND (\(value) = \(text) COLLATE NOCASE \
+      OR \(value) = unhex(\(text), '-'))
+      """
   }
 
   private var activeLinks: [ErasureLink] { links.filter { counts[$0.parent.name] ?? 0 > 0 } }

@@ -44,12 +44,11 @@ public struct Subject: Sendable, Hashable, CustomStringConvertible, CustomReflec
     return (policy, key)
   }
 
+  var uuid: UUID? { UUID(uuidString: key) }
+
   /// The key as a column of any type may hold it.
   var spellings: [SQLValue] {
     let number = Int64(key).flatMap { String($0) == key ? SQLValue.integer($0) : nil }
-    let uuid = UUID(uuidString: key).map { uuid in
-      [uuid.sqlValue, .text(uuid.uuidString), .blob(withUnsafeBytes(of: uuid.uuid) { Array($0) })]
-    }
-    return [.text(key)] + [number].compactMap { $0 } + (uuid ?? [])
+    return [.text(key)] + [number].compactMap { $0 } + (uuid?.spellings ?? [])
   }
 }
