@@ -63,6 +63,7 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
         return !tables.isDisjoint(with: changes.tables)
       }
       let layout = observation.vault.store.layout
+      // If the schema cannot be had, running the query again throws why.
       guard let schema = try? layout.schema.get(), schema.catalog.generation == generation else {
         return true
       }

@@ -8,7 +8,7 @@ final class InsertPlan {
 
   let table: String
   private let text: String
-  private let fields: [(name: String, use: Use, convertsText: Bool)]
+  private let fields: [(name: String, use: Use, affinity: Affinity)]
   private let shape: TableShape
   private let columns: [TableShape.Column]
 
@@ -19,7 +19,7 @@ final class InsertPlan {
     fields = zip(sample, columns).map {
       (
         $0.name, $1.isGenerated ? .leftOut : $1.takesDefaultForNull ? .storedUnlessNull : .stored,
-        $1.convertsText
+        $1.affinity
       )
     }
   }
@@ -35,12 +35,21 @@ final class InsertPlan {
       guard fields[index].name == record[index].name else { return nil }
       if fields[index].use == .storedUnlessNull, case .null = record[index].value { return nil }
       guard fields[index].use != .leftOut else { continue }
-      if fields[index].convertsText, case .text = record[index].value {
-        try columns[index].requireKeeps(record[index].value, in: shape.name)
-      }
-      sql.values.append(record[index].value)
+      let value = record[index].value
+      let isKept = Self.isOwnType(value, of: fields[index].affinity)
+      sql.values.append(isKept ? value : try columns[index].keeping(value, in: shape.name))
     }
     return sql
+  }
+
+  /// Most values are of their column's type, and need no closer look.
+  private static func isOwnType(_ value: SQLValue, of affinity: Affinity) -> Bool {
+    switch value {
+    case .text: affinity == .text
+    case .integer: affinity != .real
+    case .real: affinity != .text
+    case .blob, .null: true
+    }
   }
 }
 

@@ -18,6 +18,7 @@ final class ReadAhead: @unchecked Sendable {
         var batch = RowBatch(valueCount: 8_192)
         let filled = Result { try transaction.fill(&batch, fromCursor: cursor) }
         state.update { [batch] in $0.ready.append(filled.map { (batch, $0) }) }
+        // A failure has just been queued, and `next` throws it.
         goesOn =
           (try? filled.get()) == true
           && state.update(when: { $0.ready.count < Self.depth || !$0.isWanted }, { $0.isWanted })

@@ -50,6 +50,7 @@ public class Reader {
   /// that `type` cannot hold, as `SELECT max(id)` of an empty table is.
   public func fetchOne<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> T? {
     guard let row = try fetchOne(sql) else { return nil }
+    // The `try?` is how a type says that it cannot hold NULL.
     return row.values.count == 1 && row.values[0] == .null
       ? try? row.decode(type) : try row.decode(type)
   }
@@ -64,11 +65,19 @@ public class Reader {
     try Cursor(sql, in: transaction) { try $0.decode(type) }
   }
 
-  /// The row of `table` with this primary key.
+  /// The row of `table` with this primary key. A UUID is found in either case or as 16 bytes, and
+  /// a date as text or as a number.
   public func find<T: Decodable>(_ type: T.Type, in table: String, key: any SQLValueConvertible...)
     throws -> T?
   {
-    try fetchOne(type, RecordSQL(shape(of: table)).select(key: key.map(\.sqlValue)))
+    let shape = try shape(of: table)
+    let sql = RecordSQL(shape)
+    var speller = try RecordSpeller(
+      sql.properties(ofKey: key), for: TableHabits(shape), in: transaction)
+    let likeliest = speller.likeliestValues
+    if let found = try fetchOne(type, sql.select(key: likeliest)) { return found }
+    guard speller.hasOtherSpellings, try speller.spellKey() else { return nil }
+    return try fetchOne(type, sql.select(key: speller.fields.map(\.value)))
   }
 
   func shape(of table: String) throws -> TableShape {

@@ -1,5 +1,3 @@
-import FoundationEssentials
-
 /// The statements that store a `Codable` value as a row.
 struct RecordSQL {
   typealias Fields = [(name: String, value: SQLValue)]
@@ -9,12 +7,16 @@ struct RecordSQL {
 
   init(_ table: TableShape) { self.table = table }
 
-  func select(key: [SQLValue]) throws -> SQL {
+  func properties(ofKey key: [any SQLValueConvertible]) throws -> [Property] {
     let names = try primaryKey()
     guard names.count == key.count else {
       throw misfit("The primary key of \(table.name) has \(counted(names.count, "column")).")
     }
-    return "SELECT * FROM \(raw: table.name.quoted) WHERE \(matching(key))"
+    return zip(names, key).map { Property(name: $0.description, $1) }
+  }
+
+  func select(key: [SQLValue]) -> SQL {
+    "SELECT * FROM \(raw: table.name.quoted) WHERE \(matching(key))"
   }
 
   static func insertText(into table: Name, _ columns: [Name]) -> String {
@@ -24,31 +26,34 @@ struct RecordSQL {
       "INSERT INTO \(table.quoted) (\(columns.map(\.quoted).joined(separator: ", "))) VALUES (\(places))"
   }
 
-  func insert(_ fields: Fields, upserting: Bool) throws -> SQL {
-    let cells = try cells(fields)
-    for (column, value) in cells { try column.requireKeeps(value, in: table.name) }
+  /// If the row is there, an upsert leaves the `untouched` columns as they are.
+  func insert(_ fields: Fields, upserting: Bool, untouched: Set<Name> = []) throws -> SQL {
+    let cells: Cells = try cells(fields).map { ($0, try $0.keeping($1, in: table.name)) }
     let names = cells.map(\.column.name)
     guard upserting, !cells.isEmpty else {
       return SQL(raw: Self.insertText(into: table.name, names), values: cells.map(\.value))
     }
     let others = cells.filter { $0.column.keyPosition == 0 }.map(\.column.name)
-    let places = cells.map { place(for: $1, in: $0.name) }.joined(separator: ", ")
-    let action =
-      others.isEmpty ? "NOTHING" : "UPDATE SET " + list(others) { "\($0) = excluded.\($0)" }
+    let places = cells.map { "\($0.value)" as SQL }.joined(separator: ", ")
+    let settings = others.map {
+      "\($0.quoted) = \(untouched.contains($0) ? "" : "excluded.")\($0.quoted)"
+    }
+    let action = others.isEmpty ? "NOTHING" : "UPDATE SET " + settings.joined(separator: ", ")
     return try """
-    INSERT INTO \(raw: table.name.quoted) (\(raw: list(names) { $0 })) VALUES (\(places)) \
-    ON CONFLICT (\(raw: list(primaryKey()) { $0 })) DO \(raw: action)
+    INSERT INTO \(raw: table.name.quoted) (\(raw: list(names))) VALUES (\(places)) \
+    ON CONFLICT (\(raw: list(primaryKey()))) DO \(raw: action)
     """
   }
 
-  func update(_ fields: Fields) throws -> SQL {
+  func update(_ fields: Fields, untouched: Set<Name>) throws -> SQL {
     let cells = try cells(fields)
     let key = try keyValues(in: cells)
     // Setting the key too would need the tables that refer to it open.
     let others = cells.filter { $0.column.keyPosition == 0 }
     let settings: [SQL] = try (others.isEmpty ? cells : others).map { column, value in
-      try column.requireKeeps(value, in: table.name)
-      return "\(raw: column.name.quoted) = \(place(for: value, in: column.name))"
+      let name = column.name.quoted
+      guard !untouched.contains(column.name) else { return "\(raw: name) = \(raw: name)" }
+      return "\(raw: name) = \(try column.keeping(value, in: table.name))"
     }
     return
       "UPDATE \(raw: table.name.quoted) SET \(settings.joined(separator: ", ")) WHERE \(matching(key))"
@@ -87,23 +92,11 @@ struct RecordSQL {
   }
 
   private func matching(_ key: [SQLValue]) -> SQL {
-    zip(table.primaryKey, key).map { "\(raw: $0.quoted) = \(place(for: $1, in: $0))" as SQL }
+    zip(table.primaryKey, key).map { "\(raw: $0.quoted) = \($1)" as SQL }
       .joined(separator: " AND ")
   }
 
-  /// Other libraries store a UUID as 16 bytes. A key that is there in that form is found in it.
-  private func place(for value: SQLValue, in name: Name) -> SQL {
-    guard let column = table[name], column.keyPosition > 0, column.affinity == .blob,
-      case .text(let text) = value, let uuid = UUID(uuidString: text)
-    else { return "\(value)" }
-    let bytes = SQLValue.blob(withUnsafeBytes(of: uuid.uuid) { Array($0) })
-    return
-      "coalesce((SELECT \(bytes) FROM \(raw: table.name.quoted) WHERE \(raw: name.quoted) = \(bytes)), \(value))"
-  }
-
-  private func list(_ names: [Name], _ item: (String) -> String) -> String {
-    names.map { item($0.quoted) }.joined(separator: ", ")
-  }
+  private func list(_ names: [Name]) -> String { names.map(\.quoted).joined(separator: ", ") }
 
   private func misfit(_ message: String) -> CofferError {
     CofferError(.conversion, message, table: table.name.description)
@@ -113,14 +106,31 @@ struct RecordSQL {
 extension TableShape.Column {
   var convertsText: Bool { affinity == .integer || affinity == .real || affinity == .numeric }
 
-  /// Refuses a record's value that would come back as another.
-  func requireKeeps(_ value: SQLValue, in table: Name) throws {
+  /// A record's value in a form that this column gives back the same. Throws if there is none.
+  @inline(__always) func keeping(_ value: SQLValue, in table: Name) throws -> SQLValue {
+    switch value {
+    case .text(let text) where convertsText && !keepsDigits(of: text):
+      throw lostDigit(in: table)
+    case .integer(let number) where affinity == .real && Double(exactly: number) == nil:
+      throw lostDigit(in: table)
+    case .real(let number) where affinity == .text:
+      // SQLite would write 15 digits.
+      let digits = number.description.utf8.prefix { $0 != 101 }.filter { $0 &- 48 < 10 }
+      return digits.drop { $0 == 48 }.count > 15 ? .text(number.description) : value
+    default:
+      return value
+    }
+  }
+
+  private func keepsDigits(of text: String) -> Bool {
     // A number of 15 digits is safe in any column.
-    guard convertsText, case .text(let text) = value, text.utf8.count > 15 || text.hasPrefix("0"),
-      let numeral = Numeral(text, mark: .point)
-    else { return }
-    if let number = numeral.value, affinity != .real || Double(sqlValue: number) != nil { return }
-    throw CofferError(
+    guard text.utf8.count > 15 || text.hasPrefix("0"), let numeral = Numeral(text, mark: .point)
+    else { return true }
+    return numeral.value.map { affinity != .real || Double(sqlValue: $0) != nil } ?? false
+  }
+
+  private func lostDigit(in table: Name) -> CofferError {
+    CofferError(
       .conversion, "\(table).\(name) would lose a digit or a leading zero of this number.",
       hint:
         "Make the column TEXT. A Decimal from a literal has stray digits: use Decimal(string:).",

@@ -10,6 +10,8 @@ public final class Writer: Reader {
   private var savepointDepth: Int = 0
   /// Set in a migration that is written in Swift.
   private let migration: ScriptRunner?
+  /// Of the tables that records were stored in since the last SQL of the caller's own.
+  private var knownHabits: [String: TableHabits] = [:]
 
   init(_ transaction: Transaction, migrating migration: ScriptRunner? = nil) {
     self.migration = migration
@@ -23,6 +25,11 @@ public final class Writer: Reader {
 
   /// Runs one or more statements. Each takes as many of the bound values as it has places for.
   public func execute(_ sql: SQL) throws {
+    if !knownHabits.isEmpty { knownHabits = [:] }
+    try perform(sql)
+  }
+
+  private func perform(_ sql: SQL) throws {
     if try migration?.run(ifEditing: sql) == true { return }
     try transaction.withConnection { connection in
       if let known = connection.statements.statement(for: sql.text) {
@@ -82,6 +89,7 @@ public final class Writer: Reader {
     let outer = try transaction.withConnection(\.isDeclassifying)
     try transaction.audit.record(.declassify, note: reason)
     try transaction.withConnection { $0.isDeclassifying = true }
+    // This fails only once the transaction has ended, and the next one starts afresh.
     defer { try? transaction.withConnection { $0.isDeclassifying = outer } }
     return try body()
   }
@@ -90,17 +98,24 @@ public final class Writer: Reader {
   /// table has none, or ignored the row.
   ///
   /// Nil is stored as NULL, except that a `NOT NULL` column with a default takes the default, and
-  /// an `INTEGER PRIMARY KEY` the next number. Generated columns are left out.
+  /// an `INTEGER PRIMARY KEY` the next number. Generated columns are left out. A date is stored as
+  /// the column's other dates are.
   @discardableResult
   public func insert(_ record: some Encodable, into table: String) throws -> Int64 {
-    try insert(fields: RowEncoder.fields(of: record), into: table)
+    let encoded = try RowEncoder.encode(record)
+    guard encoded.mayHaveOtherSpellings else {
+      return try insert(fields: encoded.fields, into: table)
+    }
+    var speller = try RecordSpeller(encoded.properties, for: habits(of: table), in: transaction)
+    try speller.spellAsNewRow()
+    return try insert(fields: speller.fields, into: table)
   }
 
   @discardableResult
   func insert(fields: RecordSQL.Fields, into table: String) throws -> Int64 {
     if migration != nil {
       let shape = try shape(of: table)
-      try execute(RecordSQL(shape).insert(fields, upserting: false))
+      try perform(RecordSQL(shape).insert(fields, upserting: false))
       return shape.hasRowID && changedRowCount > 0 ? lastInsertedRowID : 0
     }
     return try transaction.withConnection { connection in
@@ -111,14 +126,22 @@ public final class Writer: Reader {
   }
 
   /// Inserts `record`, or updates the row that has its primary key. Unlike `REPLACE`, this deletes
-  /// nothing, so rows that refer to it stay.
+  /// nothing, so rows that refer to it stay. A value that was not changed stays as it is stored.
   public func upsert(_ record: some Encodable, into table: String) throws {
-    try execute(RecordSQL(shape(of: table)).insert(RowEncoder.fields(of: record), upserting: true))
+    var (speller, sql) = try speller(for: record, in: table)
+    if try !speller.spellAsRevision() {
+      try speller.followBlobsInKey()
+      try speller.spellAsNewRow()
+    }
+    try perform(sql.insert(speller.fields, upserting: true, untouched: speller.untouched))
   }
 
-  /// Updates the row that has `record`'s primary key. Throws `notFound` if there is none.
+  /// Updates the row that has `record`'s primary key. Throws `notFound` if there is none. A value
+  /// that was not changed stays as it is stored.
   public func update(_ record: some Encodable, in table: String) throws {
-    try execute(RecordSQL(shape(of: table)).update(RowEncoder.fields(of: record)))
+    var (speller, sql) = try speller(for: record, in: table)
+    try speller.spellAsRevision()
+    try perform(sql.update(speller.fields, untouched: speller.untouched))
     guard changedRowCount > 0 else {
       throw CofferError(.notFound, "Table \(table) has no row with that key.", table: table)
     }
@@ -127,7 +150,26 @@ public final class Writer: Reader {
   /// Deletes the row that has `record`'s primary key, and returns whether there was one.
   @discardableResult
   public func delete(_ record: some Encodable, from table: String) throws -> Bool {
-    try execute(RecordSQL(shape(of: table)).delete(RowEncoder.fields(of: record)))
+    var (speller, sql) = try speller(for: record, in: table)
+    try speller.spellKey()
+    try perform(sql.delete(speller.fields))
     return changedRowCount > 0
+  }
+
+  private func speller(for record: some Encodable, in table: String) throws -> (
+    RecordSpeller, RecordSQL
+  ) {
+    let habits = try habits(of: table)
+    let properties = try RowEncoder.encode(record).properties
+    return (try RecordSpeller(properties, for: habits, in: transaction), RecordSQL(habits.shape))
+  }
+
+  private func habits(of table: String) throws -> TableHabits {
+    // This throws if the table has closed meanwhile.
+    let shape = try shape(of: table)
+    if let known = knownHabits[table], known.shape.lookup === shape.lookup { return known }
+    let new = TableHabits(shape)
+    knownHabits[table] = new
+    return new
   }
 }

@@ -1,0 +1,185 @@
+import FoundationEssentials
+
+/// Spells a record's values as its table has them.
+///
+/// Many stored values are read as one Swift value: a UUID in either case, a date as text or as a
+/// number. SQL compares what is stored. So a key is looked for in each spelling, and a value that
+/// was not changed is stored as it was.
+///
+/// A property's type decodes and encodes here, and its code may be slow or stuck. So only the
+/// look-ups run inside the transaction's mutex.
+struct RecordSpeller {
+  private struct Cell {
+    let column: TableShape.Column
+    let property: Property
+    var value: SQLValue
+    /// Whether `value` is what the row has now.
+    var isStored: Bool = false
+
+    /// What to look for, the likeliest first.
+    var spellings: [SQLValue] {
+      if isStored { return [value] }
+      var all = property.spellings
+      if !all.contains(value) { all.append(value) }
+      // A key of 16 bytes is found by a `String` too.
+      guard column.keyPosition > 0, column.affinity == .blob, case .text = property.value,
+        let blob = UUID(sqlValue: property.value)?.blob
+      else { return all }
+      return [blob] + all.filter { $0 != blob }
+    }
+  }
+
+  private let habits: TableHabits
+  private let transaction: Transaction
+  private var cells: [Cell]
+
+  init(_ properties: [Property], for habits: TableHabits, in transaction: Transaction) throws {
+    self.habits = habits
+    self.transaction = transaction
+    cells = try properties.map {
+      Cell(column: try RecordSQL(habits.shape).column(for: $0.name), property: $0, value: $0.value)
+    }
+  }
+
+  var fields: RecordSQL.Fields { cells.map { ($0.property.name, $0.value) } }
+
+  var likeliestValues: [SQLValue] { cells.map { $0.spellings[0] } }
+  var hasOtherSpellings: Bool { cells.contains { $0.spellings.count > 1 } }
+
+  /// The unchanged columns whose text may not be UTF-8, so that no `String` can carry it back.
+  var untouched: Set<Name> {
+    let lossy = cells.filter { cell in
+      guard cell.isStored, case .text(let text) = cell.value else { return false }
+      return text.unicodeScalars.contains("\u{FFFD}")
+    }
+    return Set(lossy.map(\.column.name))
+  }
+
+  /// Takes the primary key as its row has it. Returns whether there is such a row.
+  @discardableResult
+  mutating func spellKey() throws -> Bool { try findRow(reading: []) != nil }
+
+  /// For the row that has the primary key. Returns false if there is none.
+  @discardableResult
+  mutating func spellAsRevision() throws -> Bool {
+    let others = cells.indices.filter {
+      cells[$0].column.keyPosition == 0 && !cells[$0].column.isGenerated && cells[$0].value != .null
+    }
+    guard let stored = try findRow(reading: others) else { return false }
+    for (index, old) in zip(others, stored) {
+      cells[index].isStored = cells[index].property.isRead(from: old)
+      cells[index].value = try cells[index].isStored ? old : value(of: cells[index], replacing: old)
+    }
+    try meetKeys()
+    return true
+  }
+
+  mutating func spellAsNewRow() throws {
+    for index in cells.indices where cells[index].property.date != nil {
+      cells[index].value = try value(of: cells[index], replacing: nil)
+    }
+    try meetKeys()
+  }
+
+  /// Where other rows have a part of the new row's key as 16 bytes, so does it.
+  mutating func followBlobsInKey() throws {
+    for index in cells.indices
+    where habits.shape.primaryKey.count > 1 && cells[index].column.keyPosition > 0 {
+      guard case .blob = cells[index].spellings[0], case .text = cells[index].value else {
+        continue
+      }
+      let names = [cells[index].column.name]
+      try adopt([index], from: habits.shape.name, names, among: [cells[index].spellings])
+    }
+  }
+
+  private func value(of cell: Cell, replacing old: SQLValue?) throws -> SQLValue {
+    let property = cell.property
+    if let date = property.date {
+      return try transaction.withConnection {
+        try habits.value(of: date, in: cell.column, replacing: old, on: $0)
+      } ?? property.value
+    }
+    guard let old else { return property.value }
+    if let form = UUID(sqlValue: old)?.spellings.firstIndex(of: old),
+      let new = UUID(sqlValue: property.value)?.spellings[form], property.isRead(from: new)
+    {
+      return new
+    }
+    return property.revising(json: old) ?? property.value
+  }
+
+  /// The values of `others` in the row that has the primary key.
+  private mutating func findRow(reading others: [Int]) throws -> [SQLValue]? {
+    let names = habits.shape.primaryKey
+    guard let key = indexes(of: names) else { return nil }
+    for index in key where cells[index].property.date != nil {
+      cells[index].value = try value(of: cells[index], replacing: nil)
+    }
+    let stored = try adopt(
+      key, from: habits.shape.name, names, among: key.map { cells[$0].spellings },
+      reading: others.map { cells[$0].column.name })
+    for index in key { cells[index].isStored = stored != nil }
+    return stored
+  }
+
+  /// Has a new value clash with a unique one, and match a parent's, however those are spelt.
+  private mutating func meetKeys() throws {
+    let open = Set(cells.indices.filter { !cells[$0].isStored && cells[$0].spellings.count > 1 })
+    guard !open.isEmpty else { return }
+    let keys = try transaction.withConnection(habits.keys)
+    for key in keys.unique + keys.foreign {
+      guard let indexes = indexes(of: key.columns), !open.isDisjoint(with: indexes) else {
+        continue
+      }
+      let spellings = indexes.map { index in
+        let cell = cells[index]
+        // A date has been given its column's spelling, and a dozen seeks would slow every insert.
+        guard key.columns == key.tableColumns, key.table == habits.shape.name,
+          cell.property.date != nil
+        else { return cell.spellings }
+        return cell.value == cell.property.value ? [cell.value] : [cell.value, cell.property.value]
+      }
+      guard spellings.contains(where: { $0.count > 1 }) else { continue }
+      try adopt(indexes, from: key.table, key.tableColumns, among: spellings)
+    }
+  }
+
+  /// Nil unless the record has a value for each.
+  private func indexes(of columns: [Name]) -> [Int]? {
+    let found = columns.compactMap { name in
+      cells.firstIndex { $0.column.name == name && $0.value != .null }
+    }
+    return found.count == columns.count && !found.isEmpty ? found : nil
+  }
+
+  /// Gives the cells at `indexes` the spelling of the row of `table` that has them in `columns`,
+  /// and returns that row's `others`. Of twins, it takes the one that comes first in `spellings`.
+  @discardableResult
+  private mutating func adopt(
+    _ indexes: [Int], from table: Name, _ columns: [Name], among spellings: [[SQLValue]],
+    reading others: [Name] = []
+  ) throws -> [SQLValue]? {
+    let conditions = zip(columns, spellings).map { column, values in
+      "\(column.quoted) IN (\(values.map { _ in "?" }.joined(separator: ", ")))"
+    }
+    let query = """
+      SELECT \((columns + others).map(\.quoted).joined(separator: ", ")) FROM \(table.quoted) \
+      WHERE \(conditions.joined(separator: " AND ")) LIMIT 16
+      """
+    let rows = try transaction.withConnection { try $0.lookUp(query, Array(spellings.joined())) }
+    func rank(_ row: Row) -> [Int] {
+      zip(spellings, row.values).map { $0.firstIndex(of: $1) ?? $0.count }
+    }
+    guard let row = rows.min(by: { rank($0).lexicographicallyPrecedes(rank($1)) }) else {
+      return nil
+    }
+    for (index, (stored, values)) in zip(indexes, zip(row.values, spellings))
+    where values.count > 1
+      && (values.contains(stored) || cells[index].property.isRead(from: stored))
+    {
+      cells[index].value = stored
+    }
+    return Array(row.values.dropFirst(columns.count))
+  }
+}
