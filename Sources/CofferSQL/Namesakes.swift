@@ -88,7 +88,7 @@ package final class Namesakes: Sendable {
     var failures: [ObjectIdentifier: [Int: Int]] = [:]
     while true {
       var last: (keys: ObjectIdentifier, column: Int)?
-      let decoder = RowDecoder(columns: sample.columns, values: sample.values) { keys, column in
+      let decoder = RowDecoder(sample) { keys, column in
         let keys = ObjectIdentifier(keys)
         requests[keys, default: []].insert(column)
         last = (keys, column)

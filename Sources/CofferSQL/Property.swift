@@ -55,6 +55,14 @@ package struct Property {
     return reread(stored) == value
   }
 
+  /// The same for a column of a row, which also knows the bytes of text that is not UTF-8.
+  package func isRead(from row: Row, at column: Int) -> Bool {
+    if case .blob(let bytes) = value, let malformed = row.malformed[column] {
+      return bytes == malformed
+    }
+    return isRead(from: row.values[column])
+  }
+
   /// The ways in which a key may hold this value, Coffer's own first.
   package var spellings: [SQLValue] {
     let others: [SQLValue]
@@ -63,7 +71,7 @@ package struct Property {
       let exact = [SQLValue.real(date.timeIntervalSince1970)].filter { Date(sqlValue: $0) == date }
       others = exact + StoredDate.Format.common.compactMap { $0.value(of: date) }
     } else if case .text = value, let uuid = UUID(sqlValue: value) {
-      others = uuid.spellings.filter(isRead)
+      others = uuid.spellings.filter { isRead(from: $0) }
     } else {
       others = []
     }

@@ -47,12 +47,18 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
     }
   }
 
+  /// The bytes of each text that is not UTF-8, by its index among the values.
+  package typealias MalformedText = [Int: [UInt8]]
+
   package let columns: Columns
+  package let malformed: MalformedText
   /// The values, in the order of the columns.
   public let values: [SQLValue]
 
-  package init(columns: Columns, values: [SQLValue]) {
-    (self.columns, self.values) = (columns, values)
+  package init(columns: Columns, values: [SQLValue], malformed: MalformedText = [:]) {
+    self.columns = columns
+    self.values = values
+    self.malformed = malformed
   }
 
   /// The names of the columns.
@@ -94,7 +100,10 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
   }
 
   func convert<T>(at index: Int, _ conversion: (SQLValue) -> T?) throws -> T {
-    guard let converted = conversion(values[index]) else { throw misfit(T.self, at: index) }
+    let bytes = T.self == Data.self || T.self == Data?.self ? malformed[index] : nil
+    guard let converted = conversion(bytes.map(SQLValue.blob) ?? values[index]) else {
+      throw misfit(T.self, at: index)
+    }
     return converted
   }
 

@@ -6,6 +6,7 @@ package struct RowBatch {
   var columns: Row.Columns?
   /// Row after row.
   private(set) var values: [SQLValue] = []
+  private var malformed: Row.MalformedText = [:]
   private var byteCount: Int = 0
 
   private let valueCount: Int
@@ -24,8 +25,12 @@ package struct RowBatch {
     values.append(value)
   }
 
+  /// The value that is appended next is text with these bytes, which are not UTF-8.
+  mutating func noteMalformed(_ bytes: [UInt8]) { malformed[values.count] = bytes }
+
   package mutating func append(_ row: Row) {
     columns = row.columns
+    for (index, bytes) in row.malformed { malformed[values.count + index] = bytes }
     values += row.values
   }
 
@@ -33,10 +38,11 @@ package struct RowBatch {
   package mutating func drain<T: Decodable>(into results: inout [T]) throws {
     defer {
       values.removeAll(keepingCapacity: true)
+      malformed = [:]
       byteCount = 0
     }
     guard let columns, !values.isEmpty else { return }
-    let decoder = RowDecoder(columns: columns, values: values)
+    let decoder = RowDecoder(columns: columns, values: values, malformed: malformed)
     defer { decoder.invalidate() }
     try decoder.decodeAll(into: &results)
   }

@@ -12,7 +12,7 @@ extension Row {
       return try convert(at: 0) { scalar.value(from: $0) }
     }
     let redirect = columns.namesakes?.redirect(for: type, sample: self)
-    return try RowDecoder(columns: columns, values: values, redirect: redirect).decodeRow()
+    return try RowDecoder(self, redirect: redirect).decodeRow()
   }
 }
 
@@ -29,8 +29,12 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
   /// Nil unless several columns have one name.
   private var redirect: Namesakes.Redirect?
 
-  init(columns: Row.Columns, values: [SQLValue], redirect: Namesakes.Redirect? = nil) {
-    cells = Cells(columns: columns, values: values)
+  init(columns: Row.Columns, values: [SQLValue], malformed: Row.MalformedText) {
+    cells = Cells(columns: columns, values: values, malformed: malformed)
+  }
+
+  convenience init(_ row: Row, redirect: Namesakes.Redirect?) {
+    self.init(columns: row.columns, values: row.values, malformed: row.malformed)
     self.redirect = redirect
   }
 
@@ -42,10 +46,7 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
     for start in stride(from: 0, to: cells.values.count, by: cells.columns.names.count) {
       cells.move(to: start)
       if let scalar {
-        guard let value: T = scalar.value(from: cells.values[start]) else {
-          throw try cells.row().misfit(T.self, at: 0)
-        }
-        results.append(value)
+        results.append(try cells.scalar(scalar, at: 0))
       } else {
         results.append(try decodeRow())
       }
@@ -93,6 +94,7 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
 private final class Cells {
   let columns: Row.Columns
   let hasSeveralRows: Bool
+  private let malformed: Row.MalformedText
   @exclusivity(unchecked) var values: [SQLValue]
   @exclusivity(unchecked) private var start: Int = 0
   /// What the first row was asked for, in order. The others will nearly always be asked the same.
@@ -100,10 +102,11 @@ private final class Cells {
   @exclusivity(unchecked) private var step: Int = 0
   @exclusivity(unchecked) private var nextColumn: Int = 0
 
-  init(columns: Row.Columns, values: [SQLValue]) {
-    (self.columns, self.values, hasSeveralRows) = (
-      columns, values, values.count > columns.names.count
-    )
+  init(columns: Row.Columns, values: [SQLValue], malformed: Row.MalformedText) {
+    self.columns = columns
+    self.values = values
+    self.malformed = malformed
+    hasSeveralRows = values.count > columns.names.count
   }
 
   func move(to start: Int) { (self.start, step) = (start, 0) }
@@ -112,9 +115,13 @@ private final class Cells {
     guard !values.isEmpty else {
       throw CofferError(.misuse, "A decoder was used after its row had been decoded.")
     }
+    guard hasSeveralRows else { return Row(columns: columns, values: values, malformed: malformed) }
+    var own: Row.MalformedText = [:]
+    if !malformed.isEmpty {
+      for column in columns.names.indices { own[column] = malformed[start + column] }
+    }
     return Row(
-      columns: columns,
-      values: hasSeveralRows ? Array(values[start..<start + columns.names.count]) : values)
+      columns: columns, values: Array(values[start..<start + columns.names.count]), malformed: own)
   }
 
   @inline(__always) func column(named name: String) -> Int? {
@@ -146,13 +153,21 @@ private final class Cells {
     throw try row().misfit(T?.self, at: column)
   }
 
-  func any<T: Decodable>(at column: Int) throws -> T {
-    if !values.isEmpty, let scalar = T.self as? any SQLValueConvertible.Type,
-      let value: T = scalar.value(from: values[start + column])
-    {
+  /// `T` is `type`.
+  @inline(__always) func scalar<T: Decodable>(_ type: any SQLValueConvertible.Type, at column: Int)
+    throws -> T
+  {
+    if !values.isEmpty, malformed.isEmpty, let value: T = type.value(from: values[start + column]) {
       return value
     }
     return try row().decodeColumn(T.self, at: column)
+  }
+
+  func any<T: Decodable>(at column: Int) throws -> T {
+    guard let type = T.self as? any SQLValueConvertible.Type else {
+      return try row().decodeColumn(T.self, at: column)
+    }
+    return try scalar(type, at: column)
   }
 }
 
@@ -232,7 +247,7 @@ private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol 
   }
 
   func superDecoder() throws -> any Decoder {
-    RowDecoder(columns: cells.columns, values: try cells.row().values, redirect: redirect)
+    RowDecoder(try cells.row(), redirect: redirect)
   }
   func superDecoder(forKey key: Key) throws -> any Decoder { try superDecoder() }
 }

@@ -1,5 +1,6 @@
 import CSQLCipher
 import CofferCore
+import Glibc
 
 /// A compiled statement. It stops working, safely, when its connection closes.
 package final class Statement {
@@ -175,9 +176,11 @@ package final class Statement {
     let count = currentColumnCount()
     var values: [SQLValue] = []
     values.reserveCapacity(count)
-    for column in 0..<Int32(count) { values.append(value(at: column)) }
-
-    return Row(columns: columns, values: values)
+    var malformed: Row.MalformedText = [:]
+    for column in 0..<Int32(count) {
+      values.append(value(at: column) { malformed[Int(column)] = $0 })
+    }
+    return Row(columns: columns, values: values, malformed: malformed)
   }
 
   /// Steps until the batch is full, and returns true, or to the end.
@@ -186,7 +189,10 @@ package final class Statement {
     let count = Int32(currentColumnCount())
     batch.columns = columns
     repeat {
-      for column in 0..<count { batch.append(value(at: column)) }
+      for column in 0..<count {
+        let value = value(at: column) { batch.noteMalformed($0) }
+        batch.append(value)
+      }
       if batch.isFull { return true }
     } while try step()
     return false
@@ -206,11 +212,13 @@ package final class Statement {
       guard type == sqlite3_column_type(other.handle, column) else { return false }
       return type == SQLITE_TEXT || type == SQLITE_BLOB
         ? bytes(at: column, type).elementsEqual(other.bytes(at: column, type))
-        : value(at: column) == other.value(at: column)
+        : value(at: column) { _ in } == other.value(at: column) { _ in }
     }
   }
 
-  private func value(at column: Int32) -> SQLValue {
+  /// `ifMalformed` gets the bytes of text that is not UTF-8, which a `String` cannot hold.
+  @inline(__always) private func value(at column: Int32, ifMalformed: ([UInt8]) -> Void) -> SQLValue
+  {
     // One call for the cell, instead of one for each question. The connection has no mutex to need.
     let cell = sqlite3_column_value(handle, column)
     switch sqlite3_value_type(cell) {
@@ -220,7 +228,14 @@ package final class Statement {
       let start = sqlite3_value_text(cell)
       let bytes = UnsafeBufferPointer(
         start: start, count: start == nil ? 0 : Int(sqlite3_value_bytes(cell)))
-      return .text(String(decoding: bytes, as: UTF8.self))
+      // Comparing afterwards takes a tenth of the time that `String(validating:)` adds.
+      var text = String(decoding: bytes, as: UTF8.self)
+      let isExact = text.withUTF8 { decoded in
+        guard let start, let other = decoded.baseAddress else { return true }
+        return decoded.count == bytes.count && memcmp(start, other, bytes.count) == 0
+      }
+      if !isExact { ifMalformed(Array(bytes)) }
+      return .text(text)
     case SQLITE_BLOB: return .blob(Array(bytes(at: column, SQLITE_BLOB)))
     default: return .null
     }

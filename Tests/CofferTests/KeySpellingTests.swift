@@ -68,6 +68,18 @@ import Testing
       ])
   }
 
+  @Test func aKeyThatIsNotUTF8GetsNoTwin() async throws {
+    let vault = try await PitfallTests.vault(
+      "@low CREATE TABLE t (id TEXT PRIMARY KEY); INSERT INTO t VALUES (CAST(x'636166e9' AS TEXT))"
+    ).vault
+    try await vault.write { db in
+      let read = try #require(try db.fetchOne([String: String].self, "SELECT * FROM t"))
+      #expect(failureNow { try db.upsert(read, into: "t") }?.code == .conversion)
+      try db.upsert(["id": "caf\u{FFFD}s"], into: "t")
+    }
+    #expect(try await vault.lines("SELECT count(*) FROM t") == ["2"])
+  }
+
   @Test func stringsKeepTheirCaseAndTwinsAreMetOneAtATime() async throws {
     let (upper, lower) = (Self.id.uuidString, Self.id.uuidString.lowercased())
     let vault = try await PitfallTests.vault(

@@ -156,6 +156,23 @@ import Testing
     #expect(try await vault.lines("SELECT value FROM t") == ["1970-01-02 00:00:00"])
   }
 
+  @Test func dataGetsTheBytesOfTextThatIsNotUTF8() async throws {
+    // A character that is cut short is as long as its replacement.
+    let texts: [[UInt8]] = [[0x61], [0x63, 0xE9], [0x61, 0xF0, 0x9F, 0x98], []]
+    let vault = try await PitfallTests.vault(
+      "@low CREATE TABLE t (id INTEGER PRIMARY KEY, value TEXT, count DEFAULT 0)"
+    ).vault
+    try await vault.write { db in
+      for text in texts { try db.execute("INSERT INTO t (value) VALUES (CAST(\(text) AS TEXT))") }
+      let expected = texts.map { Data($0) }
+      #expect(try db.fetchAll(Data.self, "SELECT value FROM t") == expected)
+      #expect(try db.fetchAll("SELECT * FROM t").map { try $0.decode("value") } == expected)
+      for sql: SQL in ["SELECT * FROM t", "UPDATE t SET count = 1 RETURNING *"] {
+        #expect(try db.fetchAll(Box<Data>.self, sql).map(\.value) == expected)
+      }
+    }
+  }
+
   @Test func aChangeInsideJSONLeavesTheRest() async throws {
     let tag = UUID().uuidString.lowercased()
     let stored = """

@@ -32,6 +32,8 @@ struct RecordSpeller {
   private let habits: TableHabits
   private let transaction: Transaction
   private var cells: [Cell]
+  /// The unchanged columns whose text is not UTF-8, so that no `String` can carry it back.
+  private(set) var untouched: Set<Name> = []
 
   init(_ properties: [Property], for habits: TableHabits, in transaction: Transaction) throws {
     self.habits = habits
@@ -46,15 +48,6 @@ struct RecordSpeller {
   var likeliestValues: [SQLValue] { cells.map { $0.spellings[0] } }
   var hasOtherSpellings: Bool { cells.contains { $0.spellings.count > 1 } }
 
-  /// The unchanged columns whose text may not be UTF-8, so that no `String` can carry it back.
-  var untouched: Set<Name> {
-    let lossy = cells.filter { cell in
-      guard cell.isStored, case .text(let text) = cell.value else { return false }
-      return text.unicodeScalars.contains("\u{FFFD}")
-    }
-    return Set(lossy.map(\.column.name))
-  }
-
   /// Takes the primary key as its row has it. Returns whether there is such a row.
   @discardableResult
   mutating func spellKey() throws -> Bool { try findRow(reading: []) != nil }
@@ -66,8 +59,12 @@ struct RecordSpeller {
       cells[$0].column.keyPosition == 0 && !cells[$0].column.isGenerated && cells[$0].value != .null
     }
     guard let stored = try findRow(reading: others) else { return false }
-    for (index, old) in zip(others, stored) {
-      cells[index].isStored = cells[index].property.isRead(from: old)
+    for (column, index) in others.enumerated() {
+      let old = stored.values[column]
+      cells[index].isStored = cells[index].property.isRead(from: stored, at: column)
+      if cells[index].isStored, stored.malformed[column] != nil {
+        untouched.insert(cells[index].column.name)
+      }
       cells[index].value = try cells[index].isStored ? old : value(of: cells[index], replacing: old)
     }
     try meetKeys()
@@ -109,8 +106,8 @@ struct RecordSpeller {
     return property.revising(json: old) ?? property.value
   }
 
-  /// The values of `others` in the row that has the primary key.
-  private mutating func findRow(reading others: [Int]) throws -> [SQLValue]? {
+  /// The row that has the primary key, with the columns of `others` first.
+  private mutating func findRow(reading others: [Int]) throws -> Row? {
     let names = habits.shape.primaryKey
     guard let key = indexes(of: names) else { return nil }
     for index in key where cells[index].property.date != nil {
@@ -120,7 +117,31 @@ struct RecordSpeller {
       key, from: habits.shape.name, names, among: key.map { cells[$0].spellings },
       reading: others.map { cells[$0].column.name })
     for index in key { cells[index].isStored = stored != nil }
+    if stored == nil { for index in key { try refuseIfMalformed(cells[index]) } }
     return stored
+  }
+
+  /// A key that is not UTF-8 is read as a `String` that names no row, and an upsert would add a twin.
+  private func refuseIfMalformed(_ cell: Cell) throws {
+    guard case .text(let text) = cell.value, text.unicodeScalars.contains("\u{FFFD}") else {
+      return
+    }
+    let table = habits.shape.name
+    let column = cell.column.name.quoted
+    let start = String(text.unicodeScalars.prefix { $0 != "\u{FFFD}" })
+    // The first byte that was replaced is not ASCII.
+    let query = """
+      SELECT DISTINCT \(column) FROM \(table.quoted) \
+      WHERE \(column) >= ?1 || CAST(x'80' AS TEXT) AND \(column) <= ?1 || CAST(x'ffffffff' AS TEXT)
+      """
+    let rows = try transaction.withConnection { try $0.lookUp(query, [.text(start)]) }
+    guard rows.contains(where: { $0.malformed[0] != nil && $0.values[0] == cell.value }) else {
+      return
+    }
+    throw CofferError(
+      .conversion, "This key was read from text in \(table).\(cell.column.name) that is not UTF-8.",
+      hint: "Reach its row by CAST(\(cell.column.name) AS BLOB), and mend the key.",
+      table: table.description)
   }
 
   /// Has a new value clash with a unique one, and match a parent's, however those are spelt.
@@ -154,32 +175,33 @@ struct RecordSpeller {
   }
 
   /// Gives the cells at `indexes` the spelling of the row of `table` that has them in `columns`,
-  /// and returns that row's `others`. Of twins, it takes the one that comes first in `spellings`.
+  /// and returns that row, `others` first. Of twins, it takes the one that comes first in `spellings`.
   @discardableResult
   private mutating func adopt(
     _ indexes: [Int], from table: Name, _ columns: [Name], among spellings: [[SQLValue]],
     reading others: [Name] = []
-  ) throws -> [SQLValue]? {
+  ) throws -> Row? {
     let conditions = zip(columns, spellings).map { column, values in
       "\(column.quoted) IN (\(values.map { _ in "?" }.joined(separator: ", ")))"
     }
     let query = """
-      SELECT \((columns + others).map(\.quoted).joined(separator: ", ")) FROM \(table.quoted) \
+      SELECT \((others + columns).map(\.quoted).joined(separator: ", ")) FROM \(table.quoted) \
       WHERE \(conditions.joined(separator: " AND ")) LIMIT 16
       """
     let rows = try transaction.withConnection { try $0.lookUp(query, Array(spellings.joined())) }
     func rank(_ row: Row) -> [Int] {
-      zip(spellings, row.values).map { $0.firstIndex(of: $1) ?? $0.count }
+      zip(spellings, row.values.dropFirst(others.count)).map { $0.firstIndex(of: $1) ?? $0.count }
     }
     guard let row = rows.min(by: { rank($0).lexicographicallyPrecedes(rank($1)) }) else {
       return nil
     }
-    for (index, (stored, values)) in zip(indexes, zip(row.values, spellings))
+    for (index, (stored, values)) in zip(
+      indexes, zip(row.values.dropFirst(others.count), spellings))
     where values.count > 1
       && (values.contains(stored) || cells[index].property.isRead(from: stored))
     {
       cells[index].value = stored
     }
-    return Array(row.values.dropFirst(columns.count))
+    return row
   }
 }
