@@ -63,6 +63,11 @@ package struct Property {
     return isRead(from: row.values[column])
   }
 
+  /// False if it surely is no UUID and no date.
+  package var mayHaveOtherSpellings: Bool {
+    date != nil || type != nil && value.looksLikeUUIDOrDate
+  }
+
   /// The ways in which a key may hold this value, Coffer's own first.
   package var spellings: [SQLValue] {
     let others: [SQLValue]

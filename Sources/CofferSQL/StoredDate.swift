@@ -62,6 +62,9 @@ package struct StoredDate {
 }
 
 extension StoredDate.Format {
+  /// That of `Date.sqlValue`.
+  package static let own: Self = .text(DateText())
+
   /// The ways of writing a date that are looked for where it is a key.
   package static let common: [Self] =
     [

@@ -21,11 +21,16 @@ struct RecordSpeller {
       if isStored { return [value] }
       var all = property.spellings
       if !all.contains(value) { all.append(value) }
-      // A key of 16 bytes is found by a `String` too.
-      guard column.keyPosition > 0, column.affinity == .blob, case .text = property.value,
-        let blob = UUID(sqlValue: property.value)?.blob
-      else { return all }
+      guard let blob else { return all }
       return [blob] + all.filter { $0 != blob }
+    }
+
+    /// For a UUID in a key that is declared a blob, which a `String` finds too.
+    var blob: SQLValue? {
+      guard column.keyPosition > 0, column.affinity == .blob, case .text = property.value else {
+        return nil
+      }
+      return UUID(sqlValue: property.value)?.blob
     }
   }
 
@@ -45,7 +50,7 @@ struct RecordSpeller {
 
   var fields: RecordSQL.Fields { cells.map { ($0.property.name, $0.value) } }
 
-  var likeliestValues: [SQLValue] { cells.map { $0.spellings[0] } }
+  var likeliestValues: [SQLValue] { cells.map { $0.blob ?? $0.value } }
   var hasOtherSpellings: Bool { cells.contains { $0.spellings.count > 1 } }
 
   /// Takes the primary key as its row has it. Returns whether there is such a row.
@@ -82,7 +87,7 @@ struct RecordSpeller {
   mutating func followBlobsInKey() throws {
     for index in cells.indices
     where habits.shape.primaryKey.count > 1 && cells[index].column.keyPosition > 0 {
-      guard case .blob = cells[index].spellings[0], case .text = cells[index].value else {
+      guard cells[index].blob != nil else {
         continue
       }
       let names = [cells[index].column.name]
@@ -146,19 +151,19 @@ struct RecordSpeller {
 
   /// Has a new value clash with a unique one, and match a parent's, however those are spelt.
   private mutating func meetKeys() throws {
-    let open = Set(cells.indices.filter { !cells[$0].isStored && cells[$0].spellings.count > 1 })
+    let open = cells.indices.filter {
+      !cells[$0].isStored && cells[$0].property.mayHaveOtherSpellings
+    }
     guard !open.isEmpty else { return }
     let keys = try transaction.withConnection(habits.keys)
-    for key in keys.unique + keys.foreign {
-      guard let indexes = indexes(of: key.columns), !open.isDisjoint(with: indexes) else {
+    for (position, key) in (keys.unique + keys.foreign).enumerated() {
+      guard let indexes = indexes(of: key.columns), indexes.contains(where: open.contains) else {
         continue
       }
       let spellings = indexes.map { index in
         let cell = cells[index]
         // A date has been given its column's spelling, and a dozen seeks would slow every insert.
-        guard key.columns == key.tableColumns, key.table == habits.shape.name,
-          cell.property.date != nil
-        else { return cell.spellings }
+        guard position < keys.unique.count, cell.property.date != nil else { return cell.spellings }
         return cell.value == cell.property.value ? [cell.value] : [cell.value, cell.property.value]
       }
       guard spellings.contains(where: { $0.count > 1 }) else { continue }

@@ -49,7 +49,7 @@ final class TableHabits {
   }
 
   /// `date` as `column` stores dates: like `old`, which it replaces, or else like the other rows.
-  /// Nil if that is not known, or cannot hold this date.
+  /// Nil for Coffer's own spelling, also where the column's is not known or cannot hold this date.
   func value(
     of date: Date, in column: TableShape.Column, replacing old: SQLValue?,
     on connection: VaultConnection
@@ -58,7 +58,7 @@ final class TableHabits {
     if let own, own.showsFormat {
       return try value(of: date, as: own.format, in: column, on: connection)
     }
-    guard let format = try dateFormat(of: column, on: connection) ?? own?.format,
+    guard let format = try dateFormat(of: column, on: connection) ?? own?.format, format != .own,
       let value = try value(of: date, as: format, in: column, on: connection)
     else { return nil }
     // A row must not be put beyond the reach of its retention.
