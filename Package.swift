@@ -47,7 +47,7 @@ let package = Package(
 
     .target(name: "CFaults", path: "Tests/CFaults"),
     .executableTarget(
-      name: "TestChild", dependencies: ["CofferTesting", "CFaults"], path: "Tests/TestChild"),
+      name: "TestChild", dependencies: ["TestSupport", "CFaults"], path: "Tests/TestChild"),
     .target(name: "TestSupport", dependencies: ["CofferTesting"], path: "Tests/TestSupport"),
     .testTarget(name: "CofferPolicyTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),

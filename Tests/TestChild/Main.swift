@@ -13,6 +13,10 @@ struct Child {
 
   static func main() async throws {
     let words = CommandLine.arguments
+    if words[1] == "model" {
+      return try await ModelScenario.run(
+        Child(directory: words[2], faultNumber: 0), arguments: Array(words[3...]))
+    }
     let child = Child(directory: words[2], faultNumber: words.count > 4 ? Int(words[4])! : 0)
     if words.count > 4 { faults_watch(words[2], fault_kind(rawValue: UInt32(words[3])!)) }
     if words.count > 6 { faults_sabotage(words[5], words[6]) }

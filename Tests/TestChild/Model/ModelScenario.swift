@@ -1,0 +1,138 @@
+import Foundation
+import TestSupport
+
+/// The processes of the model test. Each prints what is wrong and exits 1; its journal has the steps.
+///
+/// Usage: TestChild model DIRECTORY (prepare | check | SEED PROCESS STEPS)
+enum ModelScenario {
+  private typealias Step = (name: String, weight: Int, run: (ModelUser) async throws -> Void)
+
+  private static let usersPerProcess = 3
+  /// Only to tell a hang from a busy machine.
+  private static let longestStep = Duration.seconds(240)
+
+  /// Every public operation. A new feature adds its own.
+  private static var steps: [Step] {
+    [
+      ("read", 16, { try await $0.readCell() }),
+      ("read across files", 5, { try await $0.readAcrossFiles() }),
+      ("write", 16, { try await $0.writeTables() }),
+      ("file", 6, { try await $0.writeOutsideTables(Place.files) }),
+      ("keychain", 6, { try await $0.writeOutsideTables(Place.items) }),
+      ("record", 3, { try await $0.writeOutsideTables([.record]) }),
+      ("append", 6, { try await $0.append() }),
+      ("import", 1, { try await $0.importRows() }),
+      ("add a person", 3, { try await $0.addPerson() }),
+      ("erase", 2, { try await $0.erasePerson() }),
+      ("write what expires", 2, { try await $0.writeExpiring() }),
+      ("purge", 2, { try await $0.purge() }),
+      ("observe", 2, { try await $0.observe() }),
+      ("lock", 2, { try await $0.lock() }),
+      ("lock over the socket", 1, { try await $0.lockOverTheSocket() }),
+      ("unlock", 10, { try await $0.unlock() }),
+      ("hold", 4, { try await $0.holdThroughALock() }),
+      ("reopen", 1, { try await $0.reopen() }),
+      ("a stranger looks", 2, { try await $0.letAStrangerLook() }),
+      ("back up", 2, { try await $0.backUp() }),
+      ("verify", 1, { try await $0.verify() }),
+      ("rotate", 1, { try await $0.rotate() }),
+      ("export", 1, { try await $0.export() }),
+      ("inspect", 2, { try await $0.inspect() }),
+      ("migrate", 6, { try await $0.migrate() }),
+      ("change the passphrase", 3, { try await $0.changePassphrase() }),
+      ("make a recovery key", 1, { try await $0.makeRecoveryKey() }),
+    ]
+  }
+
+  static func run(_ child: Child, arguments: [String]) async throws {
+    var configuration = child.configuration
+    configuration.leaseTimeout = longestStep
+    configuration.onNotice = { notice in
+      if notice.kind != .keybagMended { fail("A notice came: \(notice)") }
+    }
+    do {
+      switch arguments[0] {
+      case "prepare": try await prepare(child.directory, configuration)
+      case "check": try await check(child.directory, configuration)
+      default:
+        let numbers = arguments.map { Int($0)! }
+        try await work(
+          child.directory, configuration, seed: numbers[0], process: numbers[1], steps: numbers[2])
+      }
+    } catch {
+      fail("\(error)")
+    }
+  }
+
+  private static func prepare(_ directory: String, _ configuration: Vault.Configuration)
+    async throws
+  {
+    let vault = try await Vault.create(
+      at: directory + "/vault", passphrase: Passphrase(SharedVault.passphrases[0]), cost: .test,
+      configuration: configuration)
+    try await vault.migrate(Place.migrations, to: "1")
+    await vault.close()
+  }
+
+  /// After every process has ended or been killed, the vault has what their journals say.
+  private static func check(_ directory: String, _ configuration: Vault.Configuration) async throws
+  {
+    let vault = try await SharedVault.withPassphrase {
+      try await Vault.open(
+        at: directory + "/vault", unlockingWith: $0, configuration: configuration)
+    }
+    try await ModelUser.compare(vault, with: Journal.replay(in: directory))
+    try await ModelUser.requireSound(vault)
+    await vault.close()
+  }
+
+  private static func work(
+    _ directory: String, _ configuration: Vault.Configuration, seed: Int, process: Int,
+    steps count: Int
+  ) async throws {
+    var configuration = configuration
+    var random = SeededGenerator(seed &+ process << 32)
+    configuration.checkpointFrames = random.pick([4, 1_000])
+    configuration.cacheSize = random.pick([64 << 10, 8 << 20])
+    configuration.purgeInterval = random.pick([nil, .milliseconds(700), .seconds(3_600)])
+    let journal = try Journal("\(directory)/journal-\(process)")
+    let shared = try await SharedVault(in: directory, configuration: configuration)
+    try await shared.unlock()
+    let tasks = (0..<usersPerProcess).map { index in
+      Task {
+        let user = ModelUser(
+          process * usersPerProcess + index, seed: seed, shared: shared, journal: journal)
+        // Process 0 lasts. The others come one after another, and are killed.
+        if index == 0, (process == 0) == seed.isMultiple(of: 2) {
+          while user.steward == nil {
+            user.steward = try await user.workingPassphrase().map { ($0, nil) }
+          }
+        }
+        for _ in 0..<count { await takeStep(as: user) }
+      }
+    }
+    for task in tasks { try await task.value }
+    await shared.vault.close()
+  }
+
+  private static func takeStep(as user: ModelUser) async {
+    let step = user.random.pick(steps.flatMap { Array(repeating: $0, count: $0.weight) })
+    let label = "\(user.number) \(step.name)"
+    user.journal.note(label)
+    let isDone = Monitor(false)
+    // On a thread of its own, since a hang may take the cooperative pool with it.
+    watchdogs.submit {
+      let deadline = Deadline(after: longestStep)
+      if !isDone.update(when: { $0 }, orAt: { _ in deadline }, { $0 }) { fail("\(label) hangs.") }
+    }
+    do { try await step.run(user) } catch { fail("\(label): \(error)") }
+    isDone.update { $0 = true }
+  }
+
+  private static let watchdogs = WorkerPool()
+
+  private static func fail(_ problem: String) -> Never {
+    say(problem)
+    _exit(1)
+  }
+}

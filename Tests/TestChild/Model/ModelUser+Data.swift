@@ -1,0 +1,142 @@
+import Foundation
+import TestSupport
+
+/// The steps that read and change data.
+extension ModelUser {
+  func readCell() async throws {
+    let cell =
+      ledger.cells.isEmpty
+      ? cell(in: [.queue]) : random.pick(ledger.cells.keys.sorted { "\($0)" < "\($1)" })
+    try await read(cell)
+  }
+
+  func read(_ cell: Cell) async throws {
+    let access = Access(needs: cell.place.protection, outlivesALock: cell.place.isTable)
+    // What is not in a table may be known to be missing while its class is closed.
+    let found = try await call(access, revealsNothing: { $0 == nil && !cell.place.isTable }) {
+      try await cell.fetch(from: $0)
+    }
+    if let found { try ledger.observe(found, in: cell) }
+  }
+
+  /// Begins on data that stays open and turns to protected data, which must be of the same moment.
+  func readAcrossFiles() async throws {
+    let pause = UInt32(random.below(20_000))
+    _ = try await call(Access(needs: .complete)) { vault in
+      try await vault.read { try Self.requireBalance($0, pausing: pause) }
+    }
+  }
+
+  static func requireBalance(_ db: Reader, pausing microseconds: UInt32 = 0) throws {
+    let debit = try db.fetchOne(Int.self, "SELECT n FROM debit")
+    usleep(microseconds)
+    let credit = try db.fetchOne(Int.self, "SELECT n FROM credit")
+    guard debit == credit else {
+      throw Violation("A read saw half of a commit: \(debit!) and \(credit!).")
+    }
+  }
+
+  /// One transaction on up to three files, which now and then gives up at its end.
+  func writeTables() async throws {
+    struct GivesUp: Error {}
+    var changes: [Cell: Int?] = [:]
+    for _ in 0...random.below(3) {
+      changes.updateValue(
+        random.below(5) == 0 ? nil : newValue(), forKey: cell(in: Place.plainTables))
+    }
+    let books = random.below(3) == 0
+    let givesUp = random.below(6) == 0
+    let isBlocking = random.below(4) == 0
+    let pause = UInt32(random.pick([0, 0, 2_000, 60_000]))
+    let work: @Sendable (Writer) throws -> Void = { [changes] db in
+      for (cell, value) in changes { try cell.store(value, db) }
+      usleep(pause)
+      if books { try db.execute("UPDATE debit SET n = n + 1; UPDATE credit SET n = n + 1") }
+      if givesUp { throw GivesUp() }
+    }
+    let needs = books ? .complete : changes.keys.map(\.place.protection).max()!
+    try await change(givesUp ? [:] : changes, Access(needs: needs), isOneTransaction: true) {
+      vault in
+      do {
+        try await isBlocking ? WorkerPool().run { try vault.write(work) } : vault.write(work)
+      } catch is GivesUp {}
+    }
+  }
+
+  func writeOutsideTables(_ places: [Place]) async throws {
+    let cell = cell(in: places)
+    let value = random.below(4) == 0 ? nil : newValue()
+    try await change([cell: value], Access(needs: cell.place.protection), isOneTransaction: false) {
+      try await cell.store(value, in: $0)
+    }
+    try await read(cell)
+  }
+
+  func append() async throws {
+    let value = newValue()
+    let cell = Cell(place: .log, key: key(value))
+    try await change([cell: value], Access(), isOneTransaction: true) {
+      try await $0.append(["id": cell.key, "n": value], to: "log")
+    }
+  }
+
+  func importRows() async throws {
+    let value = newValue()
+    let cell = Cell(place: .log, key: key(value))
+    let path = scratchPath() + ".csv"
+    try overwrite(path, with: Array("id,n\n\(cell.key),\(value)\n".utf8))
+    try await change([cell: value], Access(), isOneTransaction: true) {
+      _ = try await $0.importRows(from: path, into: "log")
+    }
+  }
+
+  func addPerson() async throws {
+    let person = cell(in: [.people])
+    let note = Cell(place: .notes, key: person.key)
+    let value = newValue()
+    try await change(
+      [person: value, note: value], Access(needs: .complete), isOneTransaction: true
+    ) { vault in
+      try await vault.write { db in for cell in [person, note] { try cell.store(value, db) } }
+    }
+  }
+
+  func erasePerson() async throws {
+    let person = cell(in: [.people])
+    let cells = Place.personal.map { (Cell(place: $0, key: person.key), Int?.none) }
+    try await change(
+      Dictionary(uniqueKeysWithValues: cells), Access(needs: .complete), isOneTransaction: false
+    ) {
+      _ = try await $0.erase(person.subject)
+    }
+  }
+
+  func writeExpiring() async throws {
+    let cell = cell(in: [.expiring])
+    let value = newValue() * random.pick([1, -1])
+    try await change([cell: value], Access(needs: .complete), isOneTransaction: true) {
+      try await cell.store(value, in: $0)
+    }
+  }
+
+  func purge() async throws {
+    let isPurged: Void? = try await call(Access(mayNeed: .complete)) { vault in
+      for result in try await vault.purge() { if let failure = result.failure { throw failure } }
+    }
+    guard isPurged != nil else { return }
+    for (cell, values) in ledger.cells { ledger[cell] = Set(values.map { $0 ?? 0 < 0 ? nil : $0 }) }
+  }
+
+  func observe() async throws {
+    let cell = cell(in: Place.plainTables)
+    let found = try await call(Access(needs: cell.place.protection)) { vault in
+      switch try await vault.observe(cell.fetch).makeAsyncIterator().next() {
+      case .value(let value): return value
+      case nil where Task.isCancelled: throw CancellationError()
+      case nil: throw CofferError(.closed, "The observation ended.")
+      default: throw CofferError(.locked, "The observation says so.")
+      }
+    }
+    if let found { try ledger.observe(found, in: cell) }
+  }
+}

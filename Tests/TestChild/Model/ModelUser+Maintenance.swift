@@ -1,0 +1,138 @@
+import Foundation
+import TestSupport
+
+/// The steps that an operator takes.
+extension ModelUser {
+  /// The backup is restored, and must have all that this task has stored.
+  func backUp() async throws {
+    let (backup, restored) = (scratchPath(), scratchPath())
+    defer { for path in [backup, restored] { try! FileSystem.removeTree(path) } }
+    let looks = random.below(2) == 0
+    guard try await call(Access(needs: .complete), { try await $0.backUp(to: backup) }) != nil
+    else {
+      guard try FileSystem.kind(of: backup) == nil else {
+        throw Violation("A backup that failed left a file.")
+      }
+      return
+    }
+    if looks { try await letAStrangerLook() }
+    let configuration = shared.configuration
+    let copy = try await SharedVault.withPassphrase { passphrase in
+      try await Vault.restore(
+        from: backup, to: restored, passphrase: passphrase, configuration: configuration)
+      return try await Vault.open(
+        at: restored, unlockingWith: passphrase, configuration: configuration)
+    }
+    try await Self.compare(copy, with: ledger.cells.filter { $0.key.place != .deviceItem })
+    await copy.close()
+  }
+
+  static func compare(_ vault: Vault, with cells: [Cell: Set<Int?>]) async throws {
+    var ledger = Ledger(cells)
+    for cell in cells.keys { try ledger.observe(await cell.fetch(from: vault), in: cell) }
+    try await vault.read { try requireBalance($0) }
+    guard try await vault.setAsideRows().isEmpty else {
+      throw Violation("An append was set aside.")
+    }
+  }
+
+  func verify() async throws { _ = try await call(Access()) { try await Self.requireSound($0) } }
+
+  static func requireSound(_ vault: Vault) async throws {
+    // A process that is killed as it saves the keybag leaves one copy.
+    let problems = try await SharedVault.withPassphrase { try await vault.verify(with: $0) }
+      .problems
+      .filter { $0.check != "keybag" }
+    guard problems.isEmpty else { throw Violation("verify found \(problems)") }
+  }
+
+  func rotate() async throws {
+    _ = try await call(Access()) { vault in
+      try await SharedVault.withPassphrase { try await vault.rotateKeys(with: $0) }
+    }
+  }
+
+  func export() async throws {
+    let cell = cell(in: Place.plainTables)
+    let path = scratchPath() + ".db"
+    defer { try! FileSystem.remove(path) }
+    let options = ExportOptions(tables: [cell.place.rawValue], allowsPlaintext: true)
+    let counts = try await call(Access(needs: cell.place.protection)) {
+      try await $0.export(to: path, options: options)
+    }
+    guard counts != nil else { return }
+    let found = try Connection(path: path, access: .readOnly)
+      .value(Int.self, "SELECT n FROM \(cell.place.rawValue) WHERE id = \(cell.key)")
+    try ledger.observe(found, in: cell)
+  }
+
+  /// The calls that only look.
+  func inspect() async throws {
+    let choice = random.below(9)
+    _ = try await call(Access(mayNeed: choice < 7 ? ProtectionClass.none : .complete)) { vault in
+      switch choice {
+      case 0: _ = try await vault.status()
+      case 1: _ = try await vault.inventory()
+      case 2: _ = try await vault.auditLog(limit: 10)
+      case 3: _ = try await SharedVault.withPassphrase { try await vault.verifyAuditLog(with: $0) }
+      case 4: _ = try await (vault.files.list(), vault.keychain.items())
+      case 5: _ = try await (vault.schema(), vault.status(of: Place.migrations))
+      case 6: _ = try await SharedVault.withPassphrase { try await vault.exportKeys(with: $0) }
+      case 7: _ = try await (vault.records.list("model"), vault.retrySetAsideRows())
+      default: _ = try await vault.planErasure(of: Subject(table: "people", key: 1))
+      }
+    }
+  }
+
+  // MARK: The steward's
+
+  func migrate() async throws {
+    guard steward != nil else { return try await inspect() }
+    let goesBack = random.below(3) == 0
+    _ = try await call(Access(needs: .complete)) { vault in
+      let applied = try await vault.status().appliedMigrations.count
+      let target =
+        applied == Place.lastMigration || goesBack && applied > 1 ? applied - 1 : applied + 1
+      if target > applied {
+        try await vault.migrate(Place.migrations, to: "\(target)")
+      } else {
+        try await vault.rollBack(Place.migrations, to: "\(target)")
+      }
+      let found = try await vault.status().appliedMigrations.count
+      guard found == target else {
+        throw Violation("\(found) migrations are applied, not \(target).")
+      }
+    }
+  }
+
+  /// If the change throws, the old passphrase still works; if not, only the new one does.
+  func changePassphrase() async throws {
+    guard let (current, recoveryKey) = steward else { return try await inspect() }
+    let passphrases = SharedVault.passphrases.map { Passphrase($0) }
+    let old = random.pick([passphrases[current], recoveryKey ?? passphrases[current]])
+    let isChanged: Void? = try await call(Access()) {
+      try await $0.changePassphrase(from: old, to: passphrases[1 - current])
+    }
+    let expected = isChanged == nil ? current : 1 - current
+    steward?.passphrase = expected
+    guard let found = try await workingPassphrase(), found != expected else { return }
+    throw Violation("Passphrase \(found) opens the vault, and the model has \(expected).")
+  }
+
+  func makeRecoveryKey() async throws {
+    guard let current = steward?.passphrase else { return try await inspect() }
+    let key = try await call(Access()) {
+      try await $0.makeRecoveryKey(with: Passphrase(SharedVault.passphrases[current]))
+    }
+    if let key { steward?.recoveryKey = Passphrase(key.text) }
+  }
+
+  func workingPassphrase() async throws -> Int? {
+    try await call(Access(), mayCancel: false) { vault in
+      try await SharedVault.withPassphrase { passphrase in
+        _ = try await vault.exportKeys(with: passphrase)
+        return SharedVault.passphrases.firstIndex { Passphrase($0) == passphrase }!
+      }
+    }
+  }
+}
