@@ -3,6 +3,30 @@ import TestSupport
 import Testing
 
 @Suite struct PassphraseChangeTests {
+  @Test func aChangeThatIsCancelledTooLateDoesNotThrow() async throws {
+    let (isArmed, reached, cancelled) = (Signal(), Signal(), Signal())
+    // The clock is read for the throttle, just before the old passphrase is tried.
+    let fixture = try await Fixture(
+      configuration: .with {
+        $0.now = {
+          if isArmed.isFired {
+            reached.fire()
+            cancelled.block()
+          }
+          return Date()
+        }
+      })
+    let new = Passphrase(Fixture.passphraseText + " anew")
+    isArmed.fire()
+    let change = Task {
+      try await fixture.vault.changePassphrase(from: fixture.passphrase, to: new)
+    }
+    await reached.wait()
+    change.cancel()
+    cancelled.fire()
+    let hasThrown = await failure { try await change.value } != nil
+    try await fixture.vault.unlock(hasThrown ? fixture.passphrase : new)
+  }
   let new = Passphrase("another walrus 93 meadow anvil")
 
   @Test func changeKeepsReadersGoingAndOnlyTheNewOneWorks() async throws {

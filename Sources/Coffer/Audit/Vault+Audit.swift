@@ -12,6 +12,11 @@ extension Vault {
   /// It takes the passphrase, because the seed that could forge the log is never kept in memory.
   @discardableResult
   public func verifyAuditLog(with passphrase: Passphrase?) async throws -> Int {
+    // A rotation between the two steps would leave the log under another seed.
+    try await store.lease.spanning { try await verifyAuditLogWithLease(passphrase) }
+  }
+
+  private func verifyAuditLogWithLease(_ passphrase: Passphrase?) async throws -> Int {
     let (keyring, audit, limit) = (keyring, store.audit, configuration.auditLimit)
     let seed = try await lifecycle.exclusively {
       try audit.notingFailure {

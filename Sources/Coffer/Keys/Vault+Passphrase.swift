@@ -46,33 +46,43 @@ extension Vault {
   private func replacePassphrase(_ current: Passphrase?, with new: Passphrase?, cost: KDFCost?)
     async throws
   {
-    // In the writer's turn, so that no table that needs a passphrase is made meanwhile.
-    try await scheduler.run(.write, isUse: false) { [store, keyring] transaction in
-
-      try new?.checkStrength()
-      try store.audit.notingFailure {
-        try keyring.change(with: current) { keybag, unlocked, save in
-          guard let new else {
-            let needs = PassphraseNeeds(in: transaction)
-            try needs.requireNone()
-            guard try !needs.hasItemsToDelete() else {
-              throw CofferError(
-                .busy, "A when-passphrase-set item was added meanwhile.", hint: "Try again.")
-            }
-            let changed = try keybag.removingPassphrase(
-              keys: unlocked.keys, leaving: keyring.requireDevice())
-
-            return try store.replaceKeys(of: [], from: unlocked.keys) { try save(changed) }
-          }
-          // The device key has seen every key of a vault with no passphrase.
-          let unused = try keybag.hasPassphrase ? [] : store.layout.compartmentsWithoutFile()
-          let keys = unused.isEmpty ? unlocked.keys : unlocked.keys.renewing(unused)
-          let changed = try keybag.setting(
-            new, cost: cost ?? keybag.derivation?.cost ?? .default, keys: keys)
-          try store.replaceKeys(of: unused, from: keys) { try save(changed) }
-        }
+    let isChanged = Monitor(false)
+    do {
+      // In the writer's turn, so that no table that needs a passphrase is made meanwhile.
+      try await scheduler.run(.write, isUse: false) { transaction in
+        try self.rewriteKeybag(current, with: new, cost: cost, in: transaction)
+        isChanged.update { $0 = true }
+        self.store.audit.recordOrNotify(.passphraseChange, note: new == nil ? "removed" : nil)
       }
-      store.audit.recordOrNotify(.passphraseChange, note: new == nil ? "removed" : nil)
+    } catch  where isChanged.read({ $0 }) {
+      // A cancellation, a lock or a close has ended the empty transaction. The keybag is no part of that.
+    }
+  }
+
+  private func rewriteKeybag(
+    _ current: Passphrase?, with new: Passphrase?, cost: KDFCost?, in transaction: Transaction
+  ) throws {
+    try new?.checkStrength()
+    try store.audit.notingFailure {
+      try keyring.change(with: current) { keybag, unlocked, save in
+        guard let new else {
+          let needs = PassphraseNeeds(in: transaction)
+          try needs.requireNone()
+          guard try !needs.hasItemsToDelete() else {
+            throw CofferError(
+              .busy, "A when-passphrase-set item was added meanwhile.", hint: "Try again.")
+          }
+          let changed = try keybag.removingPassphrase(
+            keys: unlocked.keys, leaving: keyring.requireDevice())
+          return try store.replaceKeys(of: [], from: unlocked.keys) { try save(changed) }
+        }
+        // The device key has seen every key of a vault with no passphrase.
+        let unused = try keybag.hasPassphrase ? [] : store.layout.compartmentsWithoutFile()
+        let keys = unused.isEmpty ? unlocked.keys : unlocked.keys.renewing(unused)
+        let changed = try keybag.setting(
+          new, cost: cost ?? keybag.derivation?.cost ?? .default, keys: keys)
+        try store.replaceKeys(of: unused, from: keys) { try save(changed) }
+      }
     }
   }
 

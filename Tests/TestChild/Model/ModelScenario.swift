@@ -48,7 +48,10 @@ enum ModelScenario {
     var configuration = child.configuration
     configuration.leaseTimeout = longestStep
     configuration.onNotice = { notice in
-      if notice.kind != .keybagMended { fail("A notice came: \(notice)") }
+      guard notice.kind != .keybagMended, !ModelUser.isDocumentedWait(notice.description) else {
+        return
+      }
+      fail("A notice came: \(notice)")
     }
     do {
       switch arguments[0] {

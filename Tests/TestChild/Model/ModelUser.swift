@@ -100,6 +100,12 @@ final class ModelUser {
     return isDone
   }
 
+  /// The ways in which maintenance and other work are known to get in each other's way.
+  static func isDocumentedWait(_ message: String) -> Bool {
+    ["A backup or a verification", "A long read keeps", "it kept erased data alive"].contains(
+      where: message.contains)
+  }
+
   private static func allows(_ error: any Error, _ access: Access, in states: Set<LockState>)
     -> Bool
   {
@@ -109,11 +115,7 @@ final class ModelUser {
     case .locked:
       return states.contains { !$0.hasOpen(access.mayNeed ?? access.needs) }
         || !access.outlivesALock && states.isSuperset(of: [.unlocked, .locked])
-    case .busy:
-      let documented = [
-        "A backup or a verification", "A long read keeps", "it kept erased data alive",
-      ]
-      return documented.contains(where: error.message.contains)
+    case .busy: return isDocumentedWait(error.message)
     default: return false
     }
   }
