@@ -3,6 +3,20 @@ import TestSupport
 import Testing
 
 @Suite struct ProtectedFileTests {
+  @Test func aFileAboutAPersonIsSensitive() async throws {
+    let files = try await Fixture.pharmacy().vault.files
+    let patient = Subject(table: "patients", key: 1)
+    let raised = Compartment(.sensitive, .untilFirstUnlock)
+    func put(_ options: FileOptions) async throws -> Compartment {
+      try await files.put(Data("x"), as: "f", options: options).compartment
+    }
+    #expect(try await put(FileOptions(.consumerGrade)).classification == .consumerGrade)
+    #expect(try await put(FileOptions(.consumerGrade, subject: patient)) == raised)
+    #expect(try await put(FileOptions(.consumerGrade)) == raised, "it inherits the subject")
+    #expect(
+      await failure { try await put(FileOptions(.consumerGrade, protection: .none)) }?.code
+        == .refused)
+  }
   static let options = FileOptions(.sensitive)
 
   static func noise(_ count: Int) -> Data { Data(Sodium.randomBytes(count)) }
@@ -33,9 +47,10 @@ import Testing
       await vault.lock()
       return nil
     }
-    await #expect(throws: (any Error).self) {
+    let error = await failure {
       try await vault.files.put(contentsOf: pieces, as: "f", options: Self.options)
     }
+    #expect(error?.code == (byLock ? .locked : .foreign))
     try await fixture.restart()
     try await fixture.vault.unlock()
     try await fixture.vault.purge()
@@ -86,7 +101,7 @@ import Testing
     try await vault.files.put(Data("raised words"), as: "a", options: FileOptions(.consumerGrade))
     try await vault.files.put(
       Data("raised words"), as: "a", options: FileOptions(.sensitive, retention: .days(1)))
-    #expect(try await fixture.filesHolding("raised words").allSatisfy { $0.contains("sensitive") })
+    #expect(try await fixture.filesHolding("raised words").hasOnly { $0.contains("sensitive") })
     for number in 0..<40 {
       try await vault.files.put(
         Data("scanned words"), as: "scan of \(number)",

@@ -250,6 +250,13 @@ extension Fixture {
   }
 }
 
+extension Collection {
+  /// As `allSatisfy`, which also holds when a search has found nothing at all.
+  public func hasOnly(_ isExpected: (Element) throws -> Bool) rethrows -> Bool {
+    try !isEmpty && allSatisfy(isExpected)
+  }
+}
+
 extension Data {
   public init(_ text: String) { self.init(text.utf8) }
 

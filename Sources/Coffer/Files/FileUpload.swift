@@ -15,7 +15,8 @@ final class FileUpload: @unchecked Sendable {
   private var chunksWritten: Int = 0
   private var size: Int = 0
 
-  init(_ name: String, options: FileOptions, to files: Files) async throws {
+  init(_ name: String, options given: FileOptions, to files: Files) async throws {
+    let options = try await Self.raising(given, forSubjectOf: name, in: files)
     let (vault, classifier) = (files.vault, files.vault.configuration.classifier)
     (self.name, self.options) = (name, options)
     _ = try options.retention?.expiry(from: vault.configuration.now())
@@ -82,6 +83,23 @@ final class FileUpload: @unchecked Sendable {
     await Task { [files, id, home] in
       _ = try? await files.with(.write, isUse: false) { try $0.delete(id, in: home) }
     }.value
+  }
+
+  /// A file about a person is at least sensitive, if the table of such people is. It keeps its protection.
+  private static func raising(_ options: FileOptions, forSubjectOf name: String, in files: Files)
+    async throws -> FileOptions
+  {
+    guard options.classification == .consumerGrade else { return options }
+    let isPersonal = try await files.with(.read, isUse: false) { table in
+      guard let subject = try options.subject ?? table.find(name)?.subject else { return false }
+      let people = table.connection.schema.compartment(of: Name(subject.table))
+      return people?.classification ?? .consumerGrade > .consumerGrade
+    }
+    guard isPersonal else { return options }
+    var raised = options
+    raised.protection = try home(options, files.vault.placement).protection
+    raised.classification = .sensitive
+    return raised
   }
 
   private static func home(_ options: FileOptions, _ placement: Placement) throws -> Compartment {

@@ -16,7 +16,7 @@ public struct ProtectedFile: Sendable, Equatable {
 
 /// How a protected file is to be kept.
 public struct FileOptions: Sendable {
-  /// Its class.
+  /// Its class. A subject in a sensitive table raises it to sensitive.
   public var classification: Classification
   /// With nil, the default of its class.
   public var protection: ProtectionClass?
