@@ -12,6 +12,6 @@ import Testing
       try JSONSerialization.jsonObject(with: Data(outcome.output)) as? [[String: Any]])
     #expect(reports.map { $0["workload"] as? String } == workloads)
     #expect(
-      reports.allSatisfy { Set($0.keys) == ["workload", "coffer", "stock", "tuned", "plain"] })
+      reports.hasOnly { Set($0.keys) == ["workload", "coffer", "stock", "tuned", "plain"] })
   }
 }

@@ -172,7 +172,7 @@ import Testing
     #expect(
       checks.isSuperset(of: ["test-cost", "stored-passphrase", "loose-permissions"])
         && !checks.contains("core-dumps"))
-    #expect(findings.allSatisfy { $0["remedy"]?.isEmpty == false })
+    #expect(findings.hasOnly { $0["remedy"]?.isEmpty == false })
     #expect(try await coffer.run("doctor", "--check").status == 5)
   }
 

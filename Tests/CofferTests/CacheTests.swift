@@ -39,7 +39,7 @@ import Testing
     try await vault.execute("UPDATE t SET body = body || 'y' WHERE id % 3 = 0")
     for read in reads { #expect(try await read.value == 20_000 * 20_001 / 2) }
     // Each thread may be taking a page at the same moment.
-    #expect(used.values.allSatisfy { $0 > limit / 2 && $0 <= limit + 7 * 4_500 }, "\(used.values)")
+    #expect(used.values.hasOnly { $0 > limit / 2 && $0 <= limit + 7 * 4_500 }, "\(used.values)")
     #expect(try await vault.lines("PRAGMA integrity_check") == ["ok"])
     await vault.close()
     #expect(budget.bytesUsed == 0)

@@ -73,6 +73,7 @@ import Testing
         let error = await failure {
           let values = try await fixture.vault.lines("SELECT padding FROM \(table)")
           #expect(values.allSatisfy { $0 == String(repeating: "x", count: 14_000) })
+          #expect(values.count == 1 || table == "high" && copying != nil)
         }
         #expect(error?.code == (table == "middle" ? copying : nil))
       }

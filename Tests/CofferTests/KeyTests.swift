@@ -153,7 +153,7 @@ import Testing
 
     var copy = try open()
     #expect(await failure { try await copy.lines("SELECT * FROM settings") }?.code == .locked)
-    #expect(await failure { try await copy.unlock(Passphrase("wrong")) } != nil)
+    #expect(await failure { try await copy.unlock(Passphrase("wrong")) }?.code == .wrongPassphrase)
     #expect(try FileSystem.kind(of: elsewhere["device-key"]) == nil)
     try await copy.unlock(fixture.passphrase)
     #expect(try await copy.lines("SELECT number FROM cards") == ["4111111111111111"])

@@ -54,7 +54,7 @@ import Testing
     let keychain = fixture.vault.keychain
     try await keychain.add(Data("moved up"), as: item("a", .always))
     try await keychain.set(Data("moved up"), as: item("a"))
-    #expect(try await fixture.filesHolding("moved up").allSatisfy { $0.contains("complete") })
+    #expect(try await fixture.filesHolding("moved up").hasOnly { $0.contains("complete") })
     await fixture.vault.lock()
     try await keychain.add(Data("open"), as: item("b", .always))
     #expect(

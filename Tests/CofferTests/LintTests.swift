@@ -49,6 +49,6 @@ import Testing
     ]).lint()
     #expect(
       findings.map { "\($0.kind)" + ($0.line.map { ":\($0)" } ?? "") } == expected, "\(findings)")
-    #expect(findings.allSatisfy { $0.path == "2_b.sql" })
+    #expect(findings.hasOnly { $0.path == "2_b.sql" })
   }
 }

@@ -205,7 +205,7 @@ import Testing
     await vault.close()
     #expect(await failure { try await vault.lines("SELECT 1") }?.code == .closed)
     #expect(
-      try FileSystem.list(vault.path).filter { $0.hasSuffix("-wal") }.allSatisfy {
+      try FileSystem.list(vault.path).filter { $0.hasSuffix("-wal") }.hasOnly {
         try contents(fixture.file($0)).isEmpty
       })
   }

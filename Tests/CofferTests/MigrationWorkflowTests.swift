@@ -244,7 +244,8 @@ struct MigrationBench {
         schema: classed("@low CREATE TABLE a (n); INSERT INTO a VALUES (1), (1)"))
       var migrations = Migrations(directory: fixture.directory["Schemas"])
       migrations.add("2_x", up: step)
-      #expect(await failure { try await fixture.vault.migrate(migrations) } != nil)
+      let error = try #require(await failure { try await fixture.vault.migrate(migrations) })
+      #expect(error.code != .foreign && error.code != .invalidInput, "\(error)")
       #expect(try await fixture.vault.lines("SELECT * FROM a") == ["1", "1"])
     }
   }

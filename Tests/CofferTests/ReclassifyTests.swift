@@ -25,7 +25,7 @@ import Testing
     try await fixture.migrate(
       "-- coffer:reclassify notes highly-sensitive complete-unless-open\n-- coffer:retain forever")
     #expect(
-      try await fixture.filesHolding("confidential").allSatisfy {
+      try await fixture.filesHolding("confidential").hasOnly {
         $0.hasPrefix("highly-sensitive.complete-unless-open")
       })
     #expect(try await vault.lines("SELECT * FROM notes") == rows)
@@ -55,7 +55,7 @@ import Testing
       await failure { try await fixture.migrate("-- coffer:reclassify t sensitive") }?.code
         == .refused)
     #expect(
-      try await fixture.filesHolding("4111111111111111").allSatisfy { $0.hasPrefix("highly") })
+      try await fixture.filesHolding("4111111111111111").hasOnly { $0.hasPrefix("highly") })
     try await fixture.migrate("UPDATE t SET n = 1;\n-- coffer:reclassify t consumer-grade none")
     try await fixture.restart()
     #expect(try await fixture.vault.lines("SELECT * FROM t") == ["1"])

@@ -36,7 +36,7 @@ import Testing
 
   @Test func changeOfClassMovesItAndLeavesNothing() async throws {
     try await records.put(Ticket(title: "qzx"), in: "tickets", id: "t")
-    #expect(try await fixture.filesHolding("qzx").allSatisfy { $0.hasPrefix("consumer") })
+    #expect(try await fixture.filesHolding("qzx").hasOnly { $0.hasPrefix("consumer") })
     try await records.put(
       Ticket(title: "qzx 4111111111111111"), in: "tickets", id: "t", options: forever)
     #expect(try await Set(fixture.filesHolding("qzx").map { $0.prefix(6) }) == ["highly"])
@@ -226,7 +226,7 @@ import Testing
     try await fixture.device.unlock()
     #expect(
       try await fixture.vault.auditLog().prefix(2).map(\.event) == [.restarted, .unlock]
-        && notices.values.map(\.kind) == [.auditTrouble])
+        && notices.values.map(\.kind) == [.auditTrouble, .purgeTrouble])
     #expect(
       await failure { try await fixture.vault.verifyAuditLog(with: fixture.passphrase) }?.message
         .contains("started again") == true)

@@ -43,9 +43,10 @@ enum LoadScenario: String {
         while !Task.isCancelled {
           do {
             try await work(number, on: vault, writes: writes, reads: reads)
-          } catch let error as CofferError where error.code != .locked {
-            say("wrong: \(error)")
-          } catch {}
+          } catch {
+            let isExpected = error is CancellationError || (error as? CofferError)?.code == .locked
+            if !isExpected { say("wrong: \(error)") }
+          }
           try? await Task.sleep(nanoseconds: .random(in: 1_000_000...30_000_000))
         }
       }

@@ -20,9 +20,13 @@ final class SharedSync: Sendable {
   private struct State {
     var waiting: [Ticket] = []
     var isSyncing: Bool = false
+    var syncCount: Int = 0
   }
 
   private let state: Monitor<State> = Monitor(State())
+
+  /// How many commits wait for a sync, and how many syncs have begun.
+  var counts: (waiting: Int, syncs: Int) { state.read { ($0.waiting.count, $0.syncCount) } }
 
   /// The newest commit that is not known to be on disk.
   var last: Ticket? { state.read { $0.waiting.last } }
@@ -47,6 +51,7 @@ final class SharedSync: Sendable {
     let covered = state.update(when: isOurTurn) { state in
       guard ticket.outcome == nil else { return 0 }
       state.isSyncing = true
+      state.syncCount += 1
       return state.waiting.count
     }
     if covered > 0 { sync(ticket.compartment, covering: covered, in: store) }

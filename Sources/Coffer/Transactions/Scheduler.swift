@@ -4,11 +4,11 @@ final class Scheduler: Sendable {
   let store: Store
   private let directory: Directory.Identity
   private let readers: Turnstile
-  private let writer: Turnstile = Turnstile(capacity: 1)
+  let writer: Turnstile = Turnstile(capacity: 1)
   private let reads: Relay
   private let writes: Relay
   /// Waits for commits to reach the disk, so that a writer's thread can go on to the next.
-  private let acknowledger: WorkerPool = WorkerPool(limit: 1)
+  let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
   let didUseHighlySensitiveData: Monitor<(@Sendable () -> Void)?> = Monitor(nil)

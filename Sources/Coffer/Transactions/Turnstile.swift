@@ -12,7 +12,8 @@ final class Turnstile: Sendable {
 
   init(capacity: Int) { state = Monitor(State(free: capacity)) }
 
-  var hasQueue: Bool { state.read { !$0.waiting.isEmpty } }
+  var queueLength: Int { state.read(\.waiting.count) }
+  var hasQueue: Bool { queueLength > 0 }
 
   /// Calls `arrive` exactly once.
   func enter(_ id: ObjectIdentifier, _ arrive: @escaping Arrival) {
