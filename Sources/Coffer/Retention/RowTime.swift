@@ -15,7 +15,7 @@ enum RowTime {
   private static let year: Double = 366 * 86_400
 
   static func addFunction(
-    to connection: Connection, now: @escaping @Sendable () -> Date = { Date() }
+    to connection: Connection, now: @escaping @Sendable () -> Date
   ) throws {
     try connection.addFunction(function, arity: 1) { seconds(in: $0[0], now: now).sqlValue }
   }

@@ -87,7 +87,7 @@ final class VaultConnection {
     try addSystemTables()
     try RTreeCheck.add(to: self)
     if role.writes { try guards.addFunction(to: sqlite) }
-    try RowTime.addFunction(to: sqlite)
+    try RowTime.addFunction(to: sqlite, now: settings.now)
     // Coffer's own statements move SQLite's count, though never between those of one trigger.
     try sqlite.addFunction("changes", arity: 0) { [unowned self] _ in
       (authorizer.isChangesTheStatementsOwn ? lastChangeCount : sqlite.changedRowCount).sqlValue
