@@ -1,13 +1,16 @@
 SWIFT_FILES := Package.swift Sources Tests
-CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache)Tests
+CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache|Nesting|Model)Tests
 PUBLIC_MODULES := Coffer CofferCore CofferKeys CofferPolicy CofferSQL CofferSystemd CofferTesting
+
+# Otherwise every test starts at once, and their vaults take some 15,000 file descriptors.
+export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 16
 
 PREFIX ?= /usr/local
 ROOT := $(DESTDIR)$(PREFIX)
 ZSH_DIRECTORY ?= site-functions
 STATIC := .build/static/release/coffer
 
-.PHONY: build demo test torture sanitize fuzz bench lint format docs api-check
+.PHONY: build demo test torture sanitize thread-sanitize fuzz bench lint format docs api-check
 .PHONY: static install uninstall deb check-release setup clean
 
 build: setup
@@ -25,9 +28,11 @@ torture:
 	@scripts/setup test
 	COFFER_TORTURE=1 swift test
 
-sanitize:
+thread-sanitize:
 	@scripts/setup test
 	swift test --scratch-path .build/thread --sanitize=thread --filter '$(CONCURRENT_SUITES)'
+
+sanitize: thread-sanitize
 	ASAN_OPTIONS=detect_leaks=0 swift test --scratch-path .build/address --sanitize=address \
 		--disable-xctest --filter '$(CONCURRENT_SUITES)'
 
@@ -48,8 +53,9 @@ format:
 docs: setup
 	scripts/docs
 
-api-check: setup
+api-check:
 	@test -n "$(BASE)" || { echo "Name the release to compare with: make api-check BASE=<commit>"; exit 2; }
+	@scripts/setup test
 	scripts/api-check $(BASE) $(PUBLIC_MODULES)
 
 static: setup
