@@ -26,8 +26,11 @@ static const char *entry_name(const char *path, int *directory) {
 
 static int file_close(sqlite3_file *base) {
   struct vault_file *file = (struct vault_file *)base;
-  if (file->database != NULL) vault_file_leave_database(file);
-  close(file->descriptor);
+  if (file->database != NULL) {
+    vault_file_close_database(file);
+  } else {
+    close(file->descriptor);
+  }
   return SQLITE_OK;
 }
 

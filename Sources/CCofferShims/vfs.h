@@ -38,7 +38,7 @@ struct vault_file {
 };
 
 bool vault_file_join_database(struct vault_file *file);
-void vault_file_leave_database(struct vault_file *file);
+void vault_file_close_database(struct vault_file *file);
 
 int vault_file_lock(sqlite3_file *file, int level);
 int vault_file_unlock(sqlite3_file *file, int level);

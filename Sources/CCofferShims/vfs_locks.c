@@ -20,7 +20,8 @@ struct database {
 
   /// Guards the rest.
   pthread_mutex_t mutex;
-  /// Has the lock against other programs, from the first read until the last file closes. Otherwise -1.
+  /// The descriptor of the first file that read, or -1. It has the lock against other programs, and so
+  /// stays open until the last file closes.
   int claim;
   int readers;
   /// The file that has more than a shared lock.
@@ -62,10 +63,15 @@ bool vault_file_join_database(struct vault_file *file) {
   return database != NULL;
 }
 
-void vault_file_leave_database(struct vault_file *file) {
+void vault_file_close_database(struct vault_file *file) {
   struct database *database = file->database;
   vault_file_unmap_index(&file->base, false);
   vault_file_unlock(&file->base, SQLITE_LOCK_NONE);
+  pthread_mutex_lock(&database->mutex);
+  bool has_claim = database->claim == file->descriptor;
+  pthread_mutex_unlock(&database->mutex);
+  if (!has_claim) close(file->descriptor);
+
   pthread_mutex_lock(&databases_mutex);
   if (--database->files == 0) {
     struct database **link = &databases;
@@ -89,10 +95,8 @@ static int claim(struct vault_file *file) {
   if (set_claim(file->descriptor, F_WRLCK) != 0) {
     return errno == EAGAIN || errno == EACCES ? SQLITE_BUSY : SQLITE_IOERR_LOCK;
   }
-  file->database->claim = fcntl(file->descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  if (file->database->claim >= 0) return SQLITE_OK;
-  set_claim(file->descriptor, F_UNLCK);
-  return SQLITE_IOERR_LOCK;
+  file->database->claim = file->descriptor;
+  return SQLITE_OK;
 }
 
 static int raise_lock(struct vault_file *file, int level) {
