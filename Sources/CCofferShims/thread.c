@@ -6,13 +6,13 @@
 
 #include "CCofferShims.h"
 
-enum { deepest_wipe = 256 * 1024, headroom = 32 * 1024 };
+enum { deepest_wipe = 256 * 1024, shallow_wipe = 64 * 1024, headroom = 32 * 1024 };
 
 static _Thread_local uintptr_t stack_floor;
 static _Thread_local void *slot;
 
 // The caller's thread may have a small stack, so the depth is bounded by what is really left.
-__attribute__((noinline)) void coffer_wipe_stack(void) {
+__attribute__((noinline)) static void wipe(size_t limit) {
   if (stack_floor == 0) {
     pthread_attr_t attributes;
     void *lowest;
@@ -24,9 +24,12 @@ __attribute__((noinline)) void coffer_wipe_stack(void) {
   uintptr_t here = (uintptr_t)__builtin_frame_address(0);
   if (stack_floor == 0 || here < stack_floor + headroom) return;
   size_t depth = here - stack_floor - headroom;
-  if (depth > deepest_wipe) depth = deepest_wipe;
+  if (depth > limit) depth = limit;
   explicit_bzero(alloca(depth), depth);
 }
+
+void coffer_wipe_stack(void) { wipe(deepest_wipe); }
+void coffer_wipe_near_stack(void) { wipe(shallow_wipe); }
 
 void *coffer_thread_slot(void) { return slot; }
 

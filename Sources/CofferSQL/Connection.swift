@@ -23,6 +23,8 @@ package final class Connection {
   private(set) var handle: OpaquePointer?
   let callbacks: Callbacks = Callbacks()
   private var cache: [ExactText: Statement] = [:]
+  /// How many statements it has compiled.
+  package private(set) var compileCount: Int = 0
   /// Kept until the connection has closed.
   package var caches: [PageCache] = []
   /// Likewise: its files are named by the descriptor of this.
@@ -116,6 +118,7 @@ package final class Connection {
     }
     guard status == SQLITE_OK else { throw failure(status, whilePreparing: true) }
     guard let compiled else { throw CofferError(.sql, "There is no statement to run.") }
+    compileCount += 1
     return Statement(compiled, connection: self)
   }
 

@@ -54,6 +54,8 @@ void coffer_stop_if_exiting(void);
 
 /// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
+/// Likewise, but only as deep as a statement goes, which takes about a microsecond.
+void coffer_wipe_near_stack(void);
 
 /// Whether the process may dump core, and be traced by its user's other processes.
 bool coffer_is_dumpable(void);

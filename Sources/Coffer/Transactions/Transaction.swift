@@ -1,3 +1,4 @@
+import CCofferShims
 import Synchronization
 
 /// One run of a `read` or `write` closure.
@@ -113,6 +114,14 @@ final class Transaction: @unchecked Sendable {
   {
     try enter {
       let current = try connection ?? connect(for: sql)
+      // A new statement calls functions for the first time, and the dynamic linker then saves the
+      // registers, values and all, on the stack. If the closure gets stuck, no lock can wipe that.
+      let compiled = current.sqlite.compileCount
+      defer {
+        if narrow === current || current.sqlite.compileCount != compiled {
+          coffer_wipe_near_stack()
+        }
+      }
       do {
         return try body(current)
       } catch let need as NeedsWideReader {
