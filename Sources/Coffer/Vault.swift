@@ -98,6 +98,13 @@ public final class Vault: Sendable {
 
   var directory: VaultDirectory { store.layout.directory }
 
+  /// What this vault's own `verify` and `rotateKeys` work on. Once closed, it only stands for its path.
+  func directoryToMaintain() async throws -> VaultDirectory {
+    if lockState == .closed { return try await VaultDirectory.opening(path) }
+    try store.lease.requireInPlace()
+    return directory
+  }
+
   /// Whether the vault has a passphrase.
   public var hasPassphrase: Bool { keyring.keybag.hasPassphrase }
 

@@ -67,7 +67,8 @@ extension Vault {
     async throws
   {
     try await Self.rotateKeys(
-      in: directory, passphrase: passphrase, configuration: configuration.forMaintenance,
+      in: directoryToMaintain(), passphrase: passphrase,
+      configuration: configuration.forMaintenance,
       progress: progress)
   }
 }

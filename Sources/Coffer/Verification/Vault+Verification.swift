@@ -86,6 +86,7 @@ extension Vault {
     async throws -> Verification
   {
     try await Self.verify(
-      directory, passphrase: passphrase, configuration: configuration, progress: progress)
+      directoryToMaintain(), passphrase: passphrase, configuration: configuration,
+      progress: progress)
   }
 }
