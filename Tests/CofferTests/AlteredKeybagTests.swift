@@ -6,7 +6,7 @@ import Testing
 @testable import CofferKeys
 
 /// One copy of the keybag is altered, with a good checksum and a higher generation.
-@Suite struct AlteredKeybagTests {
+@Suite(.serialized) struct AlteredKeybagTests {
   enum Forgery: CaseIterable {
     case strangersPathAndNoSlots, pathToNothing, pathToAPipe, pathToADirectory, binding, salt,
       testCost

@@ -3,7 +3,7 @@ import TestSupport
 import Testing
 
 /// What others do to a vault's directory, before it is opened and while it is open.
-@Suite struct DirectoryTests {
+@Suite(.serialized) struct DirectoryTests {
   static let writeAll = "INSERT INTO low (n) VALUES (1); INSERT INTO high (n) VALUES (1)"
 
   @Test(

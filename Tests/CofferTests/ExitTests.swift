@@ -2,7 +2,7 @@ import Foundation
 import TestSupport
 import Testing
 
-@Suite struct ExitTests {
+@Suite(.serialized) struct ExitTests {
   @Test(arguments: [
     "exitWhileWriting", "exitWhileReading", "exitWhileComputing", "exitWhileRotating",
     "exitWhileLocking",
