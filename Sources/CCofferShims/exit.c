@@ -4,7 +4,6 @@
 // which they are built to survive.
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -22,7 +21,8 @@ static struct {
 } counters[counter_count];
 static atomic_uint next_counter;
 static atomic_bool is_exiting;
-static pid_t process;
+/// The process in which the counts are true. A forked child has them too, but none of the threads.
+static _Atomic pid_t process;
 
 static _Thread_local struct {
   atomic_int *counter;
@@ -38,7 +38,10 @@ void coffer_stop_if_exiting(void) {
 }
 
 void coffer_enter_sqlite(void) {
-  if (thread.counter == NULL) thread.counter = &counters[next_counter++ % counter_count].threads;
+  if (thread.counter == NULL) {
+    thread.counter = &counters[next_counter++ % counter_count].threads;
+    process = getpid();
+  }
   // Counted first, so that the handler sees this thread or this thread sees the flag.
   if (thread.depth++ == 0) atomic_fetch_add(thread.counter, 1);
   coffer_stop_if_exiting();
@@ -55,25 +58,19 @@ static int other_threads_inside(void) {
 }
 
 static void stop_other_threads(void) {
-  // A forked child has the counts of its parent, and none of its threads.
-  if (getpid() != process) return;
   thread.is_the_one_exiting = true;
   atomic_store(&is_exiting, true);
+  if (getpid() != process) return;
   for (int waited = 0; waited < longest_wait_ms && other_threads_inside() > 0; waited++) usleep(1000);
 }
 
-// Handlers run last to first, so the libraries must have registered theirs by now. SQLCipher does that as
-// it starts. OpenSSL would do it at the first key, unless it is told before to register none.
-static void register_handler(void) {
-  enum { openssl_init_no_atexit = 0x00080000 };
+// Handlers run last to first. This one is registered before `main`, so that an application's own handlers can
+// still use a vault, and after the libraries' own. OpenSSL would register one at the first key, unless it is
+// told before to register none. SQLCipher has one from 4.7 on, and registers it as SQLite starts.
+__attribute__((constructor)) static void register_handler(void) {
+  enum { openssl_init_no_atexit = 0x00080000, sqlite_of_sqlcipher_4_7 = 3049000 };
   int (*start_openssl)(uint64_t, const void *) = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto");
   if (start_openssl != NULL) start_openssl(openssl_init_no_atexit, NULL);
-  sqlite3_initialize();
-  process = getpid();
+  if (sqlite3_libversion_number() >= sqlite_of_sqlcipher_4_7) sqlite3_initialize();
   atexit(stop_other_threads);
-}
-
-void coffer_prepare_for_exit(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, register_handler);
 }

@@ -326,7 +326,7 @@ static void cache_shrink(sqlite3_pcache *handle) {
 }
 
 // As with the allocator, this must come before SQLite starts.
-__attribute__((constructor)) static void install_page_cache(void) {
+__attribute__((constructor(before_sqlite_starts))) static void install_page_cache(void) {
   if (sqlite3_config(SQLITE_CONFIG_GETPCACHE2, &stock) != SQLITE_OK) return;
   sqlite3_pcache_methods2 methods = {
       1,           stock.pArg,  stock.xInit, stock.xShutdown, cache_create,   cache_resize,

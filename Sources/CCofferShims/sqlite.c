@@ -36,7 +36,7 @@ static int wiping_init(void *context) { return SQLITE_OK; }
 static void wiping_shutdown(void *context) {}
 
 // SQLite takes an allocator only before it starts, and other code in the process may start it.
-__attribute__((constructor)) static void install_allocator(void) {
+__attribute__((constructor(before_sqlite_starts))) static void install_allocator(void) {
   static sqlite3_mem_methods methods = {
       wiping_malloc,  wiping_free, wiping_realloc,  wiping_size,
       wiping_roundup, wiping_init, wiping_shutdown, NULL,

@@ -11,8 +11,30 @@ enum { deepest_wipe = 256 * 1024, shallow_wipe = 64 * 1024, headroom = 32 * 1024
 static _Thread_local uintptr_t stack_floor;
 static _Thread_local void *slot;
 
+// `memcpy` leaves what it copied in the vector registers, and the next function that is linked lazily
+// saves them all on the stack.
+__attribute__((noinline, zero_call_used_regs("all"))) static void clear_common_registers(void) {
+  __asm__ volatile("");
+}
+
+#ifdef __x86_64__
+__attribute__((noinline, target("avx512f"))) static void clear_avx512_registers(void) {
+  __asm__ volatile(".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+                   "vpxord %zmm\\n, %zmm\\n, %zmm\\n\n"
+                   ".endr");
+}
+#endif
+
+static void clear_registers(void) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) clear_avx512_registers();
+#endif
+  clear_common_registers();
+}
+
 // The caller's thread may have a small stack, so the depth is bounded by what is really left.
 __attribute__((noinline)) static void wipe(size_t limit) {
+  clear_registers();
   if (stack_floor == 0) {
     pthread_attr_t attributes;
     void *lowest;

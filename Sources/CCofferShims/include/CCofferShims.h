@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/// The priority of constructors that configure SQLite, which must come before the one that may start it.
+enum { before_sqlite_starts = 101 };
+
 /// Whether SQLite wipes each allocation as it frees it. False if SQLite had already started when
 /// this library was loaded.
 bool coffer_allocator_is_installed(void);
@@ -41,9 +44,6 @@ int coffer_open_entry(int directory, const char *name, int flags);
 /// A descriptor that only stands for what has that name, even if it is a link or a socket.
 int coffer_open_name(int directory, const char *name);
 
-/// Has `exit` stop the threads that use SQLite, before it tears the libraries down. Call before any connection opens.
-void coffer_prepare_for_exit(void);
-
 /// These go around each call that can reach SQLCipher's cryptography. Entering never returns once another
 /// thread has called `exit`.
 void coffer_enter_sqlite(void);
@@ -52,7 +52,7 @@ void coffer_leave_sqlite(void);
 /// Never returns once another thread has called `exit`. For the places where SQLite calls out.
 void coffer_stop_if_exiting(void);
 
-/// Zeroes the unused part of the calling thread's stack, where finished calls leave their data.
+/// Zeroes the calling thread's spare registers and the unused part of its stack, where finished calls leave their data.
 void coffer_wipe_stack(void);
 /// Likewise, but only as deep as a statement goes, which takes about a microsecond.
 void coffer_wipe_near_stack(void);

@@ -29,6 +29,8 @@ final class Transaction: @unchecked Sendable {
   let isHeld: Bool
   let turnstile: Turnstile
   private let store: Store
+  /// With nil, as long as the configuration says.
+  private let leaseWait: Duration?
   private let mutex: Exclusion = Exclusion()
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
@@ -46,6 +48,9 @@ final class Transaction: @unchecked Sendable {
 
   private var cursors: [Int: Execution] = [:]
   private var lastCursor: Int = 0
+  /// A new statement calls functions for the first time, and the dynamic linker then saves the registers,
+  /// values and all, on the stack. If the closure gets stuck, no lock can wipe that. So its first run does.
+  private var hasNewStatement: Bool = false
   /// Once set, what every call throws.
   private var ending: (any Error)?
   /// What a schema change wants stored and signed at commit.
@@ -56,7 +61,8 @@ final class Transaction: @unchecked Sendable {
   /// Set while the closure waits for a person.
   private var idleSince: ContinuousClock.Instant?
 
-  init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile) {
+  init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile, leaseWait: Duration? = nil) {
+    self.leaseWait = leaseWait
     (self.kind, self.isHeld) = (kind, isHeld)
     self.store = store
     backlog = Backlog.Watch(store.backlog, isHeld: isHeld)
@@ -70,7 +76,7 @@ final class Transaction: @unchecked Sendable {
       if !awaitsSync { undoCommitIfFailed() }
     }
     // No other thread knows of this transaction yet.
-    use = try store.lease.enter { isCancelled }
+    use = try store.lease.enter(within: leaseWait) { isCancelled }
     store.add(self)
     if isCancelled { throw CancellationError() }
     if !kind.isRead { try withConnection { _ in } }
@@ -114,13 +120,10 @@ final class Transaction: @unchecked Sendable {
   {
     try enter {
       let current = try connection ?? connect(for: sql)
-      // A new statement calls functions for the first time, and the dynamic linker then saves the
-      // registers, values and all, on the stack. If the closure gets stuck, no lock can wipe that.
       let compiled = current.sqlite.compileCount
       defer {
-        if narrow === current || current.sqlite.compileCount != compiled {
-          coffer_wipe_near_stack()
-        }
+        hasNewStatement = narrow === current || current.sqlite.compileCount != compiled
+        if hasNewStatement { coffer_wipe_near_stack() }
       }
       do {
         return try body(current)
@@ -148,10 +151,17 @@ final class Transaction: @unchecked Sendable {
     }
   }
 
-  func next(fromCursor id: Int) throws -> Row? { try enter { try cursors[id]?.next() } }
+  func next(fromCursor id: Int) throws -> Row? { try stepping { try cursors[id]?.next() } }
 
   func fill(_ batch: inout RowBatch, fromCursor id: Int) throws -> Bool {
-    try enter { try cursors[id]?.fill(&batch) ?? false }
+    try stepping { try cursors[id]?.fill(&batch) ?? false }
+  }
+
+  private func stepping<T>(_ step: () throws -> T) throws -> T {
+    try enter {
+      defer { if exchange(&hasNewStatement, with: false) { coffer_wipe_near_stack() } }
+      return try step()
+    }
   }
 
   func closeCursor(_ id: Int) { mutex.withLock { cursors.removeValue(forKey: id)?.finish() } }
