@@ -23,9 +23,21 @@ extension MigrationBench {
 /// No down part runs upward, and no ordinary comment cuts a file.
 @Suite struct DownMarkerTests {
   @Test(arguments: [
+    "-- no rollback", "-- Note: we cannot roll back this step", "-- Rollback: not possible",
+    "-- Undo: none",
+  ])
+  func sayingThatThereIsNoDownPartIsAnOrdinaryComment(comment: String) async throws {
+    let bench = try await MigrationBench([
+      "1_a.sql": "CREATE TABLE t (a); CREATE TABLE tmp (a);\n\(comment)\nDROP TABLE tmp;"
+    ])
+    try await bench.migrate()
+    #expect(try await bench.tables() == ["t"])
+  }
+  @Test(arguments: [
     "-- Down", "--DOWN", "-----\n-- Down\n-----", "/* down */", "-- ==== DOWN ====", "-- @down",
     "-- Down:",
-    "/*\n * Down\n */", "-- Down Migration", "-- //@UNDO", "--//@UNDO", "-- // @UNDO the table",
+    "/*\n * Down\n */", "-- Down Migration", "-- DownMigration", "-- //@UNDO", "--//@UNDO",
+    "-- // @UNDO the table",
     "-- !Downs",
     "---- create above / drop below ----", "-- +migrate Down notransaction", "-- migrate: down",
   ])
@@ -49,7 +61,10 @@ extension MigrationBench {
     "-- Rollback t", "-- Everything below is the down migration", "-- If you need to revert:",
     "-- Donw",
     "/* Down\n   Drops it again. */", "SELECT 1; -- Down", "-- Down\n-- DROP INDEX i;",
-    "-- migrate: down the table",
+    "-- migrate: down the table", "-- migrateDown", "-- DownGrade", "-- name: down",
+    "-- sqlmigrate down",
+    "-- SQL in section 'Down' is executed when this migration is rolled back",
+    "-- Down (not tested)",
   ])
   func whatOnlyReadsAsOneIsRefused(comment: String) async throws {
     let bench = try await MigrationBench([

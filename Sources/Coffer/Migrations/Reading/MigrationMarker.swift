@@ -31,6 +31,10 @@ struct MigrationMarker {
     "rolback",
   ]
   private static let upWords: Set<String> = ["up", "ups", "upgrade", "forward"]
+  private static let denials: Set<Substring> = ["no", "not", "cannot", "without"]
+  private static let excuses: Set<String> = [
+    "none", "impossible", "irreversible", "not possible", "not needed", "not supported",
+  ]
   /// What a title may call the part.
   private static let nouns: Set<String> = [
     "migration", "migrations", "migrate", "script", "scripts", "sql", "section", "part", "block",
@@ -39,6 +43,7 @@ struct MigrationMarker {
   ]
   private static let wordsBefore: Set<String> = nouns.union([
     "begin", "start", "of", "the", "to", "for", "on", "db", "goose", "dbmate", "manual", "optional",
+    "in", "name", "direction",
   ])
   private static let wordsAfter: Set<String> = nouns.union([
     "begin", "begins", "start", "starts", "here", "the", "this", "it", "everything", "only", "run",
@@ -59,10 +64,10 @@ struct MigrationMarker {
 
   /// Any other tool's marker, or a person's, in one line of a comment.
   static func other(_ line: String) -> MigrationMarker? {
-    let text = line.folded.replacing("roll back", with: "rollback").replacing(
+    let text = spacingCamelCase(line).folded.replacing("roll back", with: "rollback").replacing(
       "roll-back", with: "rollback"
     )
-    .replacing("tear down", with: "teardown")
+    .replacing("tear down", with: "teardown").replacing("down grade", with: "downgrade")
     let words = text.split { !$0.isLetter }
     if let direction = direction(ofTool: text, words: words.map(String.init)) {
       return MigrationMarker(direction: direction, strength: .tool)
@@ -77,6 +82,10 @@ struct MigrationMarker {
     return strength(ofDownWordAt: at, among: words, in: text).map {
       MigrationMarker(direction: .down, strength: $0)
     }
+  }
+
+  private static func spacingCamelCase(_ line: String) -> String {
+    String(zip(" " + line, line).flatMap { $0.isLowercase && $1.isUppercase ? [" ", $1] : [$1] })
   }
 
   private static func direction(ofTool text: String, words: [String]) -> Direction? {
@@ -95,6 +104,12 @@ struct MigrationMarker {
   {
     let word = words[at]
     let following = words[(at + 1)...].map(String.init)
+    // As in "no rollback" and "Undo: none".
+    if at > 0 && denials.contains(words[at - 1])
+      || excuses.contains(following.joined(separator: " "))
+    {
+      return nil
+    }
     let title = following.prefix(while: wordsAfter.contains)
     let hasNoun = title.contains(where: nouns.contains)
     // As in `+tool Down` and `tool:down`.
@@ -102,7 +117,10 @@ struct MigrationMarker {
       at == 1
       && (text[..<words[0].startIndex].last.map("+@!".contains) == true
         || text[words[0].endIndex..<word.startIndex] == ":")
-    guard isAnnotation || words[..<at].allSatisfy({ wordsBefore.contains(String($0)) }) else {
+    let isTitle = words[..<at].allSatisfy {
+      wordsBefore.contains(String($0)) || $0.contains("migrat")
+    }
+    guard isAnnotation || isTitle else {
       // "Down" has too many other meanings.
       return word != "down" || hasNoun || following.isEmpty ? .mention : nil
     }
@@ -117,7 +135,11 @@ struct MigrationMarker {
     if rest.trimmed.hasSuffix(";") { return nil }
     let gap = rest.prefix { !$0.isLetter }
     let isJoined = gap.allSatisfy(\.isWhitespace) || gap == "-" || gap == "_"
-    if hasNoun || !isJoined || ["for", "drop", "drops"].contains(next) { return .heading }
+    if hasNoun || !isJoined || ["for", "drop", "drops"].contains(next)
+      || words[..<at].contains("section")
+    {
+      return .heading
+    }
     return word == "down" ? nil : .mention
   }
 }
