@@ -102,6 +102,26 @@ import Testing
     #expect(try await fixture.vault.verify(with: fixture.passphrase).problems == [])
   }
 
+  @Test(arguments: [
+    "fts5(note, content = t)", "fts5(note, content = t, columnsize = 0)", "fts4(note, content=t)",
+  ])
+  func anIndexOfOtherTextThanItsRowsHaveFindsWhatItFound(arguments: String) async throws {
+    let fixture = try await Fixture(
+      schema: classed(
+        "@low CREATE TABLE t (id INTEGER PRIMARY KEY, note); @low CREATE VIRTUAL TABLE words USING \(arguments)"
+      ))
+    try await fixture.vault.execute(
+      "INSERT INTO t VALUES (1, 'ke-pt'), (2, 'kept'); INSERT INTO words (rowid, note) VALUES (1, 'kept')"
+    )
+    let (path, sql) = (
+      fixture.directory["out.db"], "SELECT rowid FROM words WHERE words MATCH 'kept'"
+    )
+    try await fixture.vault.export(to: path, options: ExportOptions())
+    #expect(try Connection(path: path, access: .readWrite).rows(sql).map(\.line) == ["1"])
+    try await fixture.migrate("-- coffer:reclassify t sensitive")
+    #expect(try await fixture.vault.lines(sql) == ["1"])
+  }
+
   @Test func anRTreeHasOnlyLiveEntries() async throws {
     let fixture = try await Fixture(
       schema: classed("@low CREATE VIRTUAL TABLE r USING rtree_i32(id, x0, x1, +label)"))

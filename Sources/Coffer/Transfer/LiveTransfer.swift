@@ -36,16 +36,25 @@ struct LiveTransfer {
     let isExternal = table.contentTable != nil && original.module != "fts3"
     let isContentless = table.isContentless && original.module != "fts3"
     if !isExternal { try copy.replace(["content"], withThoseOf: original) }
-    guard try isExternal || !isContentless && original.has("content"), try original.canReadRows()
-    else {
+    let isBuiltAfresh =
+      isExternal ? try coversDeletedRows(original) : try !isContentless && original.has("content")
+    guard isBuiltAfresh, try original.canReadRows() else {
       return try copyMerged(table, original, to: copy)
     }
     try copy.replace(["config"], withThoseOf: original)
     guard isExternal else { return try copy.command("rebuild") }
     // An index may cover only some rows of its content table, and has a size for each of those.
-    let sizes = try original.has("docsize") ? original.shadow("docsize") : nil
     try insertRows(
-      of: original, into: copy, where: sizes.map { "rowid IN (SELECT rowid FROM \($0))" })
+      of: original, into: copy, where: "rowid IN (SELECT rowid FROM \(original.shadow("docsize")))")
+  }
+
+  /// Whether rows went from its external content, and the index was not told. It then has their words
+  /// for good. Otherwise it is kept as it is, since its triggers may index other text than the rows have.
+  private func coversDeletedRows(_ index: VirtualTable) throws -> Bool {
+    guard try index.has("docsize"), try index.canReadRows() else { return false }
+    return try !sqlite.rows(
+      "SELECT rowid FROM \(index.shadow("docsize")) EXCEPT SELECT rowid FROM \(index.qualified) LIMIT 1"
+    ).isEmpty
   }
 
   private func insertRows(
@@ -59,7 +68,7 @@ struct LiveTransfer {
       """)
   }
 
-  /// With no text to index afresh, only a merge drops the deleted words. The target may be
+  /// Short of indexing afresh, only a merge drops the deleted words. The target may be
   /// plaintext, so it gets the result alone.
   private func copyMerged(_ table: Catalog.Object, _ original: VirtualTable, to copy: VirtualTable)
     throws
