@@ -123,14 +123,29 @@ import Testing
       try db.insert(Box(id: 6, value: Self.newYear), into: "t")
       try db.upsert(Box(id: 2, value: Self.newYear + 0.25), into: "t")
     }
+    // Among text, a new date is as a bound one is.
+    let others = old.hasPrefix("'") ? "'2025-01-01 00:00:00'" : whole
     #expect(
-      try await vault.lines("SELECT id FROM t WHERE value = \(whole)") == ["1", "3", "4", "5", "6"])
+      try await vault.lines("SELECT id FROM t WHERE value = iif(id = 1, \(whole), \(others))") == [
+        "1", "3", "4", "5", "6",
+      ])
     #expect(try await vault.lines("SELECT id FROM t WHERE value = \(fraction)") == ["2"])
   }
 
   @Test(arguments: [
     ("(id INTEGER PRIMARY KEY, value INTEGER, count)", "2025-01-01 00:00:00.250"),
-    ("(id INTEGER PRIMARY KEY, value DEFAULT (unixepoch() * 1000), count)", "1735689600250"),
+    (
+      "(id INTEGER PRIMARY KEY, value DEFAULT (unixepoch() * 1000), count)",
+      "2025-01-01 00:00:00.250"
+    ),
+    (
+      "(id INTEGER PRIMARY KEY, value TEXT DEFAULT (unixepoch()), count ANY) STRICT",
+      "2025-01-01 00:00:00.250"
+    ),
+    (
+      "(id INTEGER PRIMARY KEY, value INT DEFAULT (unixepoch() * 1000), count ANY) STRICT",
+      "1735689600250"
+    ),
     (
       "(id INTEGER PRIMARY KEY, value INT, count INT) STRICT; INSERT INTO t VALUES (1, 1600000000, 0)",
       "1735689600"

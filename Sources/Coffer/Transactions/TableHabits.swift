@@ -58,7 +58,10 @@ final class TableHabits {
     if let own, own.showsFormat {
       return try value(of: date, as: own.format, in: column, on: connection)
     }
+    // A program that binds dates compares them with Coffer's text. So a new date is spelt otherwise only
+    // among numbers, where that cannot have worked, and in a key, which must meet its row.
     guard let format = try dateFormat(of: column, on: connection) ?? own?.format, format != .own,
+      format.isNumber || column.keyPosition > 0,
       let value = try value(of: date, as: format, in: column, on: connection)
     else { return nil }
     // A row must not be put beyond the reach of its retention.
@@ -86,13 +89,14 @@ final class TableHabits {
     }
   }
 
-  /// The format on which the last rows agree; with no dates there, the first rows, or the default.
+  /// The format on which the last rows agree; with no dates there, the first rows. If the column
+  /// takes no text at all, then its default.
   private func dateFormat(of column: TableShape.Column, on connection: VaultConnection) throws
     -> StoredDate.Format?
   {
     if let known = dateFormats[column.name] { return known }
     var formats: [StoredDate.Format] = []
-    for query in samples(of: column, in: connection.schema) where formats.isEmpty {
+    for query in samples(of: column, on: connection) where formats.isEmpty {
       formats = try connection.lookUp(query).compactMap { StoredDate($0.values[0]) }
         .filter(\.showsFormat).map(\.format)
     }
@@ -101,9 +105,9 @@ final class TableHabits {
     return format
   }
 
-  private func samples(of column: TableShape.Column, in schema: Schema) -> [String] {
+  private func samples(of column: TableShape.Column, on connection: VaultConnection) -> [String] {
     // A view or a virtual table may have no cheap order.
-    guard let object = schema[shape.name], object.type == .table, !object.isVirtualTable,
+    guard let object = connection.schema[shape.name], object.type == .table, !object.isVirtualTable,
       let order = shape.rowIDName ?? shape.primaryKey.first
     else { return [] }
     let rows = ["DESC", "ASC"].map { direction in
@@ -112,11 +116,16 @@ final class TableHabits {
       ORDER BY \(order.quoted) \(direction) LIMIT \(Self.sampledRows)) WHERE value NOT NULL LIMIT 8
       """
     }
-    guard let initial = column.defaultSQL,
+    guard let initial = column.defaultSQL, [.integer, .real].contains(column.affinity),
+      isStrict(on: connection),
       !SQLText(initial).names.isDisjoint(with: ["unixepoch", "julianday", "strftime"])
     else { return rows }
     return rows + ["SELECT \(initial)"]
   }
+}
+
+extension StoredDate.Format {
+  fileprivate var isNumber: Bool { if case .number = self { true } else { false } }
 }
 
 extension StoredDate {
