@@ -174,6 +174,25 @@ import Testing
     #expect(try await scene.open().files.get("f")?.text == "y")
   }
 
+  @Test(arguments: [true, false], [true, false])
+  func aRotatedClonesCopyDoesNotReplaceTheOnlyOneThatFits(hasPassphrase: Bool, isFileDamaged: Bool)
+    async throws
+  {
+    let scene = try await Scene(hasPassphrase: hasPassphrase)
+    try copyItem(scene.scratch["vault"], to: scene.scratch["clone"])
+    try await Vault.rotateKeys(
+      at: scene.scratch["clone"], passphrase: scene.passphrase, configuration: scene.configuration)
+    try copyItem(scene.scratch["clone/keybag"], to: scene.scratch["vault/keybag"])
+    if isFileDamaged {
+      try flipByte(at: 100, in: scene.scratch["vault/consumer-grade.none.db"])
+      #expect(await failure(scene.open) != nil)
+      #expect(try contents(scene.scratch["vault/keybag.copy"]) == scene.original.encoded)
+    } else {
+      #expect(try await scene.open().files.get("f")?.text == "y")
+      try scene.expectMended()
+    }
+  }
+
   @Test(arguments: ["changed", "rotated", "set"])
   func aStaleCopyBringsNoOldWayInBack(since: String) async throws {
     let scene = try await Scene(hasPassphrase: since != "set")

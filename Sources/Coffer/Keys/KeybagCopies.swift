@@ -45,21 +45,25 @@ struct KeybagCopies: Sendable {
       : provenDevice(of: copy, configuration: configuration)
   }
 
-  /// The copy that `unlock` proves authentic, and its keys.
+  /// The copy that `unlock` proves authentic, and its keys. The other is then removed, so of two that
+  /// differ it must also open every file: an authentic one may be from a clone that was rotated.
   func authenticate(by unlock: (Keybag) throws -> Keybag.Unlocked) throws -> (
     keybag: Keybag, unlocked: Keybag.Unlocked
   ) {
-    do {
-      return (newest, try unlock(newest))
-    } catch let failure as CofferError {
-      guard let rival, let unlocked = try? unlock(rival) else { throw failure }
-      // The rival may be authentic and stale: an old passphrase, or keys that were replaced, must not come back.
-      guard try !newest.isAuthentic(under: unlocked.keys),
-        failure.code == .damaged || rival.generation == newest.generation
-          || fit(unlocked.keys, Compartment.all)
-      else { throw failure }
-      return (rival, unlocked)
+    guard let rival else { return (newest, try unlock(newest)) }
+    let first = Result { try unlock(newest) }
+    if case .success(let unlocked) = first, fit(unlocked.keys, Compartment.all) {
+      return (newest, unlocked)
     }
+    guard let unlocked = try? unlock(rival), fit(unlocked.keys, Compartment.all) else {
+      _ = try first.get()
+      throw CofferError(
+        .damaged, "The two copies of the keybag differ, and neither is known to open every file.",
+        hint: "Move one of them out of the vault, keep it, and try with the other.")
+    }
+    // A passphrase that has since been changed must not come back.
+    if try newest.isAuthentic(under: unlocked.keys) { _ = try first.get() }
+    return (rival, unlocked)
   }
 
   private func enrolledDevice(of copy: Keybag, configuration: Vault.Configuration) throws -> Device?
