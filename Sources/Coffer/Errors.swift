@@ -10,8 +10,9 @@ extension CofferError {
     .locked, "The vault has been wiped, and no key opens it.")
 
   static let vaultIsGone: CofferError = CofferError(
-    .locked, "The vault was wiped, removed, moved or replaced while it was open.",
-    hint: "Close it, and open it again.")
+    .locked,
+    "The vault was wiped, removed, moved or replaced while it was open, or its lease file was.",
+    hint: "Put it back, or close it and open it again.")
 
   package static let vaultHasNoPassphrase: CofferError = CofferError(
     .wrongPassphrase, "This vault has no passphrase.",

@@ -19,9 +19,12 @@ package final class Directory: Sendable {
   package let path: String
   package let identity: Identity
   let descriptor: Int32
+  /// The path as it was given, which may go through a link.
+  private let alias: String
 
-  package init(_ path: String) throws {
-    let path = try FileSystem.resolve(path)
+  package init(_ given: String) throws {
+    let path = try FileSystem.resolve(given)
+    alias = try FileSystem.absolute(given)
     let descriptor = retrying { open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) }
     guard descriptor >= 0 else { throw FileSystem.error("open", path) }
     var status = stat()
@@ -38,10 +41,11 @@ package final class Directory: Sendable {
 
   package subscript(name: String) -> DirectoryEntry { DirectoryEntry(directory: self, name: name) }
 
-  /// Whether `path` still leads here. A failure that says nothing of that, such as a lack of
+  /// Whether `path` still leads here, and a link by which it was opened leads to no other directory. A failure that says nothing of that, such as a lack of
   /// permission after the process has changed its user, counts as yes.
   package var isAtItsPath: Bool {
     var named = stat()
+    if alias != path, stat(alias, &named) == 0, Identity(named) != identity { return false }
     guard stat(path, &named) == 0 else { return errno != ENOENT && errno != ENOTDIR }
     return Identity(named) == identity
   }

@@ -48,8 +48,10 @@ import Testing
   }
 
   @Test(
-    arguments: ["lease", "intent", "sensitive.complete.db", "sensitive.complete.db-wal"],
-    [true, false])
+    arguments: [
+      "lease", "intent", "sensitive.complete.db", "sensitive.complete.db-wal",
+      "sensitive.complete.db-journal",
+    ], [true, false])
   func theErrorNamesWhatIsNoPlainFile(name: String, isPipe: Bool) async throws {
     let fixture = try await Fixture(schema: CrashRig.schema, configuration: .with { _ in })
     await fixture.vault.close()
@@ -127,6 +129,20 @@ import Testing
     try await vault.wipe()
     #expect(try FileSystem.list(old) == [])
     #expect(try await fixture.second().lines("SELECT n FROM low") == [])
+  }
+
+  @Test func aLinkThatIsPointedAtAnotherVaultCountsAsAReplacement() async throws {
+    let (fixture, other) = (try await Fixture(), try await Fixture())
+    let link = fixture.directory["current"]
+    #expect(symlink(fixture.vault.path, link) == 0)
+    let vault = try await Vault.open(
+      at: link, unlockingWith: fixture.passphrase, configuration: fixture.configuration)
+    try FileSystem.remove(link)
+    try await vault.files.put(Data("x"), as: "f", options: FileOptions(.sensitive))
+    #expect(symlink(other.vault.path, link) == 0)
+    #expect(
+      await failure { try await vault.files.delete("f") }?.message.contains("replaced") == true)
+    try await eventually { vault.lockState == .locked }
   }
 
   @Test(arguments: ["", "lease", "sensitive.complete.db", "sensitive.complete.db-wal"])

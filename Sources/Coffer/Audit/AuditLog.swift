@@ -44,7 +44,7 @@ final class AuditLog: @unchecked Sendable {
       do {
         try withFile { _ in }
       } catch let error as CofferError where error.code == .damaged {
-        reporting { try restart(with: keys) }
+        reporting { try restart(with: keys, after: error) }
       } catch {
         complain(of: error)
       }
@@ -246,7 +246,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// What is left of the old one is kept as evidence.
-  private func restart(with keys: KeySet) throws {
+  private func restart(with keys: KeySet, after fault: CofferError) throws {
     let aside = location.appending(".damaged-\(Sodium.randomBytes(4).hex)")
     for suffix in ["-wal", ""] where try location.appending(suffix).exists() {
       try location.appending(suffix).move(to: aside.appending(suffix))
@@ -254,7 +254,9 @@ final class AuditLog: @unchecked Sendable {
     try AuditFile.create(
       at: location, keys: keys, first: AuditEntry(.restarted, at: configuration.now()))
     configuration.onNotice(
-      Notice(.auditTrouble, "The audit log was missing or damaged, and was started again."))
+      Notice(
+        .auditTrouble,
+        "The audit log was missing or damaged, and was started again. \(fault.message)"))
   }
 
   private func reporting(_ body: () throws -> Void) {

@@ -63,8 +63,9 @@ final class Tenant: LeaseHolder {
       store.settings.onNotice(
         Notice(
           .vaultMoved,
-          "\(store.layout.directory.path) was removed, moved or replaced while it was open. "
-            + "This process locks it, and takes no calls until it is back."))
+          "\(store.layout.directory.path) was removed, moved or replaced while it was open, or its lease file was. "
+            + "This process locks it, and takes no calls until that is back or the vault is opened again."
+        ))
     }
     if lifecycle.machine.state == .unlocked { lifecycle.requestLock(within: nil) {} }
   }

@@ -158,7 +158,9 @@ struct CompartmentFile {
     } catch let error as CofferError where [.io, .sql, .damaged].contains(error.code) {
       guard try exists() else { throw CofferError.damaged(compartment, "is missing") }
       // These name a link, or whatever else is no plain file.
-      for file in [entry, directory.log(compartment)] { _ = try file.openIfPresent() }
+      for file in [entry, directory.log(compartment), entry.appending("-journal")] {
+        _ = try file.openIfPresent()
+      }
       guard error.code != .io else { throw error.at(entry.path) }
       try requireNoZeroKey()
       if isReadable(prepare: { _ in }), try entry.size() > 1 {

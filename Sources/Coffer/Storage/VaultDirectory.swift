@@ -14,8 +14,8 @@ struct VaultDirectory: Sendable {
   let handle: Directory
 
   /// Throws unless this looks like a vault, so that nothing is written where none is.
-  init(existing path: String, evenIfBeingWiped: Bool = false) throws {
-    let path = try Self.resolve(path)
+  init(existing given: String, evenIfBeingWiped: Bool = false) throws {
+    let path = try Self.resolve(given)
     let absent = CofferError(
       .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
     guard let kind = try FileSystem.kind(of: path) else { throw absent }
@@ -24,7 +24,7 @@ struct VaultDirectory: Sendable {
         .invalidInput, "\(path) is a file, and a vault is a directory.",
         hint: "To bring a database into a vault, use `coffer init`, then `coffer import`.")
     }
-    handle = try Directory(path)
+    handle = try Directory(given)
     if evenIfBeingWiped, try wipeMarker.exists() { return }
     try requireNotWiped()
     if try keybag.exist() { return }
