@@ -60,6 +60,8 @@ enum Nesting {
     return try body()
   }
 
+  static var isInsideATransaction: Bool { innermost != nil }
+
   private static var innermost: UnsafePointer<Frame>? {
     UnsafeRawPointer(coffer_thread_slot())?.assumingMemoryBound(to: Frame.self)
   }

@@ -25,8 +25,12 @@ final class Scheduler: Sendable {
     _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
   ) throws -> T {
     try Nesting.entering(directory, writes: !kind.isRead) {
+      // Whoever has the readers' turns, or the lease, may be waiting for the outer transaction.
+      let isNested = Nesting.isInsideATransaction
       let transaction = Transaction(
-        kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
+        kind, isHeld: isHeld, store: store,
+        turnstile: isNested && kind.isRead ? Turnstile(capacity: 1) : turnstile(for: kind),
+        leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
       transaction.turnstile.enter(ObjectIdentifier(transaction))
       do {
         let result = try run(transaction, isUse: true, body)
