@@ -38,7 +38,6 @@ package final class Connection {
       case .create: SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE
       }
     let flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | (isURI ? SQLITE_OPEN_URI : 0)
-    coffer_prepare_for_exit()
     try check(holdingOffExit { sqlite3_open_v2(path, &handle, flags, vfs) })
     sqlite3_busy_timeout(handle, Self.busyMilliseconds)
   }

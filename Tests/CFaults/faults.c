@@ -56,6 +56,15 @@ void faults_sabotage(const char *operation, const char *suffix) {
   sabotaged_suffix = strdup(suffix);
 }
 
+static bool lingers;
+
+void faults_linger_at_exit(void) { lingers = true; }
+
+// Destructors run after every `atexit` handler.
+__attribute__((destructor)) static void linger(void) {
+  if (lingers) usleep(100000);
+}
+
 static int raw_open(const char *path, int flags, mode_t mode) {
   return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
 }

@@ -6,7 +6,7 @@ import Testing
   @Test(arguments: [
     "exitWhileWriting", "exitWhileReading", "exitWhileComputing", "exitWhileRotating",
     "exitWhileLocking",
-    "returnWhileWriting", "exitInsideAWrite",
+    "returnWhileWriting", "exitInsideAWrite", "exitHandlerWrites",
   ])
   func aProcessMayEndWithItsVaultOpen(scenario: String) async throws {
     for _ in 0..<(isTorture ? 50 : 2) {

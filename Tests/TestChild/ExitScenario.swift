@@ -1,15 +1,24 @@
+import CFaults
 import CofferTesting
 import Glibc
 
 /// Ends the process, with its vault open, in the middle of some work.
 enum ExitScenario: String, CaseIterable {
   case exitWhileWriting, exitWhileReading, exitWhileComputing, exitWhileRotating, exitWhileLocking
-  case returnWhileWriting, exitInsideAWrite
+  case returnWhileWriting, exitInsideAWrite, exitHandlerWrites
+
+  private static let openVault = Monitor<Vault?>(nil)
 
   func run(_ child: Child) async throws {
-    // Registered first, it runs last: whatever still runs then has no cryptography, and time to find out.
-    atexit { usleep(100_000) }
+    // Whatever still runs then has no cryptography, and time to find out.
+    faults_linger_at_exit()
+    atexit {
+      try! ExitScenario.openVault.read { $0 }?.write {
+        try $0.execute("UPDATE low SET padding = NULL")
+      }
+    }
     let vault = try await child.open()
+    if self == .exitHandlerWrites { Self.openVault.update { $0 = vault } }
     let rounds = Monitor(0)
     Task.detached {
       for round in 1... {

@@ -28,6 +28,9 @@ bool faults_have_happened(void);
 /// Ends a fault that lasts.
 void faults_mend(void);
 
+/// Has the process stay for a moment after its exit handlers have run.
+void faults_linger_at_exit(void);
+
 /// Makes an operation, such as "sync", do nothing on files whose path ends in `suffix`.
 /// With this a test shows that it notices when a safeguard is missing.
 void faults_sabotage(const char *operation, const char *suffix);
