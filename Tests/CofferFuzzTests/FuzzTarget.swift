@@ -50,7 +50,8 @@ enum FuzzTarget: String, CaseIterable {
       _ = try Succession(encoded: input).successor(of: Self.made.keys.key(for: .main)!)
       let request = try input.withUnsafeBytes(ControlRequest.init(decoding:))
       try require(
-        request.encoded().withOwnBytes { Array($0) } == input, "a request is written as it was read")
+        request.encoded().withOwnBytes { Array($0) } == input, "a request is written as it was read"
+      )
     case .sql:
       let text = String(decoding: input, as: UTF8.self)
       for part in SQLScript(text).statements {

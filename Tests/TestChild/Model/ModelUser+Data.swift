@@ -13,7 +13,8 @@ extension ModelUser {
   func read(_ cell: Cell) async throws {
     let access = Access(needs: cell.place.protection, outlivesALock: cell.place.isTable)
     // What is not in a table may be known to be missing while its class is closed.
-    let found = try await call(access, revealsNothing: { $0 == nil && !cell.place.isTable }) {
+    let isMissing = { (value: Int?) in value == nil && !cell.place.isTable }
+    let found = try await call(access, revealsNothing: isMissing) {
       try await cell.fetch(from: $0)
     }
     if let found { try ledger.observe(found, in: cell) }
