@@ -62,9 +62,8 @@ final class SharedVault: Sendable {
   func reopen() async throws {
     guard state.update({ !exchange(&$0.isReopening, with: true) }) else { return }
     defer { state.update { $0.isReopening = false } }
-    try await transition(
-      through: [.closed, .beforeFirstUnlock], leading: { _ in .beforeFirstUnlock }
-    ) { old in
+    let restarted = { (_: LockState) in LockState.beforeFirstUnlock }
+    try await transition(through: [.closed, .beforeFirstUnlock], leading: restarted) { old in
       await old.close()
       let new = try await Vault.open(at: old.path, unlockingWith: nil, configuration: configuration)
       state.update { $0.vault = new }
