@@ -84,6 +84,34 @@ import Testing
     #expect(try FileSystem.list(vault.path).allSatisfy { !$0.contains("next") })
   }
 
+  @Test func aHolderThatSleptThroughARotationAndHalfOfAnotherGoesOn() async throws {
+    let fixture = try await Fixture.pharmacy()
+    // It gives up at once when it asks for the lease, so it has it again only at the end.
+    let holder = try await fixture.second { $0.handOverTimeout = .zero }
+    await fixture.vault.close()
+    let (reached, cancelled) = (Signal(), Signal())
+    try await fixture.vault.rotateKeys(with: fixture.passphrase)
+    let rotation = Task {
+      try await fixture.vault.rotateKeys(with: fixture.passphrase) { work in
+        guard work.step == "Encrypting sensitive.until-first-unlock.db" else { return }
+        reached.fire()
+        cancelled.block()
+      }
+    }
+    await reached.wait()
+    rotation.cancel()
+    cancelled.fire()
+    await #expect(throws: CancellationError.self) { try await rotation.value }
+    var error: CofferError?
+    try await eventually {
+      error = await failure {
+        try await holder.lines("SELECT count(*) FROM cards, orders, settings")
+      }
+      return error?.code != .busy
+    }
+    #expect(error == nil)
+  }
+
   @Test func damageIsNotLaundered() async throws {
     let fixture = try await Fixture.pharmacy()
     await fixture.vault.close()

@@ -12,9 +12,12 @@ extension Store {
         uniqueKeysWithValues: old.allKeys.compactMap { compartment, key in
           try renewal.current(key) { $0.key(for: compartment) }.map { (compartment, $0) }
         })
-      // The catalog's key changes with the main file's. It is taken on the word of the best key here.
+      // The catalog's key changes with the main file's. The device key could forge that succession, so the
+      // best key that changed must vouch for it. Its own last step may be of a later rotation, which was
+      // interrupted before the main file.
       let hasNewMain = current[.main]?.key !== old.keys[.main]
-      let vouched = current.sorted { $0.key > $1.key }.lazy.compactMap(\.value.verifyingKey).first
+      let best = current.sorted { $0.key > $1.key }.first { $0.value.verifyingKey != nil }?.value
+      let vouched = best?.vouchesFor.first { $0 == current[.main]?.verifyingKey }
       let renewed = try Layout(
         directory: old.directory, vaultID: old.vaultID, schema: old.schema,
         keys: current.filter { old.keys[$0.key] != nil }.mapValues(\.key),
@@ -52,14 +55,20 @@ extension Store {
 
 /// Finds what has become of a key that a process kept while another had the vault.
 struct KeyRenewal {
+  struct Outcome {
+    let key: SecretBytes
+    /// The catalog's public key that came with it, if it is a new key.
+    let verifyingKey: [UInt8]?
+    /// Each public key of the catalog that a rotation has announced to its holder, in force or not.
+    let vouchesFor: [[UInt8]]
+  }
+
   let keyring: Keyring
   let successions: [Succession]
 
   /// The key itself, its successor, or what `fallback` finds in the device's slot. Nil if the keybag has
-  /// none of those. A new key comes with the catalog's public key.
-  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> (
-    key: SecretBytes, verifyingKey: [UInt8]?
-  )? {
+  /// none of those.
+  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> Outcome? {
     let keybag = keyring.copies
     var candidates: [(key: SecretBytes, verifyingKey: [UInt8]?)] = [(key, nil)]
     // A rotation that was interrupted has told of keys that never came into force.
@@ -71,10 +80,13 @@ struct KeyRenewal {
     // One altered copy must neither take a key away, nor keep one that the other has replaced.
     let answers = try candidates.map { try keybag.hasKey(withFingerprint: $0.key.fingerprint) }
     if let index = answers.firstIndex(of: true) ?? answers.lastIndex(of: nil) {
-      return candidates[index]
+      return Outcome(
+        key: candidates[index].key, verifyingKey: candidates[index].verifyingKey,
+        vouchesFor: candidates.compactMap(\.verifyingKey))
     }
     // Without it the compartment closes, with a notice.
-    guard let keys = try? keyring.device()?.opens else { return nil }
-    return fallback(keys).map { ($0, keys.catalogVerifyingKey) }
+    guard let keys = try? keyring.device()?.opens, let key = fallback(keys) else { return nil }
+    return Outcome(
+      key: key, verifyingKey: keys.catalogVerifyingKey, vouchesFor: [keys.catalogVerifyingKey])
   }
 }
