@@ -110,10 +110,13 @@ import Testing
     let shell = try workspace.start(["shell", "--json"])
     shell.send("SELECT count(*) AS n FROM patients;")
     #expect(await shell.readLine() == #"[{"n":1}]"#)
-    try await eventually {
-      try await VaultProcess.all(at: workspace.directory["vault"]).map(\.hasLease) == [false]
-    }
+    // It takes the lease again for a moment, to write its audit log. Holding it here rules that out.
+    let lease = try File(workspace.directory["vault/lease"], .read)
+    try await eventually { try lease.tryLock() }
     kill(shell.pid, SIGSTOP)
+    var status: Int32 = 0
+    try await eventually { waitpid(shell.pid, &status, WUNTRACED | WNOHANG) == shell.pid }
+    lease.unlock()
     try await workspace.ok("sql", "INSERT INTO patients (name) VALUES ('Second')")
     kill(shell.pid, SIGCONT)
 
