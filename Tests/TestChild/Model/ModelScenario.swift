@@ -51,6 +51,8 @@ enum ModelScenario {
       guard notice.kind != .keybagMended, !ModelUser.isDocumentedWait(notice.description) else {
         return
       }
+      // A close waits only a second for the lease, to write the last counts.
+      guard !notice.description.hasPrefix("Another process has the audit log") else { return }
       fail("A notice came: \(notice)")
     }
     do {
