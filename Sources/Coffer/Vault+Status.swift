@@ -32,7 +32,8 @@ extension Vault {
     let lockState = lockState
     return try await scheduler.run(.read) { transaction in
       try transaction.withConnection { connection in
-        let (catalog, directory) = (connection.schema.catalog, connection.layout.directory)
+        let catalog = connection.schema.catalog
+        let directory = connection.layout.directory
         let files = try catalog.compartments.sorted().map { compartment in
           Status.File(
             compartment: compartment, isOpen: connection.attached.contains(compartment),

@@ -19,7 +19,9 @@ public final class Vault: Sendable {
   let configuration: Configuration
 
   init(_ parts: OpenedFiles, configuration: Configuration) {
-    (store, keyring, self.configuration) = (parts.store, parts.keyring, configuration)
+    store = parts.store
+    keyring = parts.keyring
+    self.configuration = configuration
     scheduler = Scheduler(store, readers: configuration.maximumReaders)
     lifecycle = Lifecycle(
       parts.machine, store: store, keyring: keyring, workers: scheduler.workers,

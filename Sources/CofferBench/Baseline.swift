@@ -18,7 +18,9 @@ final class Baseline: Contender, @unchecked Sendable {
   private var readers: [StockConnection] = []
 
   init(_ settings: Settings, api: StockLibrary, in directory: String) {
-    (self.settings, self.api, self.directory) = (settings, api, directory)
+    self.settings = settings
+    self.api = api
+    self.directory = directory
   }
 
   private var key: String {
@@ -98,7 +100,8 @@ final class Baseline: Contender, @unchecked Sendable {
 
   /// One connection behind a mutex, which is quicker than SQLite's waiting for a busy file.
   func insert(sideBySide items: [[Item]]) async throws {
-    let (connection, mutex) = (try connection, Exclusion())
+    let connection = try connection
+    let mutex = Exclusion()
     _ = try await onThreads(items.count) { writer in
       for item in items[writer] { try mutex.withLock { try connection.insert(item) } }
       return 0
@@ -127,7 +130,10 @@ final class Baseline: Contender, @unchecked Sendable {
     }
   }
 
-  func close() { (readers, writer) = ([], nil) }
+  func close() {
+    readers = []
+    writer = nil
+  }
 
   private func onThreads(_ count: Int, _ work: @escaping @Sendable (Int) throws -> Int) async throws
     -> Int

@@ -24,14 +24,21 @@ struct Item: Codable, Sendable {
         return count
       }
     }
-    (self.id, code, name, note) = (Int64(id), letters(16), letters(24), letters(62))
-    (amount, score) = (Int64(random.next() % 100_000), Double(random.next() % 1_000) / 8 + 0.01)
+    self.id = Int64(id)
+    code = letters(16)
+    name = letters(24)
+    note = letters(62)
+    amount = Int64(random.next() % 100_000)
+    score = Double(random.next() % 1_000) / 8 + 0.01
   }
 
   init(id: Int64, code: String, name: String, note: String, amount: Int64, score: Double) {
-    (self.id, self.code, self.name, self.note, self.amount, self.score) = (
-      id, code, name, note, amount, score
-    )
+    self.id = id
+    self.code = code
+    self.name = name
+    self.note = note
+    self.amount = amount
+    self.score = score
   }
 
   /// Depends on every field. Sums of these are the answers that are compared.

@@ -15,7 +15,10 @@ struct Bench {
     The files, about 4 GB, go under TMPDIR, which should be on a real disk.
     """
 
-  var (sampleCount, rows, printsJSON, isAlone): (Int, Int, Bool, Bool) = (5, 500_000, false, false)
+  var sampleCount: Int = 5
+  var rows: Int = 500_000
+  var printsJSON: Bool = false
+  var isAlone: Bool = false
   var workloads: [Workload] = []
 
   static func main() async {
@@ -52,15 +55,15 @@ struct Bench {
 
   private func run() async throws {
     let scratch = try TemporaryDirectory()
-    let (coffer, api) = (
-      CofferContender(in: scratch.path + "/coffer"),
-      try StockLibrary(copyingTo: scratch.path + "/library.so")
-    )
+    let coffer = CofferContender(in: scratch.path + "/coffer")
+    let api = try StockLibrary(copyingTo: scratch.path + "/library.so")
     let baselines =
       isAlone
       ? [] : Baseline.Settings.allCases.map { Baseline($0, api: api, in: "\(scratch.path)/\($0)") }
     let contenders = Array(zip(Report.names, [coffer] + baselines as [any Contender]))
-    var (reports, loaded, round) = ([Report](), 0, 0)
+    var reports: [Report] = []
+    var loaded = 0
+    var round = 0
     if !printsJSON { Self.say(Report.header) }
     for workload in Workload.allCases where workloads.isEmpty || workloads.contains(workload) {
       let needed = workload.rowsNeeded(of: rows)

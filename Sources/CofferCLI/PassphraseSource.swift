@@ -36,10 +36,8 @@ enum PassphraseSource: Sendable {
       return try Passphrase(encoded: SecretBytes(copying: bytes), droppingLineEnd: true)
     case .prompt:
       guard let terminal = Terminal() else {
-        let (message, hint) = (
-          "A passphrase is needed, and there is no terminal to ask on.",
-          "Use \(options ?? "--passphrase-file, or --locked")."
-        )
+        let message = "A passphrase is needed, and there is no terminal to ask on."
+        let hint = "Use \(options ?? "--passphrase-file, or --locked")."
         if isNew { throw UsageError(message: message, hint: hint) }
         throw CofferError(.locked, "The vault is locked. " + message, hint: hint)
       }

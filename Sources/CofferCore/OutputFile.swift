@@ -26,14 +26,17 @@ package final class OutputFile: Sendable {
 
   package init(_ path: String, replacing: Bool) throws {
     try Self.requireFree(path, replacing: replacing)
-    (self.path, replaces) = (path, replacing)
+    self.path = path
+    replaces = replacing
     guard path != "-", try FileSystem.kind(of: path) != .other else {
-      (draftPath, file) = (nil, path == "-" ? try File.standardOutput() : try File(path, .write))
+      draftPath = nil
+      file = path == "-" ? try File.standardOutput() : try File(path, .write)
       return
     }
     let draft = Self.draftPath(for: path)
     if replacing { try FileSystem.remove(draft) }
-    (file, draftPath) = (try File(draft, .create), draft)
+    file = try File(draft, .create)
+    draftPath = draft
   }
 
   deinit { discard() }

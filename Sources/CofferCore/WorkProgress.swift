@@ -21,7 +21,10 @@ public struct WorkProgress: Sendable, CustomStringConvertible {
   public let unit: Unit
 
   package init(_ step: String, _ done: Int, of total: Int? = nil, _ unit: Unit) {
-    (self.step, self.done, self.total, self.unit) = (step, done, total, unit)
+    self.step = step
+    self.done = done
+    self.total = total
+    self.unit = unit
   }
 
   /// For a status line.

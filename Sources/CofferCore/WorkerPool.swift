@@ -21,7 +21,8 @@ package final class WorkerPool: Sendable {
   private let state: Monitor<State> = Monitor(State())
 
   package init(limit: Int = .max, idleLifetime: Duration = .seconds(2)) {
-    (self.limit, self.idleLifetime) = (limit, idleLifetime)
+    self.limit = limit
+    self.idleLifetime = idleLifetime
   }
 
   /// For a job that runs many others: wipes its stack if threads were retired since it last asked.

@@ -80,7 +80,8 @@ package struct Keybag: Sendable, Equatable {
     package init(deviceKeys: KeySet) { keys = deviceKeys }
 
     fileprivate init(keys: KeySet, wrapping: Wrapping?) {
-      (self.keys, self.wrapping) = (keys, wrapping)
+      self.keys = keys
+      self.wrapping = wrapping
     }
   }
 
@@ -180,7 +181,8 @@ package struct Keybag: Sendable, Equatable {
 
   /// This keybag with no passphrase. Device slots then hold every key, so only `device` keeps one.
   package func removingPassphrase(keys: KeySet, leaving device: DeviceKey) throws -> Keybag {
-    var (keybag, keys) = (self, KeySet(entries: keys.entries.filter { $0.kind != .device }))
+    var keybag = self
+    var keys = KeySet(entries: keys.entries.filter { $0.kind != .device })
     try add(device, to: &keys)
     try wipingStack { try keybag.wrap(keys, under: nil) }
     return keybag

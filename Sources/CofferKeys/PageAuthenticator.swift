@@ -36,9 +36,8 @@ package struct PageAuthenticator: Sendable {
     var tag = [UInt8](repeating: 0, count: Self.tagLength)
     return bytes.withUnsafeBufferPointer { bytes in
       (firstPage..<firstPage + (bytes.count + Self.pageSize - 1) / Self.pageSize).filter { number in
-        let (start, skipped) = (
-          (number - firstPage) * Self.pageSize, number == 1 ? Self.saltLength : 0
-        )
+        let start = (number - firstPage) * Self.pageSize
+        let skipped = number == 1 ? Self.saltLength : 0
         guard start + Self.pageSize <= bytes.count,
           let page = bytes.baseAddress?.advanced(by: start)
         else { return true }

@@ -42,7 +42,8 @@ extension Passphrase {
   private func withoutRepeats() -> SecretBytes {
     bytes.withOwnBytes { text in
       SecretBytes(capacity: text.count) { kept in
-        var (position, count) = (0, 0)
+        var position = 0
+        var count = 0
         while position < text.count {
           let longest = (0..<position).lazy.map { earlier in
             // Setting bit 5 makes the comparison blind to the case of ASCII letters.
@@ -53,7 +54,8 @@ extension Passphrase {
             position += longest
           } else {
             kept[count] = text[position]
-            (position, count) = (position + 1, count + 1)
+            position = position + 1
+            count = count + 1
           }
         }
         return count

@@ -47,7 +47,8 @@ package final class SecretStream {
   /// Nil if it is not the next message.
   package func open(_ box: [UInt8], context: [UInt8] = []) -> (message: [UInt8], isLast: Bool)? {
     guard box.count >= Self.overhead else { return nil }
-    var (message, tag) = ([UInt8](repeating: 0, count: box.count - Self.overhead), UInt8(0))
+    var message = [UInt8](repeating: 0, count: box.count - Self.overhead)
+    var tag = UInt8(0)
     guard
       crypto_secretstream_xchacha20poly1305_pull(
         &state, &message, nil, &tag, box, UInt64(box.count), context, UInt64(context.count)) == 0

@@ -24,7 +24,8 @@ package struct Throttle: Sendable {
     guard let failures = try? reader.integer(UInt16.self),
       let time = try? reader.integer(UInt64.self)
     else { return }
-    (self.failures, lastFailure) = (Int(failures), Int(min(time, 1 << 60)))
+    self.failures = Int(failures)
+    lastFailure = Int(min(time, 1 << 60))
     while let fingerprint = try? reader.bytes(Self.fingerprintLength) {
       fingerprints.append(Array(fingerprint))
     }
@@ -57,14 +58,16 @@ package struct Throttle: Sendable {
 
   package mutating func noteFailure(_ fingerprint: [UInt8], at now: Int) {
     guard !fingerprints.contains(fingerprint) else { return }
-    (failures, lastFailure) = (min(failures + 1, Int(UInt16.max)), now)
+    failures = min(failures + 1, Int(UInt16.max))
+    lastFailure = now
     fingerprints = (fingerprints + [fingerprint]).suffix(Self.remembered)
     save()
   }
 
   package mutating func noteSuccess() {
     guard failures > 0 else { return }
-    (failures, fingerprints) = (0, [])
+    failures = 0
+    fingerprints = []
     store { [file] in try file.remove() }
   }
 

@@ -14,7 +14,9 @@ public struct Detector: Sendable {
   public init(
     _ kind: Finding.Kind, isProof: Bool = false, matches: @escaping @Sendable (String) -> Bool
   ) {
-    (self.kind, self.isProof, self.matches) = (kind, isProof, matches)
+    self.kind = kind
+    self.isProof = isProof
+    self.matches = matches
   }
 }
 

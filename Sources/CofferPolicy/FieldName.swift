@@ -65,7 +65,8 @@ package struct FieldName: Sendable {
 
   /// What each of `names` suggests, given the others and the table or object that has them.
   package static func hints(for names: [String], in container: String?) -> [Finding.Kind?] {
-    let (fields, container) = (names.map(FieldName.init), container.map(FieldName.init))
+    let fields = names.map(FieldName.init)
+    let container = container.map(FieldName.init)
     let company = fields + (container.map { [$0] } ?? [])
     let isClinical =
       company.contains { $0.phrases.contains("patient") }

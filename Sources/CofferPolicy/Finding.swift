@@ -13,7 +13,9 @@ public struct Finding: Sendable, Hashable, CustomStringConvertible {
 
     /// A kind for a detector of your own. With no classification it is prohibited.
     public init(_ name: String, _ classification: Classification?, isPersonal: Bool = false) {
-      (description, self.classification, self.isPersonal) = (name, classification, isPersonal)
+      description = name
+      self.classification = classification
+      self.isPersonal = isPersonal
     }
 
     /// A user's password.
@@ -75,7 +77,9 @@ public struct Finding: Sendable, Hashable, CustomStringConvertible {
   public let field: String?
 
   package init(_ kind: Kind, _ basis: Basis, in field: String?) {
-    (self.kind, self.basis, self.field) = (kind, basis, field)
+    self.kind = kind
+    self.basis = basis
+    self.field = field
   }
 
   /// For example `card-number in payment.number, by value`.

@@ -52,7 +52,8 @@ public struct StoragePolicy: Sendable, Equatable {
     let isMachineBound: Bool
 
     package init(hasPassphrase: Bool, isMachineBound: Bool) {
-      (self.hasPassphrase, self.isMachineBound) = (hasPassphrase, isMachineBound)
+      self.hasPassphrase = hasPassphrase
+      self.isMachineBound = isMachineBound
     }
   }
 
@@ -62,7 +63,8 @@ public struct StoragePolicy: Sendable, Equatable {
     let wayToAcceptRisk: String
 
     package init(subject: String, wayToAcceptRisk: String = "") {
-      (self.subject, self.wayToAcceptRisk) = (subject, wayToAcceptRisk)
+      self.subject = subject
+      self.wayToAcceptRisk = wayToAcceptRisk
     }
   }
 

@@ -15,7 +15,9 @@ package struct TableProfile {
   /// `table` is nil for a file, whose name says nothing reliable.
   /// Unless it `classifies`, values are only searched for proofs, which is much quicker.
   package init(table: String?, columns: [String], classifier: Classifier, classifies: Bool = true) {
-    (self.table, self.classifier, self.classifies) = (table, classifier, classifies)
+    self.table = table
+    self.classifier = classifier
+    self.classifies = classifies
     extend(to: columns)
   }
 

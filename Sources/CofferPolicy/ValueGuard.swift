@@ -12,7 +12,9 @@ package struct ValueGuard: Sendable {
     column: String, classification: Classification, allowed: Set<String> = [],
     classifier: Classifier
   ) {
-    (self.classification, self.classifier, self.allowed) = (classification, classifier, allowed)
+    self.classification = classification
+    self.classifier = classifier
+    self.allowed = allowed
     secret = FieldName(column).secret
   }
 

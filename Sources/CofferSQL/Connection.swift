@@ -202,7 +202,8 @@ package final class Connection {
 
   /// Where a write-ahead log ends. The file has been read on this connection, and no other is writing.
   package func logMark(of schema: String) throws -> (salt: [UInt8], frames: UInt32) {
-    var (salt, frames) = ([UInt8](repeating: 0, count: 8), UInt32(0))
+    var salt = [UInt8](repeating: 0, count: 8)
+    var frames = UInt32(0)
     guard
       coffer_log_mark(UnsafeMutableRawPointer(try openHandle()), schema, &salt, &frames)
         == SQLITE_OK
@@ -236,7 +237,8 @@ package final class Connection {
   }
 
   private func status(_ counter: Int32) -> Int32 {
-    var (current, highest): (Int32, Int32) = (0, 0)
+    var current: Int32 = 0
+    var highest: Int32 = 0
     if let handle { sqlite3_db_status(handle, counter, &current, &highest, 0) }
     return current
   }

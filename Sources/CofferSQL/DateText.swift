@@ -49,7 +49,9 @@ struct DateScanner {
       let day = number(2, 1...31)
     else { return nil }
     var parts = tm()
-    (parts.tm_year, parts.tm_mon, parts.tm_mday) = (year - 1_900, month - 1, day)
+    parts.tm_year = year - 1_900
+    parts.tm_mon = month - 1
+    parts.tm_mday = day
     let midnight = Double(timegm(&parts))
     guard parts.tm_mday == day else { return nil }
     style.separator = rest.first.map { Character(Unicode.Scalar($0)) }

@@ -25,7 +25,8 @@ final class Function {
   unowned let callbacks: Callbacks
 
   init(_ body: @escaping (FunctionArguments) throws -> SQLValue, callbacks: Callbacks) {
-    (self.body, self.callbacks) = (body, callbacks)
+    self.body = body
+    self.callbacks = callbacks
   }
 }
 

@@ -49,7 +49,8 @@ package struct ExactText: Sendable, Hashable {
   }
 
   package static func == (lhs: Self, rhs: Self) -> Bool {
-    var (left, right) = (lhs.text, rhs.text)
+    var left = lhs.text
+    var right = rhs.text
     return left.withUTF8 { left in
       right.withUTF8 { right in
         guard left.count == right.count, let start = left.baseAddress, let other = right.baseAddress

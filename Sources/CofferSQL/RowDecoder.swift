@@ -109,7 +109,10 @@ private final class Cells {
     hasSeveralRows = values.count > columns.names.count
   }
 
-  func move(to start: Int) { (self.start, step) = (start, 0) }
+  func move(to start: Int) {
+    self.start = start
+    step = 0
+  }
 
   func row() throws -> Row {
     guard !values.isEmpty else {

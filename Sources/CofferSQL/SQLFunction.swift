@@ -23,8 +23,9 @@ public struct SQLFunction: Sendable {
     _ name: String, argumentCount: Int?, isDeterministic: Bool = true,
     _ body: @escaping @Sendable ([SQLValue]) throws -> (any SQLValueConvertible)?
   ) {
-    (self.name, self.argumentCount, self.isDeterministic, self.body) = (
-      name, argumentCount, isDeterministic, body
-    )
+    self.name = name
+    self.argumentCount = argumentCount
+    self.isDeterministic = isDeterministic
+    self.body = body
   }
 }

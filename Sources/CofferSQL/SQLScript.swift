@@ -23,7 +23,8 @@ package struct SQLScript: Sendable {
 
   package init(_ text: String, firstLine: Int = 1) {
     let bytes = Array(text.utf8)
-    var (line, counted) = (firstLine, 0)
+    var line = firstLine
+    var counted = 0
     var above: [Comment] = []
     var inside: [Comment] = []
     var statement: (range: Range<Int>, line: Int)?
@@ -34,7 +35,10 @@ package struct SQLScript: Sendable {
         Part(
           sql: SQLText(bytes: Array(bytes[statement?.range ?? 0..<0])),
           line: statement?.line ?? line, commentsAbove: above, commentsInside: inside))
-      (above, inside, statement, progress) = ([], [], nil, .start)
+      above = []
+      inside = []
+      statement = nil
+      progress = .start
     }
 
     for token in Tokenizer(bytes) {

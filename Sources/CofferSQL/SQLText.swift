@@ -72,7 +72,8 @@ package struct SQLText: Sendable {
   package func items(inGroupAt index: Int) -> [Range<Int>] {
     let end = endOfGroup(at: index) - 1
     var items: [Range<Int>] = []
-    var (start, position) = (index + 1, index + 1)
+    var start = index + 1
+    var position = index + 1
     while position < end {
       if self.is(position, ",") {
         items.append(start..<position)

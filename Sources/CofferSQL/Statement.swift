@@ -22,7 +22,8 @@ package final class Statement {
   package func finalize() {
     guard handle != nil else { return }
     _ = holdingOffExit { sqlite3_finalize(handle) }
-    (handle, connection) = (nil, nil)
+    handle = nil
+    connection = nil
     registry.statements[ObjectIdentifier(self)] = nil
   }
 

@@ -31,7 +31,8 @@ public struct LogindLockSource: LockSource {
     else {
       throw CofferError(.io, "Cannot follow logind: \(String(cString: strerror(errno))).")
     }
-    let (stop, trigger) = (ends[0], ends[1])
+    let stop = ends[0]
+    let trigger = ends[1]
     WorkerPool().submit {
       watcher.run(until: stop)
       close(stop)

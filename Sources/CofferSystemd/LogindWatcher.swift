@@ -27,7 +27,8 @@ final class LogindWatcher: @unchecked Sendable {
   private var sleepDelay: Duration = LogindWatcher.defaultSleepDelay
 
   init(bus: Bus, session: String?, receiver: LockReceiver) throws {
-    (self.bus, self.receiver) = (bus, receiver)
+    self.bus = bus
+    self.receiver = receiver
     sessionPath = try session.flatMap {
       try bus.call(Self.service, Self.managerPath, Self.manager, "GetSession", $0).text("o")
     }

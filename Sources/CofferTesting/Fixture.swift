@@ -71,9 +71,9 @@ public final class Fixture: Sendable {
     _ migrations: Migrations?, _ version: String?, _ defaultClassification: Classification?,
     _ seeds: [Seed], _ given: Vault.Configuration
   ) async throws {
-    let (directory, clock, passphrase) = (
-      try ScratchDirectory(), TestClock(following: given.now), Passphrase(Self.passphraseText)
-    )
+    let directory = try ScratchDirectory()
+    let clock = TestClock(following: given.now)
+    let passphrase = Passphrase(Self.passphraseText)
     var configuration = given
     configuration.allowsTestKDFCost = true
     configuration.deviceKeyPath = given.deviceKeyPath ?? directory["device-key"]
@@ -81,7 +81,9 @@ public final class Fixture: Sendable {
       given.passphraseProvider ?? { @Sendable in Passphrase(Self.passphraseText) }
     // So the files last as long as the vault does.
     configuration.now = { withExtendedLifetime(directory) { clock.now } }
-    (self.directory, self.clock, self.configuration) = (directory, clock, configuration)
+    self.directory = directory
+    self.clock = clock
+    self.configuration = configuration
 
     let key = try migrations.flatMap {
       try Template.Key(

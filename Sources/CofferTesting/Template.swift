@@ -20,9 +20,10 @@ struct Template: Sendable {
         abs(configuration.now().timeIntervalSinceNow) < 60,
         let fingerprint = try migrations.fingerprint()
       else { return nil }
-      (self.migrations, self.version, self.defaultClassification, policy) = (
-        fingerprint, version, defaultClassification, configuration.policy
-      )
+      self.migrations = fingerprint
+      self.version = version
+      self.defaultClassification = defaultClassification
+      policy = configuration.policy
     }
   }
 

@@ -10,7 +10,8 @@ final class Appender {
   private var batchSize: Int = 0
 
   init(to table: String, in db: Writer) throws {
-    (self.db, self.table) = (db, table)
+    self.db = db
+    self.table = table
     try orSeal { _ = try db.shape(of: table) }
   }
 
@@ -42,7 +43,8 @@ final class Appender {
     try db.transaction.withConnection {
       try AppendQueue($0).add(batch, to: sealer.policy, settings: settings)
     }
-    (batch, batchSize) = ([], 0)
+    batch = []
+    batchSize = 0
   }
 
   private func orSeal(_ body: () throws -> Void) throws {
@@ -71,7 +73,8 @@ private final class Rehearsal {
   init(_ table: Catalog.Object, policy: TablePolicy, settings: Vault.Configuration) throws {
     twin = try SchemaModel.emptyDatabase(functions: settings.functions)
     try twin.run(table.sql ?? "")
-    (self.policy, shape) = (policy, try TableShape(policy.name, on: twin))
+    self.policy = policy
+    shape = try TableShape(policy.name, on: twin)
     rules = Dictionary(
       policy.columns.map {
         ($0.name, ValueGuard($0.name, of: policy, classifier: settings.classifier))

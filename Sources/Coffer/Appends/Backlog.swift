@@ -10,7 +10,8 @@ final class Backlog: Sendable {
     private var waiting: Set<Name>?
 
     init(_ backlog: Backlog, isHeld: Bool) {
-      (self.backlog, self.isHeld) = (backlog, isHeld)
+      self.backlog = backlog
+      self.isHeld = isHeld
       mergesEnded = backlog.ended.load(ordering: .sequentiallyConsistent)
     }
 

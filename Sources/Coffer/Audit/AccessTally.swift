@@ -26,6 +26,7 @@ struct AccessTally {
 
   private mutating func settle() {
     for access in latest?.accesses ?? [] { counts[access, default: 0] += runs }
-    (latest, runs) = (nil, 0)
+    latest = nil
+    runs = 0
   }
 }

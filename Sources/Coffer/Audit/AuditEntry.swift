@@ -61,7 +61,11 @@ public struct AuditEntry: Sendable, Equatable {
   public let note: String?
 
   init(_ event: Event, at time: Date, table: String? = nil, count: Int = 1, note: String? = nil) {
-    (self.event, self.time, self.table, self.count, self.note) = (event, time, table, count, note)
+    self.event = event
+    self.time = time
+    self.table = table
+    self.count = count
+    self.note = note
   }
 }
 
@@ -78,7 +82,9 @@ struct Access: Hashable {
   init?(_ event: AuditEntry.Event, of table: Name, _ classification: Classification?) {
     guard classification == .highlySensitive || classification == .sensitive && event == .write
     else { return nil }
-    (self.event, self.table, isHighlySensitive) = (event, table, classification == .highlySensitive)
+    self.event = event
+    self.table = table
+    isHighlySensitive = classification == .highlySensitive
   }
 
   static func audited(in facts: StatementFacts, schema: Schema) -> [Access] {

@@ -161,9 +161,8 @@ final class AuditLog: @unchecked Sendable {
 
   func count(refusal: CofferError) {
     var access = Access(.refusal)
-    (access.table, access.note) = (
-      refusal.table.map { Name($0) }, String(refusal.message.prefix(500))
-    )
+    access.table = refusal.table.map { Name($0) }
+    access.note = String(refusal.message.prefix(500))
     count([access: 1])
   }
 
@@ -186,7 +185,8 @@ final class AuditLog: @unchecked Sendable {
     try reading { log in
       try log.sync()
       file.take()?.close()
-      let (original, copy) = (try location.open(.read), try scratch.open(.create))
+      let original = try location.open(.read)
+      let copy = try scratch.open(.create)
       try scratch.remove()
       while case let bytes = try original.readNext(PageScan.stretch), !bytes.isEmpty {
         try bytes.withUnsafeBytes(copy.append)
@@ -221,7 +221,8 @@ final class AuditLog: @unchecked Sendable {
     }
     guard syncing else { return }
     try withFile { try $0.sync() }
-    (unsyncedBatches, hasComplained) = (0, false)
+    unsyncedBatches = 0
+    hasComplained = false
   }
 
   private func withFile<T>(_ body: (AuditFile) throws -> T) throws -> T {

@@ -17,7 +17,9 @@ extension Vault {
   }
 
   private func verifyAuditLogWithLease(_ passphrase: Passphrase?) async throws -> Int {
-    let (keyring, audit, limit) = (keyring, store.audit, configuration.auditLimit)
+    let keyring = keyring
+    let audit = store.audit
+    let limit = configuration.auditLimit
     let seed = try await lifecycle.exclusively {
       try audit.notingFailure {
         try keyring.withAllKeys(passphrase) { keys in

@@ -23,7 +23,10 @@ enum BackupStream {
     let keybag: Keybag
     private let salt: [UInt8]
 
-    init(_ keybag: Keybag) { (self.keybag, salt) = (keybag, Sodium.randomBytes(Self.saltLength)) }
+    init(_ keybag: Keybag) {
+      self.keybag = keybag
+      salt = Sodium.randomBytes(Self.saltLength)
+    }
 
     /// `read` gives the next bytes, and fewer only at the end.
     init(reading read: (Int) throws -> [UInt8]) throws {
@@ -44,7 +47,8 @@ enum BackupStream {
       guard version == Self.version, differences == 0 else {
         throw CofferError.newerFormat("The backup")
       }
-      (keybag, self.salt) = (try Keybag(decoding: rest), Array(salt))
+      keybag = try Keybag(decoding: rest)
+      self.salt = Array(salt)
     }
 
     var encoded: [UInt8] {
@@ -67,7 +71,9 @@ enum BackupStream {
     private var lead: [UInt8]
 
     init(_ header: Header, secret: SecretBytes, emit: @escaping ([UInt8]) throws -> Void) throws {
-      (stream, self.emit, context) = (try header.stream(secret: secret), emit, header.encoded)
+      stream = try header.stream(secret: secret)
+      self.emit = emit
+      context = header.encoded
       lead = context + stream.header
     }
 
@@ -75,7 +81,8 @@ enum BackupStream {
       let box = stream.seal(message, context: context, isLast: isLast)
       try emit(lead + UInt32(box.count).bigEndianBytes)
       try emit(box)
-      (lead, context) = ([], [])
+      lead = []
+      context = []
     }
   }
 
@@ -85,10 +92,9 @@ enum BackupStream {
     private var context: [UInt8]
 
     init(_ header: Header, secret: SecretBytes, read: @escaping (Int) throws -> [UInt8]) throws {
-      (stream, self.read, context) = (
-        try header.stream(secret: secret, header: read(SecretStream.headerLength)), read,
-        header.encoded
-      )
+      stream = try header.stream(secret: secret, header: read(SecretStream.headerLength))
+      self.read = read
+      context = header.encoded
     }
 
     /// Throws unless the next message is there and authentic, and is the last one exactly if `isLast`.

@@ -12,8 +12,10 @@ public struct BackupSummary: Sendable {
   public let leftOutKeychainItems: Int
 
   init(_ manifest: BackupStream.Manifest) {
-    (time, size) = (manifest.made, manifest.files.reduce(0) { $0 &+ $1.size })
-    (leftOutTables, leftOutKeychainItems) = (manifest.leftOutTables, manifest.leftOutKeychainItems)
+    time = manifest.made
+    size = manifest.files.reduce(0) { $0 &+ $1.size }
+    leftOutTables = manifest.leftOutTables
+    leftOutKeychainItems = manifest.leftOutKeychainItems
   }
 }
 
@@ -60,7 +62,9 @@ private final class Backup: @unchecked Sendable {
 
   /// `transaction` has the writer's turn, so nothing commits meanwhile.
   init(in transaction: Transaction, store: Store, keybag: Keybag, to output: OutputFile) throws {
-    (self.store, self.output, time) = (store, output, store.settings.now())
+    self.store = store
+    self.output = output
+    time = store.settings.now()
     let catalog = try transaction.withConnection { connection in
       guard connection.layout.signingKey != nil else {
         throw CofferError(
@@ -79,7 +83,8 @@ private final class Backup: @unchecked Sendable {
     try store.audit.record(.backup)
     let (items, names) = try transaction.withConnection { connection in
       let table = KeychainTable(connection: connection, deviceKey: nil)
-      let (items, others) = try (table.select("device != x''"), table.select("device = x''"))
+      let items = try table.select("device != x''")
+      let others = try table.select("device = x''")
       let row = { (stored: KeychainTable.Stored) in
         table.index.row(scope: stored.item.service, name: stored.item.account, in: stored.home)
       }

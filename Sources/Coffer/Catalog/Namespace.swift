@@ -78,7 +78,8 @@ struct Namespace {
   // MARK: Tables
 
   private mutating func adapt(_ reference: TableReferences.Reference, in parsed: TableReferences) {
-    let (start, last) = (reference.span.lowerBound, reference.span.upperBound - 1)
+    let start = reference.span.lowerBound
+    let last = reference.span.upperBound - 1
     if let standIn = standIn(for: reference) {
       if reference.schema != nil { dropMain(at: start) }
       replace(last, with: standIn.relation.description)

@@ -18,7 +18,8 @@ struct ObjectInstaller {
       try connection.sqlite.run(
         "DROP \(object.type) IF EXISTS \(object.place).\(object.name.quoted)")
     }
-    (installed, isCurrent) = ([], false)
+    installed = []
+    isCurrent = false
   }
 
   mutating func install(_ catalog: Catalog, on connection: VaultConnection) throws {

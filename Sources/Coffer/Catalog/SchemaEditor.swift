@@ -83,7 +83,8 @@ final class SchemaEditor {
           "Did you mean \($0)?"
         })
     }
-    let (allowed, home) = (policy.exceptions, policy.compartment)
+    let allowed = policy.exceptions
+    let home = policy.compartment
     try policy.readShape(from: model.database)
     try change(&policy)
     policies[table] = policy

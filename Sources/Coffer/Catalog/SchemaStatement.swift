@@ -45,7 +45,9 @@ struct SchemaStatement {
     guard let name = sql.name(at: nameSpan.upperBound - 1),
       let verb = Self.verb(of: sql, after: nameSpan.upperBound)
     else { return nil }
-    (self.verb, self.type, self.name) = (verb, type, name)
+    self.verb = verb
+    self.type = type
+    self.name = name
     schema = nameSpan.count == 3 ? sql.name(at: index) : nil
     isTemporary = saysTemporary || schema == "temp"
     isConditional = conditionLength > 0

@@ -153,7 +153,8 @@ struct TablePolicy: Codable, Sendable {
   }
 
   private static func key(_ column: TableShape.Column, isKey: Bool) -> Column.Key {
-    let (field, type) = (FieldName(column.name.description), column.declaredType.folded)
+    let field = FieldName(column.name.description)
+    let type = column.declaredType.folded
     guard isKey || field.isIdentifier, field.hint == nil else { return .no }
     if ["uuid", "guid", "uniqueidentifier"].contains(type) { return .yes }
     return type.utf8.firstRange(of: "int".utf8) == nil ? .perhaps : .yes

@@ -51,12 +51,13 @@ struct Bytecode {
     let p4: String
 
     init(_ row: Row) throws {
-      (address, opcode, p4) = try (
-        row.decode("addr"), row.decode("opcode"), row.decode("p4") as String? ?? ""
-      )
-      (p1, p2, p3, p5) = try (
-        row.decode("p1"), row.decode("p2"), row.decode("p3"), row.decode("p5")
-      )
+      address = try row.decode("addr")
+      opcode = try row.decode("opcode")
+      p4 = try row.decode("p4") as String? ?? ""
+      p1 = try row.decode("p1")
+      p2 = try row.decode("p2")
+      p3 = try row.decode("p3")
+      p5 = try row.decode("p5")
     }
   }
 
@@ -68,7 +69,8 @@ struct Bytecode {
     where ["OpenRead", "OpenWrite", "ReopenIdx"].contains(line.opcode) && line.p5 & 16 == 0 {
       trees[line.p1] = Tree(file: line.p3, rootPage: line.p2)
     }
-    let (label, marker) = (code.first?.p4 ?? "", "-- TRIGGER ")
+    let label = code.first?.p4 ?? ""
+    let marker = "-- TRIGGER "
     let isTrigger = !isTopLevel && label.hasPrefix(marker)
     var program = Program(trigger: isTrigger ? Name(String(label.dropFirst(marker.count))) : nil)
     for line in code {

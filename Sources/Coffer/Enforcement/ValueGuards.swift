@@ -10,7 +10,9 @@ final class ValueGuards {
     let rule: ValueGuard
 
     init(table: TablePolicy, column: Name, rule: ValueGuard) {
-      (self.table, self.column, self.rule) = (table, column, rule)
+      self.table = table
+      self.column = column
+      self.rule = rule
     }
 
     func check(_ value: BorrowedValue) throws {

@@ -26,7 +26,8 @@ private final class Eraser {
   private var changedTables: Set<Name> = []
 
   init(_ subject: Subject, in transaction: Transaction) throws {
-    (db, self.subject) = (Writer(transaction), subject)
+    db = Writer(transaction)
+    self.subject = subject
     planner = try ErasurePlanner(subject, in: db)
   }
 

@@ -10,7 +10,8 @@ final class ErasurePlanner {
   private var counts: [Name: Int] = [:]
 
   init(_ subject: Subject, in db: Writer) throws {
-    (self.db, self.subject) = (db, subject)
+    self.db = db
+    self.subject = subject
     schema = try db.transaction.withConnection { connection in
       connection.isReusable = false
       return connection.schema

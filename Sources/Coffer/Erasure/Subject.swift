@@ -9,7 +9,8 @@ public struct Subject: Sendable, Hashable, CustomStringConvertible, CustomReflec
 
   /// The person with this key.
   public init(table: String, key: some LosslessStringConvertible) {
-    (self.table, self.key) = (table, key.description)
+    self.table = table
+    self.key = key.description
   }
 
   /// The person with this UUID, however it is stored.

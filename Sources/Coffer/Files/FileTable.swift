@@ -98,7 +98,8 @@ struct FileTable {
 
   /// Gives it its name. Any other file of that name is gone already.
   func publish(_ stored: Stored) throws {
-    let (file, home) = (stored.file, stored.file.compartment)
+    let file = stored.file
+    let home = stored.file.compartment
     let times = [file.modified, file.expiry].map {
       $0.flatMap { Int64(exactly: $0.timeIntervalSince1970.rounded(.down)) }.sqlValue
     }

@@ -17,8 +17,10 @@ final class FileUpload: @unchecked Sendable {
 
   init(_ name: String, options given: FileOptions, to files: Files) async throws {
     let options = try await Self.raising(given, forSubjectOf: name, in: files)
-    let (vault, classifier) = (files.vault, files.vault.configuration.classifier)
-    (self.name, self.options) = (name, options)
+    let vault = files.vault
+    let classifier = files.vault.configuration.classifier
+    self.name = name
+    self.options = options
     _ = try options.retention?.expiry(from: vault.configuration.now())
     let allowed = try options.exceptions.map {
       try TablePolicy.Exception(kind: $0.description, column: "", among: classifier.knownKinds).kind
@@ -49,7 +51,8 @@ final class FileUpload: @unchecked Sendable {
       }
       let part = rest.prefix(FileTable.chunkSize - chunks[chunks.count - 1].count)
       chunks[chunks.count - 1].append(part)
-      (rest, size) = (rest.dropFirst(part.count), size + part.count)
+      rest = rest.dropFirst(part.count)
+      size = size + part.count
     }
   }
 
@@ -150,7 +153,9 @@ private struct StreamGuard {
   private var carry: SecretBytes?
 
   init(_ classification: Classification, allowed: Set<String>, classifier: Classifier) {
-    (self.classification, self.allowed, self.classifier) = (classification, allowed, classifier)
+    self.classification = classification
+    self.allowed = allowed
+    self.classifier = classifier
   }
 
   mutating func inspect(_ piece: Data, isLast: Bool) throws {

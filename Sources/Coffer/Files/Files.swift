@@ -130,9 +130,8 @@ public struct FileContents: AsyncSequence, Sendable {
 
     /// The next piece; nil after the last.
     public mutating func next() async throws -> Data? {
-      let (stored, total) = (
-        contents.stored, (contents.file.size + FileTable.chunkSize - 1) / FileTable.chunkSize
-      )
+      let stored = contents.stored
+      let total = (contents.file.size + FileTable.chunkSize - 1) / FileTable.chunkSize
       if ready.isEmpty, nextChunk < total {
         let range = nextChunk..<Swift.min(total, nextChunk + Self.chunksPerRead)
         ready = try await contents.files.with(.read, isUse: range.upperBound == total) {

@@ -31,7 +31,9 @@ public struct FileOptions: Sendable {
   public init(
     _ classification: Classification, retention: Retention? = nil, subject: Subject? = nil
   ) {
-    (self.classification, self.retention, self.subject) = (classification, retention, subject)
+    self.classification = classification
+    self.retention = retention
+    self.subject = subject
   }
 
   /// Options with a protection class. It is not optional, so that `.none` means that class.

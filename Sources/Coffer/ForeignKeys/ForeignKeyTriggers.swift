@@ -127,7 +127,8 @@ struct ForeignKeyTriggers {
   /// In `victims`, k is the key of a row in the way, o the old key of the row being written (NULL
   /// for an insert) and n its new key. Writes nest, so each clears away only its own notes.
   private var victimSearch: [String] {
-    let (parent, nulls) = (key.parent.quoted, key.each { _, _ in "NULL" })
+    let parent = key.parent.quoted
+    let nulls = key.each { _, _ in "NULL" }
     // Under one of these names, the table would hide the trigger's row.
     let alias = key.parent == "old" || key.parent == "new" ? " AS p" : ""
     func finds(owner: String) -> [String] {

@@ -16,7 +16,10 @@ final class InstallMarker: Sendable {
   private let scheduler: Scheduler
   private let isChecked: Monitor<Bool> = Monitor(false)
 
-  init(at path: String, scheduler: Scheduler) { (self.path, self.scheduler) = (path, scheduler) }
+  init(at path: String, scheduler: Scheduler) {
+    self.path = path
+    self.scheduler = scheduler
+  }
 
   /// Compares the marker with the one that the vault last saw, once. A vault that has seen none
   /// keeps its items.

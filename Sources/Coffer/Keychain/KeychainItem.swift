@@ -89,10 +89,13 @@ public struct KeychainItem: Sendable, Equatable {
     service: String, account: String, kind: Kind, accessibility: Accessibility,
     attributes: [String: String] = [:], presence: Presence? = nil, acceptedRisk: String? = nil
   ) {
-    (self.service, self.account, self.kind, self.accessibility) = (
-      service, account, kind, accessibility
-    )
-    (self.attributes, self.presence, self.acceptedRisk) = (attributes, presence, acceptedRisk)
+    self.service = service
+    self.account = account
+    self.kind = kind
+    self.accessibility = accessibility
+    self.attributes = attributes
+    self.presence = presence
+    self.acceptedRisk = acceptedRisk
   }
 
   var classification: Classification { kind == .token ? .consumerGrade : .sensitive }

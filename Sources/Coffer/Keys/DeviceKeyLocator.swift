@@ -12,15 +12,19 @@ struct DeviceKeyLocator: Sendable {
   private let binding: DeviceKey.Binding
 
   init(vaultPath: String, keybag: Keybag, configuration: Vault.Configuration) {
-    (self.vaultPath, self.configuration) = (vaultPath, configuration)
-    (vaultID, recorded, binding) = (keybag.vaultID, keybag.deviceKeyPath, keybag.deviceBinding)
+    self.vaultPath = vaultPath
+    self.configuration = configuration
+    vaultID = keybag.vaultID
+    recorded = keybag.deviceKeyPath
+    binding = keybag.deviceBinding
   }
 
   /// For a vault that is being made. Its binding then holds for every device that it enrols.
   init(vaultPath: String, vaultID: [UInt8], configuration: Vault.Configuration) throws {
-    (self.vaultPath, self.vaultID, self.configuration, recorded) = (
-      vaultPath, vaultID, configuration, nil
-    )
+    self.vaultPath = vaultPath
+    self.vaultID = vaultID
+    self.configuration = configuration
+    recorded = nil
     var binding: DeviceKey.Binding = configuration.bindsDeviceKeyToMachine ? .machineID : []
     if configuration.applicationSecret != nil { binding.insert(.applicationSecret) }
     if configuration.deviceKeyPath == nil, try Self.credential(configuration) != nil {

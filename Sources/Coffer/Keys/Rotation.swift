@@ -44,7 +44,8 @@ struct Rotation {
   {
     try checkZeroKeyFiles(old, keybag)
     let new = try old.rotated()
-    var (keybag, wrapping) = (keybag, try keybag.freshWrapping(for: passphrase, keys: old))
+    var keybag = keybag
+    var wrapping = try keybag.freshWrapping(for: passphrase, keys: old)
     _ = try keybag.rewrapped(after: wrapping)
     let catalog = try file(.main, old, keybag).readCatalog().verified(
       vaultID: keybag.vaultID, key: old.catalogVerifyingKey
@@ -166,9 +167,8 @@ struct Rotation {
       try scan.run { try progress(WorkProgress("\(step) \(name)", $0, of: scan.size, .bytes)) }
     }
     try check(source.entry, source.key, "Checking")
-    let (original, copy) = (
-      try source.open(), try EncryptedFile(entry: target, key: key).createBare()
-    )
+    let original = try source.open()
+    let copy = try EncryptedFile(entry: target, key: key).createBare()
     defer { for connection in [original, copy] { connection.close() } }
     try original.copyPages(to: copy) {
       try progress(

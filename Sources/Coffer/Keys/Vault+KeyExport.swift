@@ -29,7 +29,8 @@ extension Vault {
       // With the gate shared, a lock cannot wipe the key halfway through the copy.
       try store.lease.using {
         try store.gate.shared {
-          let (layout, name) = (store.layout, Name(table))
+          let layout = store.layout
+          let name = Name(table)
           let schema = try layout.schema.get()
           guard let compartment = schema.compartment(of: name) else {
             throw CofferError(
@@ -51,7 +52,9 @@ extension Vault {
   ///
   /// This is the way to the data when the catalog is damaged and the vault will not unlock.
   public func exportKeys(with passphrase: Passphrase?) async throws -> [ExportedKey] {
-    let (keyring, directory, audit) = (keyring, store.layout.directory, store.audit)
+    let keyring = keyring
+    let directory = store.layout.directory
+    let audit = store.audit
     return try await lifecycle.exclusively {
       try audit.notingFailure {
         try keyring.withAllKeys(passphrase) { keys in

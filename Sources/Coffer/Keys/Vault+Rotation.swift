@@ -77,7 +77,9 @@ extension Vault.Configuration {
   /// For a second vault on the same files, which does one job and nothing by itself.
   var forMaintenance: Self {
     var copy = self
-    (copy.purgeInterval, copy.installMarkerPath, copy.allowsTestKDFCost) = (nil, nil, true)
+    copy.purgeInterval = nil
+    copy.installMarkerPath = nil
+    copy.allowsTestKDFCost = true
     copy.policy.highlySensitiveCloses = .onLock
     return copy
   }

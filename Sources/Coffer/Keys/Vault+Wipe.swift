@@ -25,7 +25,8 @@ extension Vault {
       if (try? directory.wipeMarker.open(.updateOrCreate)) != nil { try? directory.handle.sync() }
       try directory.destroyKeybag()
     }
-    var (closed, unreached) = ([VaultProcess](), [VaultProcess]())
+    var closed: [VaultProcess] = []
+    var unreached: [VaultProcess] = []
     for (process, outcome) in try await VaultProcess.sendToAll(.wiped, in: directory) {
       if let answer = try? outcome.get() {
         closed.append(answer)

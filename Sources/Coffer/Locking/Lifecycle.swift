@@ -35,8 +35,10 @@ final class Lifecycle: Sendable {
   ) {
     state = Monitor(State(machine: machine))
     observers = Observers(open: machine.openClasses, configuration: configuration)
-    (self.store, self.keyring) = (store, keyring)
-    (self.workers, self.configuration) = (workers, configuration)
+    self.store = store
+    self.keyring = keyring
+    self.workers = workers
+    self.configuration = configuration
   }
 
   var machine: LockMachine { state.read(\.machine) }
@@ -153,7 +155,10 @@ final class Lifecycle: Sendable {
   func atEachUnlock(
     merge: @escaping @Sendable () async -> Void, upkeep: @escaping @Sendable () async -> Void
   ) {
-    state.update { ($0.mergeAppends, $0.didUnlock) = (merge, upkeep) }
+    state.update {
+      $0.mergeAppends = merge
+      $0.didUnlock = upkeep
+    }
   }
 
   /// Returns once no new transaction can reach highly sensitive data. Its keys are wiped as soon

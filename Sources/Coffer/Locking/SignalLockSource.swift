@@ -13,7 +13,10 @@ public struct SignalLockSource: LockSource {
   private let unlock: Int32?
 
   /// On the `unlock` signal, if there is one, the vault asks its passphrase provider.
-  public init(lock: Int32, unlock: Int32? = nil) { (self.lock, self.unlock) = (lock, unlock) }
+  public init(lock: Int32, unlock: Int32? = nil) {
+    self.lock = lock
+    self.unlock = unlock
+  }
 
   /// Called by `Vault.follow(_:)`. Throws for a signal that cannot be handled.
   public func connect(to receiver: LockReceiver) throws -> Subscription {

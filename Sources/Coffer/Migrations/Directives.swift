@@ -28,7 +28,8 @@ struct Directives: Sendable {
   init(of part: SQLScript.Part, file: String, previousLine: Int, kinds: [Finding.Kind]) throws {
     let head = SchemaStatement(part.sql)
     let makesTable = head?.verb == .create && head?.type == .table && head?.isTemporary == false
-    var (isAmending, lastLine) = (false, 0)
+    var isAmending = false
+    var lastLine = 0
     for comment in part.commentsAbove + part.commentsInside {
       // A blank line ends an amendment, if there is a new table for the rest to belong to.
       if makesTable, comment.line > lastLine + 1 { isAmending = false }
@@ -38,7 +39,8 @@ struct Directives: Sendable {
         guard part.commentsAbove.contains(comment), comment.line > previousLine else {
           throw Self.misplaced
         }
-        let (name, arguments) = (words[0].folded, words.dropFirst().joined(separator: " "))
+        let name = words[0].folded
+        let arguments = words.dropFirst().joined(separator: " ")
         guard Self.names.contains(name) else {
           throw CofferError(
             .invalidInput, "There is no directive coffer:\(words[0]).",

@@ -25,7 +25,8 @@ struct MigrationPlan {
     ) { first, _ in first }
     let newest = applied.keys.max()
     entries = Set(applied.keys).union(folder.units.compactMap(\.version)).sorted().map { version in
-      let (record, unit) = (applied[version], folder[version])
+      let record = applied[version]
+      let unit = folder[version]
       let state: Migration.State =
         if let record {
           unit == nil ? .missing : unit?.checksum == record.checksum ? .applied : .edited
@@ -99,7 +100,8 @@ struct MigrationPlan {
 
   /// Makes this plan's history the catalog's.
   func store(in catalog: inout Catalog) {
-    (catalog.migrations, catalog.inheritance) = (history, nil)
+    catalog.migrations = history
+    catalog.inheritance = nil
   }
 
   /// Counts everything up to `version` as applied.
@@ -121,9 +123,9 @@ struct MigrationPlan {
       guard let unit = MigrationVersion(history[index].version).flatMap({ folder[$0] }) else {
         continue
       }
-      (history[index].name, history[index].checksum, isNewlyAdopted) = (
-        unit.name, unit.checksum, true
-      )
+      history[index].name = unit.name
+      history[index].checksum = unit.checksum
+      isNewlyAdopted = true
     }
     isNewlyAdopted = isNewlyAdopted || version != nil
   }
@@ -134,7 +136,8 @@ struct MigrationPlan {
     history = history.compactMap { record in
       MigrationVersion(record.version).flatMap { folder[$0] }.map { unit in
         var record = record
-        (record.name, record.checksum) = (unit.name, unit.checksum)
+        record.name = unit.name
+        record.checksum = unit.checksum
         return record
       }
     }

@@ -50,7 +50,8 @@ struct Migrator: Sendable {
     guard !units.isEmpty else { return [] }
     do {
       return try await scheduler.runAfterMerging(kind(for: units, direction)) { transaction in
-        var (editor, outcomes) = (try SchemaEditor(transaction), [Outcome]())
+        var editor = try SchemaEditor(transaction)
+        var outcomes: [Outcome] = []
         for unit in try choose(MigrationPlan(folder, catalog: editor.original)) {
           if editor.result != nil { editor = try SchemaEditor(transaction, after: editor) }
           outcomes.append(try run(unit, direction, with: editor, in: transaction))
@@ -150,9 +151,8 @@ struct Migrator: Sendable {
     let earlier = before.tables.filter { $0.directives != after.policy(of: $0.name)?.directives }
       .map(\.rules)
     var record = Catalog.Migration(unit)
-    (record.defaultClass, record.earlierRules) = (
-      rules.defaultClassification, earlier.isEmpty ? nil : earlier
-    )
+    record.defaultClass = rules.defaultClassification
+    record.earlierRules = earlier.isEmpty ? nil : earlier
     catalog.migrations.append(record)
   }
 
@@ -177,7 +177,8 @@ struct Migrator: Sendable {
           has($0.column) && $0.table.map(tables.contains) != false
         }
         now.exceptions = old.exceptions.filter { has($0.column) }
-        (now.isLeftOutOfBackups, now.defaultsToForever) = (old.isLeftOutOfBackups, nil)
+        now.isLeftOutOfBackups = old.isLeftOutOfBackups
+        now.defaultsToForever = nil
       }
       editor.settle(old.name)
     }

@@ -3,7 +3,8 @@ struct SchemaChanges {
   private(set) var lines: [String] = []
 
   init(from before: Catalog, to after: Catalog) {
-    let (old, new) = (Schema(before), Schema(after))
+    let old = Schema(before)
+    let new = Schema(after)
     for object in before.objects
     where !object.isImplied
       && new.object(named: object.name, like: object.type)?.type != object.type

@@ -18,7 +18,9 @@ final class ScriptRunner {
   private(set) var directed: Set<Name> = []
 
   init(editor: SchemaEditor, rules: TableRulings, transaction: Transaction) {
-    (self.editor, self.rules, self.transaction) = (editor, rules, transaction)
+    self.editor = editor
+    self.rules = rules
+    self.transaction = transaction
   }
 
   func run(_ body: MigrationUnit.Body, of path: String) throws {
@@ -95,7 +97,8 @@ final class ScriptRunner {
 
   /// Files written for other tools begin their own transaction, turn foreign keys off, and tune.
   private static func isCoffersJob(_ sql: SQLText) -> Bool {
-    let (control, start) = (TransactionControl(sql), sql.is(2, ".") ? 3 : 1)
+    let control = TransactionControl(sql)
+    let start = sql.is(2, ".") ? 3 : 1
     guard sql.is(0, "pragma"), let values = sql.name(at: start).flatMap({ ownPragmas[$0] }) else {
       return control == .begin || control == .commit || sql.is(0, "vacuum") && sql.tokens.count == 1
     }

@@ -47,9 +47,8 @@ struct TableRulings: Sendable {
             "Put `-- coffer:class highly-sensitive`, `sensitive` or `consumer-grade` above it, or use --default-class.",
           table: table.description))
     }
-    let (classification, risk) = (
-      given ?? .sensitive, directives.acceptedRisk ?? known?.acceptedRisk
-    )
+    let classification = given ?? .sensitive
+    let risk = directives.acceptedRisk ?? known?.acceptedRisk
     var policy = TablePolicy(
       name: table,
       compartment: try placement.compartment(

@@ -72,7 +72,8 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
 
     /// Nil if there is nothing new to say.
     private func fetch() async throws -> Observed<Value>? {
-      let (earlier, query) = (progress, observation.query)
+      let earlier = progress
+      let query = observation.query
       progress = .finished
       do {
         let (value, tables, generation) = try await observation.vault.scheduler.run(.read) {

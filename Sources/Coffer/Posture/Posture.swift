@@ -44,7 +44,9 @@ public enum Posture {
     public let remedy: String
 
     init(_ check: Check, _ description: String, remedy: String) {
-      (self.check, self.description, self.remedy) = (check, description, remedy)
+      self.check = check
+      self.description = description
+      self.remedy = remedy
     }
   }
 

@@ -46,9 +46,10 @@ public struct RecordOptions: Sendable {
     about: About? = nil, classification: Classification? = nil, retention: Retention? = nil,
     subject: Subject? = nil
   ) {
-    (self.about, self.classification, self.retention, self.subject) = (
-      about, classification, retention, subject
-    )
+    self.about = about
+    self.classification = classification
+    self.retention = retention
+    self.subject = subject
   }
 }
 

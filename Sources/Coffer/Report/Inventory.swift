@@ -101,9 +101,8 @@ private struct InventoryTaker {
           ? [Self.keptForever] : [])
     }
     return try db.transaction.withConnection { connection in
-      let (files, keychain) = (
-        FileTable(connection), KeychainTable(connection: connection, deviceKey: nil)
-      )
+      let files = FileTable(connection)
+      let keychain = KeychainTable(connection: connection, deviceKey: nil)
       var items = try Dictionary(
         grouping: files.select("name NOT NULL").map(\.file), by: \.compartment
       ).map { home, files in

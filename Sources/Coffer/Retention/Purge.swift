@@ -57,7 +57,8 @@ struct Purge: Sendable {
   func mayFindAnything() async -> Bool {
     let found = try? await scheduler.run(.read, isUse: false) { transaction in
       try transaction.withConnection { connection in
-        let (catalog, time) = (connection.schema.catalog, now.timeIntervalSince1970)
+        let catalog = connection.schema.catalog
+        let time = now.timeIntervalSince1970
         var sources = catalog.tables.filter { connection.attached.contains($0.compartment) }
           .compactMap { table -> String? in
             guard let days = table.retention?.days, let column = table.retention?.column else {
@@ -98,9 +99,8 @@ struct Purge: Sendable {
       let counts = try db.quietly(
         "SELECT count(*) FILTER (WHERE \(expired)), count(*) - count(\(time)) FROM \(table.name.quoted)"
       )
-      let (due, unreadable) = (
-        Int(sqlValue: counts[0].values[0]) ?? 0, Int(sqlValue: counts[0].values[1]) ?? 0
-      )
+      let due = Int(sqlValue: counts[0].values[0]) ?? 0
+      let unreadable = Int(sqlValue: counts[0].values[1]) ?? 0
       result.unreadable = unreadable
       result.deleted = try db.transaction.withConnection {
         guard table.compartment.protection == .completeUnlessOpen else { return 0 }
@@ -158,7 +158,8 @@ struct Purge: Sendable {
 
   /// Also removes what writers that died have left unfinished.
   private func purgeFiles() async throws -> [PurgeResult] {
-    let (name, directory) = (FileTable.label.description, store.layout.directory)
+    let name = FileTable.label.description
+    let directory = store.layout.directory
     return try await attempt(name) { db in
       try db.transaction.withConnection { connection in
         let table = FileTable(connection)

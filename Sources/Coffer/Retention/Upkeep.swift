@@ -19,9 +19,10 @@ final class Upkeep: Sendable {
     store: Store, scheduler: Scheduler, lifecycle: Lifecycle, tenant: Tenant,
     configuration: Vault.Configuration
   ) {
-    (self.store, self.scheduler, self.lifecycle, self.configuration) = (
-      store, scheduler, lifecycle, configuration
-    )
+    self.store = store
+    self.scheduler = scheduler
+    self.lifecycle = lifecycle
+    self.configuration = configuration
     purger = Purger(scheduler: scheduler, writer: tenant.name)
     installMarker = configuration.installMarkerPath.map {
       InstallMarker(at: $0, scheduler: scheduler)

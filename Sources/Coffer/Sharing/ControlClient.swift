@@ -14,7 +14,8 @@ struct ControlClient {
     guard let socket = try Socket.connected(to: directory.handle[name], timeout: timeout) else {
       return nil
     }
-    (self.socket, peer) = (socket, try socket.peer())
+    self.socket = socket
+    peer = try socket.peer()
     guard directory.trusts(peer) else {
       throw CofferError(
         .refused,

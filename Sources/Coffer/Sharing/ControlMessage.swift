@@ -22,7 +22,10 @@ struct ControlRequest: Sendable {
   let kind: Kind
   let secret: SecretBytes?
 
-  init(_ kind: Kind, secret: SecretBytes? = nil) { (self.kind, self.secret) = (kind, secret) }
+  init(_ kind: Kind, secret: SecretBytes? = nil) {
+    self.kind = kind
+    self.secret = secret
+  }
 
   init(decoding message: UnsafeRawBufferPointer) throws {
     guard message.count >= 2, message[0] == Self.version, let kind = Kind(rawValue: message[1])
@@ -36,7 +39,8 @@ struct ControlRequest: Sendable {
 
   func encoded() throws -> SecretBytes {
     try SecretBytes(capacity: 2 + (secret?.count ?? 0)) { buffer in
-      (buffer[0], buffer[1]) = (Self.version, kind.rawValue)
+      buffer[0] = Self.version
+      buffer[1] = kind.rawValue
       try secret?.withBytes {
         UnsafeMutableRawBufferPointer(rebasing: buffer[2...]).copyMemory(from: $0)
       }

@@ -22,7 +22,8 @@ final class ControlServer: Sendable {
     for stale in try directory.sockets() where !directory.isLive(socket: stale) {
       try? directory.handle[stale].remove()
     }
-    (self.directory, name) = (directory, VaultDirectory.newSocketName())
+    self.directory = directory
+    name = VaultDirectory.newSocketName()
     listener = Monitor(try Self.listen(at: directory.handle[name]))
   }
 

@@ -207,7 +207,8 @@ final class Lease: Sendable {
       throw error
     }
     return state.update {
-      ($0.phase, $0.tenureEnds) = (.held, Deadline(after: Self.shortestTenure))
+      $0.phase = .held
+      $0.tenureEnds = Deadline(after: Self.shortestTenure)
       return $0.admit(spanning: spanning)
     }
   }
@@ -243,7 +244,10 @@ final class Lease: Sendable {
   private func drain() -> Bool {
     var patience = Duration.milliseconds(250)
     while true {
-      state.update { ($0.round, $0.elders) = ($0.round + 1, $0.uses) }
+      state.update {
+        $0.round = $0.round + 1
+        $0.elders = $0.uses
+      }
       guard
         waitWhileWanted(
           by: nil, for: { $0.elders == 0 && $0.spanningUses == 0 && $0.tenureEnds.hasPassed })

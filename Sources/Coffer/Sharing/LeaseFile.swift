@@ -24,7 +24,8 @@ final class LeaseFile: Sendable {
     let queue = try directory.handle.lockable()
     defer { queue.unlock() }
     let mayJumpQueue = Deadline(after: Self.reminder)
-    var (isFirst, nextRequest) = (false, Deadline(after: .zero))
+    var isFirst = false
+    var nextRequest = Deadline(after: .zero)
     while true {
       isFirst = try isFirst || queue.tryLock()
       if isFirst || mayJumpQueue.hasPassed {

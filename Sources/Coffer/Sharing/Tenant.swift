@@ -15,7 +15,9 @@ final class Tenant: LeaseHolder {
   private let announced: Monitor<Set<ControlRequest.Kind>> = Monitor([])
 
   init(store: Store, keyring: Keyring, lifecycle: Lifecycle, server: ControlServer?) {
-    (self.store, self.keyring, self.lifecycle) = (store, keyring, lifecycle)
+    self.store = store
+    self.keyring = keyring
+    self.lifecycle = lifecycle
     name = server?.name ?? VaultDirectory.newSocketName()
     store.changes.onCommit { [weak self] hasSealed in
       self?.announce(.changed)

@@ -108,9 +108,13 @@ public struct VaultProcess: Sendable {
   }
 
   private init(_ id: Int32, _ reply: ControlReply?, socket: String, in directory: VaultDirectory) {
-    (self.id, self.socket, self.directory) = (id, socket, directory)
-    (name, lockState) = (reply?.name, reply.flatMap { LockState(rawValue: $0.state) })
-    (holdCount, hasLease) = (reply?.holds ?? 0, reply?.hasLease ?? false)
+    self.id = id
+    self.socket = socket
+    self.directory = directory
+    name = reply?.name
+    lockState = reply.flatMap { LockState(rawValue: $0.state) }
+    holdCount = reply?.holds ?? 0
+    hasLease = reply?.hasLease ?? false
   }
 
   /// A process that has ended meanwhile counts as closed.

@@ -23,9 +23,14 @@ final class Layout: Sendable {
     keys: Keys = [:], heldKeys: Keys = [:], signingKey: SecretBytes? = nil,
     verifyingKey: [UInt8] = [], mainFault: CofferError? = nil
   ) {
-    (self.directory, self.vaultID, self.schema) = (directory, vaultID, schema)
-    (self.keys, self.heldKeys) = (keys, heldKeys)
-    (self.signingKey, self.verifyingKey, self.mainFault) = (signingKey, verifyingKey, mainFault)
+    self.directory = directory
+    self.vaultID = vaultID
+    self.schema = schema
+    self.keys = keys
+    self.heldKeys = heldKeys
+    self.signingKey = signingKey
+    self.verifyingKey = verifyingKey
+    self.mainFault = mainFault
     hasClosingFiles =
       (try? schema.get())?.catalog.compartments.contains {
         $0.protection.closesOnLock && keys[$0] != nil
@@ -36,10 +41,12 @@ final class Layout: Sendable {
   /// The keys that `current` has are kept, so that each has one copy to wipe. The others are copied,
   /// so that wiping them leaves `keySet` whole.
   convenience init(loading current: Layout, keySet: KeySet) throws {
-    let (directory, vaultID) = (current.directory, current.vaultID)
+    let directory = current.directory
+    let vaultID = current.vaultID
     var keys: [Compartment: SecretBytes] = [:]
     for compartment in Compartment.all {
-      let (key, held) = (keySet.key(for: compartment), current.allKeys[compartment])
+      let key = keySet.key(for: compartment)
+      let held = current.allKeys[compartment]
       keys[compartment] = held == key ? held : try key?.copy()
     }
     let bare = Layout(

@@ -21,7 +21,8 @@ struct NameIndex {
   private let table: String = Compartment.main.qualify(name)
 
   init(_ space: Space, on connection: VaultConnection) {
-    (self.space, self.connection) = (space, connection)
+    self.space = space
+    self.connection = connection
   }
 
   func set(isPresent: Bool, scope: String = "", name: String, in home: Compartment) throws {

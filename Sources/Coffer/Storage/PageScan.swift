@@ -9,7 +9,9 @@ struct PageScan {
 
   /// It keeps nothing that decrypts.
   init(_ file: File, named name: String, key: SecretBytes) throws {
-    (self.file, self.name, size) = (file, name, try file.size())
+    self.file = file
+    self.name = name
+    size = try file.size()
     authenticator = try PageAuthenticator(
       fileKey: key, salt: file.read(PageAuthenticator.saltLength, at: 0))
   }
@@ -17,12 +19,14 @@ struct PageScan {
   /// Throws `damaged`, naming the pages, once it has read the whole file. With `take`, it does so at
   /// the first bad page instead, which is never handed on.
   func run(progress: (Int) throws -> Void, take: (([UInt8]) throws -> Void)? = nil) throws {
-    var (first, count) = ([Int](), 0)
+    var first: [Int] = []
+    var count = 0
     for offset in stride(from: 0, to: size, by: Self.stretch) where count == 0 || take == nil {
       let bytes = try file.read(min(Self.stretch, size - offset), at: offset)
       let failures = try authenticator.failures(
         in: bytes, firstPage: offset / PageAuthenticator.pageSize + 1)
-      (first, count) = (Array((first + failures).prefix(5)), count + failures.count)
+      first = Array((first + failures).prefix(5))
+      count = count + failures.count
       if count == 0 { try take?(bytes) }
       try progress(offset + bytes.count)
     }

@@ -13,7 +13,8 @@ final class SharedSync: Sendable {
     fileprivate var outcome: Result<Void, any Error>?
 
     fileprivate init(_ compartment: Compartment, mark: LogMark) {
-      (self.compartment, self.mark) = (compartment, mark)
+      self.compartment = compartment
+      self.mark = mark
     }
   }
 
@@ -62,7 +63,8 @@ final class SharedSync: Sendable {
     func settle(_ outcome: Result<Void, any Error>, count: Int) {
       state.update { state in
         for ticket in state.waiting.prefix(count) { ticket.outcome = outcome }
-        (state.waiting, state.isSyncing) = (Array(state.waiting.dropFirst(count)), false)
+        state.waiting = Array(state.waiting.dropFirst(count))
+        state.isSyncing = false
       }
     }
     do {

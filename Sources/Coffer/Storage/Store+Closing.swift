@@ -65,7 +65,8 @@ extension Store {
   /// Closes the compartments that a lock closes, and wipes their keys. Holds keep theirs.
   func lock() {
     let (old, next, demands) = gate.exclusive {
-      let (old, isHolding) = (layout, state.read { $0.holds > 0 })
+      let old = layout
+      let isHolding = state.read { $0.holds > 0 }
       replaceLayout(with: old.locked(holding: isHolding))
       dropStandbys(because: Self.snapshotLost) { _ in true }
       let demands = state.read(\.running).values.compactMap {

@@ -74,7 +74,8 @@ extension Store {
     -> IntentRecord.Marks
   {
     // One file needs no record. But if only its sync fails, the commit is in the log all the same.
-    let (needsRecord, marks) = (written.count > 1, try connection.marks(of: written))
+    let needsRecord = written.count > 1
+    let marks = try connection.marks(of: written)
     do {
       if needsRecord { try intent.record(marks) }
       try connection.sqlite.cached("COMMIT").run()

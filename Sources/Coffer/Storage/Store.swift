@@ -12,7 +12,8 @@ final class Store: @unchecked Sendable {
     var standby: Result<VaultConnection, any Error>?
 
     mutating func take(_ connection: VaultConnection) {
-      (layout, role) = (connection.layout, connection.role)
+      layout = connection.layout
+      role = connection.role
     }
   }
 
@@ -58,7 +59,8 @@ final class Store: @unchecked Sendable {
     _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
     settings: Vault.Configuration
   ) {
-    (self.lease, self.audit) = (lease, audit)
+    self.lease = lease
+    self.audit = audit
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings

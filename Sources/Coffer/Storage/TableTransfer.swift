@@ -56,9 +56,9 @@ struct TableTransfer {
   /// For a plain `SELECT *`, SQLite copies each index in its own order, which is far quicker than
   /// inserting into it at random. It then keeps the rowids, too; that is checked.
   private func copyRows(of table: Name, from source: String, to target: String) throws {
-    let (shape, from, to) = (
-      try TableShape(table, on: sqlite), "\(source).\(table.quoted)", "\(target).\(table.quoted)"
-    )
+    let shape = try TableShape(table, on: sqlite)
+    let from = "\(source).\(table.quoted)"
+    let to = "\(target).\(table.quoted)"
     let isIndexed = try !sqlite.rows(
       "SELECT 1 FROM pragma_index_list(?, ?)", [.text(table.description), .text(source)]
     ).isEmpty

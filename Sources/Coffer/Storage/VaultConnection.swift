@@ -64,11 +64,14 @@ final class VaultConnection {
   )
     throws
   {
-    (self.role, self.isHeld, canWrite) = (role, isHeld, role.writes)
+    self.role = role
+    self.isHeld = isHeld
+    canWrite = role.writes
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
-    let (main, mainCache) = (try layout.file(.main), PageCache(budget))
+    let main = try layout.file(.main)
+    let mainCache = PageCache(budget)
     sqlite =
       try layout.mainFault == nil
       ? mainCache.serving(main.open) : MainStandIn.open(authorizer.schema, in: layout.directory)
@@ -188,8 +191,11 @@ final class VaultConnection {
     statementsRun.removeAll(keepingCapacity: true)
     protectedUse = nil
     guard canWrite else { return }
-    (deferredForeignKeys, changedRowCount, lastInsertedRowID) = ([], 0, 0)
-    (isDeclassifying, hasSealed) = (false, false)
+    deferredForeignKeys = []
+    changedRowCount = 0
+    lastInsertedRowID = 0
+    isDeclassifying = false
+    hasSealed = false
   }
 
   func noteRun(of facts: StatementFacts) {

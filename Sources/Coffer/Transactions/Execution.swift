@@ -132,7 +132,8 @@ final class Execution {
         try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
       }
     } catch {
-      (connection.changedRowCount, connection.lastChangeCount) = (0, 0)
+      connection.changedRowCount = 0
+      connection.lastChangeCount = 0
       try connection.abandon(savepoint: Self.savepoint)
       throw error
     }
@@ -173,11 +174,15 @@ extension VaultConnection {
 
   /// A key may fail only after the row has had its id, which the next row will get.
   fileprivate func keepingRowIDOnFailure(_ body: () throws -> Void) rethrows {
-    let (own, sqlites) = (lastInsertedRowID, sqlite.lastInsertedRowID)
+    let own = lastInsertedRowID
+    let sqlites = sqlite.lastInsertedRowID
     do {
       try body()
     } catch {
-      if changedRowCount == 0 { (lastInsertedRowID, sqlite.lastInsertedRowID) = (own, sqlites) }
+      if changedRowCount == 0 {
+        lastInsertedRowID = own
+        sqlite.lastInsertedRowID = sqlites
+      }
       throw error
     }
   }

@@ -14,7 +14,9 @@ final class InsertPlan {
 
   init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
     let columns = try sample.map { try RecordSQL(shape).column(for: $0.name) }
-    (self.table, self.shape, self.columns) = (table, shape, columns)
+    self.table = table
+    self.shape = shape
+    self.columns = columns
     text = RecordSQL.insertText(into: shape.name, columns.filter { !$0.isGenerated }.map(\.name))
     fields = zip(sample, columns).map {
       (

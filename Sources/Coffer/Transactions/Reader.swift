@@ -21,7 +21,9 @@ public class Reader {
   public func fetchAll<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> [T] {
     let id = try transaction.openCursor(for: sql.text) { try $0.start(sql) }.id
     defer { transaction.closeCursor(id) }
-    var (batch, values, hasMore) = (RowBatch(), [T](), true)
+    var batch = RowBatch()
+    var values: [T] = []
+    var hasMore = true
     var ahead: ReadAhead?
     defer { ahead?.stop() }
     while hasMore {

@@ -53,7 +53,8 @@ final class Relay: Sendable {
 
   @Sendable private func run() {
     var reply: Reply?
-    var (mayLinger, retirements) = (true, -1)
+    var mayLinger = true
+    var retirements = -1
     while true {
       workers.wipeStackIfRetired(since: &retirements)
       let seen = submitted.load(ordering: .relaxed)

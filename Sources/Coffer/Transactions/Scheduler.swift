@@ -16,7 +16,8 @@ final class Scheduler: Sendable {
   init(_ store: Store, readers: Int) {
     self.store = store
     directory = store.layout.directory.handle.identity
-    (reads, writes) = (Relay(workers), Relay(workers))
+    reads = Relay(workers)
+    writes = Relay(workers)
     self.readers = Turnstile(capacity: max(1, readers))
   }
 
@@ -51,7 +52,8 @@ final class Scheduler: Sendable {
     try Task.checkCancellation()
     let transaction = Transaction(
       kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
-    let (id, turnstile) = (ObjectIdentifier(transaction), transaction.turnstile)
+    let id = ObjectIdentifier(transaction)
+    let turnstile = transaction.turnstile
     return try await withTaskCancellationHandler {
       try await withCheckedThrowingContinuation { continuation in
         turnstile.enter(id) { isAdmitted in

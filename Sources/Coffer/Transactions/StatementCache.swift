@@ -50,7 +50,11 @@ final class StatementCache {
   }
 
   /// A busy statement lives on in its cursor.
-  func removeIdle() { (statements, latest, insertPlans) = ([:], nil, []) }
+  func removeIdle() {
+    statements = [:]
+    latest = nil
+    insertPlans = []
+  }
 
   private func touch(_ statement: PreparedStatement) {
     clock += 1

@@ -63,7 +63,8 @@ final class Transaction: @unchecked Sendable {
 
   init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile, leaseWait: Duration? = nil) {
     self.leaseWait = leaseWait
-    (self.kind, self.isHeld) = (kind, isHeld)
+    self.kind = kind
+    self.isHeld = isHeld
     self.store = store
     backlog = Backlog.Watch(store.backlog, isHeld: isHeld)
     self.turnstile = turnstile

@@ -27,7 +27,8 @@ extension Classifier {
     var source = try TextSource(path)
     source.isLenient = true
     if JSONRecordReader.recognises(source) {
-      var (reader, proposals) = (try JSONRecordReader(source), [Proposal]())
+      var reader = try JSONRecordReader(source)
+      var proposals: [Proposal] = []
       while let (record, line) = try reader.next() {
         proposals.append(
           Proposal(
@@ -37,9 +38,11 @@ extension Classifier {
     }
     let layout = CSVLayout(source)
     var reader = CSVReader(source, separator: layout.separator, isStrict: false)
-    var (top, topLine) = ([[String]](), 0)
+    var top: [[String]] = []
+    var topLine = 0
     while topLine < layout.likelyHeaderLine, let row = try reader.next() {
-      (top, topLine) = (top + [row.cells.map(\.trimmed)], row.line)
+      top = top + [row.cells.map(\.trimmed)]
+      topLine = row.line
     }
     guard let header = top.last else { throw CofferError(.invalidInput, "The file is empty.") }
     var profile = TableProfile(table: nil, columns: header, classifier: self)

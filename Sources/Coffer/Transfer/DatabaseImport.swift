@@ -6,13 +6,15 @@ struct DatabaseImport: Sendable {
   private let plan: ImportPlan
 
   init(_ path: String, options: ImportOptions, placement: Placement, store: Store) throws {
-    let (functions, classifier) = (store.settings.functions, store.settings.classifier)
+    let functions = store.settings.functions
+    let classifier = store.settings.classifier
     source =
       try options.cipher == nil && ImportSource(path) == .dump
       ? SQLDump.load(path, in: store.layout.directory, options: options, functions: functions)
       : SourceDatabase(path, cipher: options.cipher, functions: functions)
 
-    (self.options, self.placement) = (options, placement)
+    self.options = options
+    self.placement = placement
     plan = try ImportPlan(source, options: options, placement: placement, classifier: classifier)
   }
 
@@ -82,7 +84,8 @@ struct DatabaseImport: Sendable {
   }
 
   private func copy(_ planned: ImportPlan.Table, in transaction: Transaction) throws -> Int {
-    let (table, home) = (planned.source, planned.policy.compartment)
+    let table = planned.source
+    let home = planned.policy.compartment
 
     func copy(_ name: Name) throws -> Int {
       try TableCopier(

@@ -48,7 +48,8 @@ struct ImportRuling {
   private static func problem(_ finding: Finding, in table: Name, _ classification: Classification)
     -> Problem?
   {
-    let (column, needed) = ("\(table).\(finding.field ?? "")", finding.kind.classification)
+    let column = "\(table).\(finding.field ?? "")"
+    let needed = finding.kind.classification
     guard needed.map({ $0 > classification }) ?? true else { return nil }
     let raising = needed.map { "--class \(table)=\($0), " } ?? ""
     return (

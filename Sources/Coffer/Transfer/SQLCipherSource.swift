@@ -9,7 +9,9 @@ public struct SQLCipherSource: Sendable {
 
   /// A file with this key.
   public init(key: SQLCipherKey, pageSize: Int? = nil, iterations: Int? = nil) {
-    (self.key, self.pageSize, self.iterations) = (key, pageSize, iterations)
+    self.key = key
+    self.pageSize = pageSize
+    self.iterations = iterations
   }
 
   /// Returns the connection on which some version reads the file.

@@ -35,9 +35,12 @@ struct SQLDump {
     .refused, "A dump may not reach other files.")
 
   private mutating func run(_ text: TextSource, progress: WorkProgress.Handler?) throws {
-    var (source, bytes, firstLine, due, last, done) = (
-      text, [UInt8](), 1, Self.batchSize, UInt8(0), 0
-    )
+    var source = text
+    var bytes: [UInt8] = []
+    var firstLine = 1
+    var due = Self.batchSize
+    var last = UInt8(0)
+    var done = 0
     var hasEnded = false
     while !hasEnded {
       let byte = try source.next()
@@ -56,7 +59,9 @@ struct SQLDump {
       due = script.isComplete ? Self.batchSize : bytes.count * 2
       guard script.isComplete || hasEnded else { continue }
       for part in script.statements { try locating("Line \(part.line)") { try run(part) } }
-      (done, bytes, firstLine) = (done + bytes.count, [], source.line)
+      done = done + bytes.count
+      bytes = []
+      firstLine = source.line
       progress?(WorkProgress("Reading the dump", done, .bytes))
     }
     if let begunAt {
@@ -100,7 +105,8 @@ struct SQLDump {
   }
 
   private static func unescaped(_ text: String) -> String {
-    var (result, rest) = (String.UnicodeScalarView(), text.unicodeScalars[...])
+    var result = String.UnicodeScalarView()
+    var rest = text.unicodeScalars[...]
     while let scalar = rest.popFirst() {
       let length = scalar == "\\" ? ["u": 4, "+": 6, "U": 8][rest.first ?? " "] : nil
       let digits = rest.dropFirst(length == nil ? 0 : 1).prefix(length ?? 4)

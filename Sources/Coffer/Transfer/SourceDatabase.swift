@@ -42,7 +42,9 @@ final class SourceDatabase: @unchecked Sendable {
   init(_ path: String, connection: Connection, stamp: FileSystem.Stamp?, functions: [SQLFunction])
     throws
   {
-    (self.path, self.connection, self.stamp) = (path, connection, stamp)
+    self.path = path
+    self.connection = connection
+    self.stamp = stamp
     objects = try Self.blaming(path) {
       try connection.add(functions)
       try connection.set(.defensive, true)
@@ -56,7 +58,8 @@ final class SourceDatabase: @unchecked Sendable {
 
   /// Whether making an index after its rows would take too much memory, since it is sorted there.
   func isTooLargeToSort(_ index: Catalog.Object) throws -> Bool {
-    let (limit, perRow) = (96 << 20, 48)
+    let limit = 96 << 20
+    let perRow = 48
     return try reading {
       let size =
         try connection.value(

@@ -37,7 +37,8 @@ struct TableCopier {
     rows.reset()
     var compared = 0
     try inBatches("SELECT \(columns) FROM \(target) \(ordering)") { copy in
-      let (hasOriginal, hasCopy) = (try source.reading(rows.step), try copy.step())
+      let hasOriginal = try source.reading(rows.step)
+      let hasCopy = try copy.step()
       guard hasOriginal == hasCopy, !hasCopy || copy.hasSameRow(as: rows) else {
         throw CofferError(
           .invalidInput, "The copy differs from the source.",

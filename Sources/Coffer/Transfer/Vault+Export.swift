@@ -55,7 +55,9 @@ public struct ExportOptions: Sendable {
 
   /// Options with these settings.
   public init(tables: [String] = [], key: SQLCipherKey? = nil, allowsPlaintext: Bool = false) {
-    (self.tables, self.key, self.allowsPlaintext) = (tables, key, allowsPlaintext)
+    self.tables = tables
+    self.key = key
+    self.allowsPlaintext = allowsPlaintext
   }
 }
 

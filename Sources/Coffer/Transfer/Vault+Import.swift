@@ -8,7 +8,10 @@ public struct ImportOptions: Sendable {
     public let column: String
 
     /// This column of this table.
-    public init(table: String, column: String) { (self.table, self.column) = (table, column) }
+    public init(table: String, column: String) {
+      self.table = table
+      self.column = column
+    }
   }
 
   /// The class of each table, by name.

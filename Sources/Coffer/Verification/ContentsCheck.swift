@@ -13,9 +13,9 @@ final class ContentsCheck {
     _ catalog: Catalog, files: [CompartmentFile], settings: Vault.Configuration,
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
-    (self.catalog, self.files, guards) = (
-      catalog, files, ValueGuards(classifier: settings.classifier)
-    )
+    self.catalog = catalog
+    self.files = files
+    guards = ValueGuards(classifier: settings.classifier)
     sqlite = try files[0].openImmutable()
     try sqlite.add(settings.functions)
     try guards.addFunction(to: sqlite)
@@ -63,7 +63,8 @@ final class ContentsCheck {
   }
 
   private func checkStructure(of file: CompartmentFile) throws {
-    let (compartment, name) = (file.compartment, file.compartment.schemaName)
+    let compartment = file.compartment
+    let name = file.compartment.schemaName
     step = "Checking the structure of \(compartment.fileName)"
     do {
       if compartment != .main {

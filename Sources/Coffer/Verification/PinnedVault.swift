@@ -12,7 +12,9 @@ final class PinnedVault: @unchecked Sendable {
   /// `vault` has the lease, and nothing else is running on it.
   init(_ vault: Vault, passphrase: Passphrase?) throws {
     let store = vault.store
-    (directory, vaultID, settings) = (store.layout.directory, store.layout.vaultID, store.settings)
+    directory = store.layout.directory
+    vaultID = store.layout.vaultID
+    settings = store.settings
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
     guard let pin = try Pin(directory) else { throw Pin.taken }
     self.pin = pin
@@ -27,7 +29,9 @@ final class PinnedVault: @unchecked Sendable {
       }
       try found.attempt("pages", in: name, file.emptyLog)
     }
-    let (main, vaultID, keys) = (try file(.main), vaultID, keys)
+    let main = try file(.main)
+    let vaultID = vaultID
+    let keys = keys
     catalog = try found.attempt("catalog", in: Compartment.main.fileName) {
       try main.readCatalog().verified(vaultID: vaultID, key: keys.catalogVerifyingKey).catalog
     }
@@ -39,7 +43,8 @@ final class PinnedVault: @unchecked Sendable {
     var sound: [CompartmentFile] = []
     for compartment in try catalog?.compartments ?? files().map(\.compartment)
     where !underZeroKey.contains(compartment) {
-      let (file, name) = (try file(compartment), compartment.fileName)
+      let file = try file(compartment)
+      let name = compartment.fileName
       let pages = try found.attempt("pages", in: name) {
         guard let opened = try file.entry.openIfPresent() else {
           throw CofferError.damaged(compartment, "is missing")
@@ -68,9 +73,10 @@ final class PinnedVault: @unchecked Sendable {
   }
 
   private func checkAuditLog(_ log: AuditLog) throws {
-    let (name, limit, seed, scratch) = (
-      VaultDirectory.auditName, settings.auditLimit, keys.auditSeed, directory.newScratchFile()
-    )
+    let name = VaultDirectory.auditName
+    let limit = settings.auditLimit
+    let seed = keys.auditSeed
+    let scratch = directory.newScratchFile()
     // With the seed, a log that cannot be read would be started again.
     log.open(with: keys, mayRestart: false)
     try found.attempt("audit", in: name) {

@@ -34,7 +34,8 @@ final class ShellInput {
       case .line(let line): bytes = line
       case .end: bytes = nil
       case .discarded:
-        (text, isValid) = ("", true)
+        text = ""
+        isValid = true
         continue
       }
       controlC?.forget()

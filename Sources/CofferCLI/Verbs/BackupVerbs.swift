@@ -10,7 +10,8 @@ extension Verb {
       "FILE can be -, for a pipe. A running service goes on meanwhile. The passphrase or the recovery key restores it.",
     example: "coffer backup - | restic backup --stdin --stdin-filename kiosk.coffer"
   ) { invocation in
-    let (path, replaces) = (invocation.arguments[0], invocation.has(.force))
+    let path = invocation.arguments[0]
+    let replaces = invocation.has(.force)
     guard path != "-" || isatty(STDOUT_FILENO) == 0 else {
       throw invocation.mistake("A backup is not for a terminal. Name a file, or use a pipe.")
     }
@@ -39,7 +40,8 @@ extension Verb {
       "--vault is a new or empty directory. FILE can be -. If the backup is cut or altered, it exits 6 and leaves nothing.",
     example: "coffer restore kiosk.coffer --vault restored"
   ) { invocation in
-    let (configuration, source) = (try invocation.configuration(), PassphraseSource(invocation))
+    let configuration = try invocation.configuration()
+    let source = PassphraseSource(invocation)
     let summary = try await Interruption.cancelling {
       try await Vault.restore(
         from: invocation.arguments[0], to: invocation.vaultPath, configuration: configuration,
@@ -57,7 +59,8 @@ extension Verb {
       then go on. The passphrase and the recovery key stay; exported keys stop working.
       """, example: "coffer rotate"
   ) { invocation in
-    let (passphrase, configuration) = (try invocation.passphrase(), try invocation.configuration())
+    let passphrase = try invocation.passphrase()
+    let configuration = try invocation.configuration()
     try await Interruption.cancelling(leaving: "The vault is whole. Run `coffer rotate` again.") {
       try await Vault.rotateKeys(
         at: invocation.vaultPath, passphrase: passphrase,

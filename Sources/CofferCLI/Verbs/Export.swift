@@ -30,10 +30,11 @@ extension Verb {
     let format =
       try ExportOptions.Format.all.first { $0.description == invocation.value(exportFormat) }
       ?? (path == "-" ? .csv : ExportOptions.Format(of: path))
-    (options.format, options.collection, options.progress) = (
-      format, invocation.value(.collection), Console.show
-    )
-    (options.guardsFormulas, options.replaces) = (!invocation.has(.raw), invocation.has(.force))
+    options.format = format
+    options.collection = invocation.value(.collection)
+    options.progress = Console.show
+    options.guardsFormulas = !invocation.has(.raw)
+    options.replaces = invocation.has(.force)
     guard options.key == nil || !options.allowsPlaintext else {
       throw invocation.mistake("Choose --plaintext or --target-passphrase-file, not both.")
     }

@@ -24,7 +24,8 @@ extension Verb {
     example:
       "coffer file put scans/17.png --class highly-sensitive --subject patients:17 < scan.png"
   ) { invocation in
-    let (name, kept) = (invocation.arguments[0], try invocation.recordOptions())
+    let name = invocation.arguments[0]
+    let kept = try invocation.recordOptions()
     let file = try await invocation.withVault { vault in
       let earlier = try await vault.files.info(name)
       let old = invocation.has(fileClass) ? nil : earlier?.compartment
@@ -102,7 +103,8 @@ extension Verb {
 
   private static func standardInput(mayBeEmpty: Bool) throws -> AsyncThrowingStream<Data, any Error>
   {
-    let (input, total) = (try File.standardInput(), Monitor(0))
+    let input = try File.standardInput()
+    let total = Monitor(0)
     return AsyncThrowingStream {
       // After a short read the input has ended, and a terminal would wait for a second Ctrl-D.
       guard total.read({ $0 % (1 << 20) == 0 }) else { return nil }

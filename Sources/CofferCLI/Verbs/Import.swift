@@ -106,9 +106,8 @@ extension Verb {
         from: invocation.arguments[0], into: collection, idField: invocation.value(idField),
         options: options, format: format)
     }
-    let (total, byName) = (
-      counts.values.reduce(0, +), Dictionary(uniqueKeysWithValues: counts.map { ($0.rawValue, $1) })
-    )
+    let total = counts.values.reduce(0, +)
+    let byName = Dictionary(uniqueKeysWithValues: counts.map { ($0.rawValue, $1) })
     try invocation.print(
       json: JSON([
         "collection": .text(collection), "records": JSON(total), "classes": JSON(counts: byName),
@@ -169,7 +168,8 @@ extension Verb {
       guard let split = pair.lastIndex(of: "="), split != pair.startIndex else {
         throw invocation.mistake("--class takes TABLE=CLASS.")
       }
-      let (table, name) = (String(pair[..<split]), String(pair[split...].dropFirst()))
+      let table = String(pair[..<split])
+      let name = String(pair[split...].dropFirst())
       guard let classification = Classification(rawValue: name) else {
         throw UsageError(
           message: "\(name) is not a class.",

@@ -60,7 +60,8 @@ extension Verb {
     options: [service, account],
     example: "printf %s \"$TOKEN\" | coffer keychain update --service sync --account kiosk"
   ) { invocation in
-    let (service, account) = try (invocation.required(service), invocation.required(account))
+    let service = try invocation.required(service)
+    let account = try invocation.required(account)
     let value = try readSecret()
     try await invocation.withVault {
       try await $0.keychain.update(value, service: service, account: account)
@@ -74,7 +75,8 @@ extension Verb {
       "It exits 1 if there is no such item, 4 if it is locked, and 5 if a check of presence fails.",
     example: "coffer keychain get --service sync --account kiosk"
   ) { invocation in
-    let (service, account) = try (invocation.required(service), invocation.required(account))
+    let service = try invocation.required(service)
+    let account = try invocation.required(account)
     let value = try await invocation.withVault {
       try await $0.keychain.get(service: service, account: account)
     }
@@ -120,7 +122,8 @@ extension Verb {
     options: [service, account], details: "With no --account it deletes them all, and asks first.",
     example: "coffer keychain delete --service sync --yes"
   ) { invocation in
-    let (service, account) = (try invocation.required(service), invocation.value(account))
+    let service = try invocation.required(service)
+    let account = invocation.value(account)
     if account == nil {
       try invocation.confirm("Delete every item of that service?")
     }

@@ -42,7 +42,8 @@ extension Verb {
       "It runs their down parts, which may drop data, so it asks first. --to 0 undoes them all.",
     example: "coffer rollback --to 3 --yes"
   ) { invocation in
-    let (isDryRun, version) = (invocation.has(.dryRun), invocation.value(target))
+    let isDryRun = invocation.has(.dryRun)
+    let version = invocation.value(target)
     if !isDryRun {
       try invocation.confirm(
         "Undo \(version.map { "every migration above \($0)" } ?? "the last migration"), with any data that it holds?"

@@ -21,7 +21,8 @@ extension Verb {
     }
     let message = try await invocation.withVault(unlockingIf: { _ in false }, purging: false) {
       vault in
-      let (hadOne, current) = (vault.hasPassphrase, try invocation.passphrase(for: vault))
+      let hadOne = vault.hasPassphrase
+      let current = try invocation.passphrase(for: vault)
       // Unlocking tells of a wrong passphrase before a new one is typed twice.
       if let current { try await vault.unlock(current) }
       if invocation.has(remove) {

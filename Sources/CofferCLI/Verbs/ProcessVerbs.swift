@@ -22,7 +22,8 @@ extension Verb {
     }
     let passphrase =
       try Vault.hasPassphrase(at: invocation.vaultPath) ? PassphraseSource(invocation).read() : nil
-    var (done, status) = ([VaultProcess](), ExitStatus.done)
+    var done: [VaultProcess] = []
+    var status = ExitStatus.done
     for process in processes where status != .wrongPassphrase {
       do { done.append(try await process.unlock(passphrase)) } catch { status = Main.report(error) }
     }

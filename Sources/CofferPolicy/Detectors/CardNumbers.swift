@@ -20,7 +20,8 @@ enum CardNumbers {
   ]
 
   static func ranges(in text: Scanned) -> [Range<Int>] {
-    var (found, index) = ([Range<Int>](), 0)
+    var found: [Range<Int>] = []
+    var index = 0
     while index < text.count {
       guard text.isDigit(index) else {
         index += 1
@@ -56,7 +57,8 @@ enum CardNumbers {
     guard separator == 32 || separator == 45 else { return nil }
     while text[end] == separator, text.isDigit(end + 1) {
       let group = text.endOfDigits(from: end + 1) - end - 1
-      (end, length) = (end + 1 + group, length + group)
+      end = end + 1 + group
+      length = length + group
       guard group <= 6, length <= 19 else { return nil }
       if isNumber(start..<end, length: length, in: text) { return end }
       if group < 3 { return nil }
@@ -92,7 +94,9 @@ enum CardNumbers {
     guard length >= 13, !text.isLetter(end), !(text.is(end, ".") && text.isDigit(end + 1)) else {
       return false
     }
-    var (luhn, isDoubled, index) = (0, false, end)
+    var luhn = 0
+    var isDoubled = false
+    var index = end
     while index > range.lowerBound {
       index -= 1
       guard text.isDigit(index) else { continue }

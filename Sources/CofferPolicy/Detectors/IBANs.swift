@@ -31,7 +31,9 @@ enum IBANs {
 
   private static func isIBAN(at start: Int, length: Int, in text: Scanned) -> Bool {
     let separator: UInt8 = text.is(start + 4, "-") ? 45 : 32
-    var (positions, index, isRegular) = ([Int](), start, true)
+    var positions: [Int] = []
+    var index = start
+    var isRegular = true
     while positions.count < length {
       if text[index] == separator {
         isRegular = isRegular && positions.count % 4 == 0

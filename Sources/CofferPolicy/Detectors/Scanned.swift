@@ -17,7 +17,9 @@ struct Scanned {
   /// Every value that is written goes through this. It has no branch, so that it is vectorised.
   func countDigitsAndDashes() -> (digits: Int, dashes: Int) {
     guard let start else { return (0, 0) }
-    var (digits, dashes, index): (UInt32, UInt32, Int) = (0, 0, 0)
+    var digits: UInt32 = 0
+    var dashes: UInt32 = 0
+    var index = 0
     while index < count {
       digits &+= start[index] &- 48 < 10 ? 1 : 0
       dashes &+= start[index] == 45 ? 1 : 0

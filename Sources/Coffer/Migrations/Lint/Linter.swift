@@ -4,7 +4,10 @@ final class Linter: Sendable {
   private let place: String
   private let findings: Monitor<[LintFinding]> = Monitor([])
 
-  init(vault: Vault, place: String) { (self.vault, self.place) = (vault, place) }
+  init(vault: Vault, place: String) {
+    self.vault = vault
+    self.place = place
+  }
 
   func run(_ migrations: Migrations, defaultClassification: Classification?) async -> [LintFinding]
   {
@@ -63,9 +66,8 @@ final class Linter: Sendable {
       guard let after = try await migrator.rehearse(.down, choose: { _ in [unit] }).first?.after
       else { return }
       let functions = vault.configuration.functions
-      let (was, now) = try (
-        SchemaFacts(before, functions: functions), SchemaFacts(after, functions: functions)
-      )
+      let was = try SchemaFacts(before, functions: functions)
+      let now = try SchemaFacts(after, functions: functions)
       let parts = [("leaves", now.beyond(was)), ("does not bring back", was.beyond(now))].filter {
         !$1.isEmpty
       }
@@ -84,7 +86,8 @@ final class Linter: Sendable {
 
   /// A trigger is judged when a statement that fires it is compiled, which may be long after it was made.
   private func checkTriggers(of outcome: Migrator.Outcome, path: String) async throws {
-    let (before, after) = (Schema(outcome.before), Schema(outcome.after))
+    let before = Schema(outcome.before)
+    let after = Schema(outcome.after)
     let isMoved = outcome.after.tables.contains {
       before.compartment(of: $0.name) ?? $0.compartment != $0.compartment
     }

@@ -8,7 +8,8 @@ struct MigrationRisks {
   private var copied: Set<Name> = []
 
   init(_ script: MigrationScript, before: Catalog, after: Catalog) {
-    (self.script, self.after) = (script, Schema(after))
+    self.script = script
+    self.after = Schema(after)
     old = Dictionary(before.tables.map { ($0.name, $0) }) { first, _ in first }
     for step in script.steps {
       for amendment in step.directives.amendments { check(amendment) }

@@ -57,17 +57,16 @@ extension Migrations {
     _ = try fileNames()
     let scratch = try TemporaryDirectory()
     var settings = Vault.Configuration()
-    (settings.policy, settings.classifier, settings.functions) = (
-      configuration.policy, configuration.classifier, configuration.functions
-    )
+    settings.policy = configuration.policy
+    settings.classifier = configuration.classifier
+    settings.functions = configuration.functions
     settings.policy.highlySensitiveCloses = .onLock
-    (settings.deviceKeyPath, settings.onNotice, settings.purgeInterval) = (
-      scratch.path + "/device-key", { _ in }, nil
-    )
+    settings.deviceKeyPath = scratch.path + "/device-key"
+    settings.onNotice = { _ in }
+    settings.purgeInterval = nil
     // So that a risk can be accepted.
-    (settings.bindsDeviceKeyToMachine, settings.machineIDPath) = (
-      true, scratch.path + "/machine-id"
-    )
+    settings.bindsDeviceKeyToMachine = true
+    settings.machineIDPath = scratch.path + "/machine-id"
     try File(settings.machineIDPath, .create).write(Array(Sodium.randomBytes(16).hex.utf8))
     let vault = try await Vault.create(
       at: scratch.path + "/vault", passphrase: Passphrase(Sodium.randomBytes(24).hex), cost: .test,

@@ -7,7 +7,8 @@ struct SchemaFacts {
     let model = try SchemaModel(catalog, functions: functions).database
     let schema = Schema(catalog)
     for object in catalog.objects where !object.isImplied {
-      let (name, sql) = (object.name.description.folded, SQLText(object.sql ?? ""))
+      let name = object.name.description.folded
+      let sql = SQLText(object.sql ?? "")
       guard object.type == .table, !object.isVirtualTable else {
         let start = SchemaStatement(sql)?.nameSpan.upperBound ?? 0
         facts.insert(

@@ -46,8 +46,10 @@ struct MigrationName {
       let parts = base.dropFirst().split(
         separator: "__", maxSplits: 1, omittingEmptySubsequences: false)
       digits = String(parts[0].map { $0 == "_" ? "." : $0 })
-      (version, name) = (MigrationVersion(digits), String(parts.dropFirst().first ?? ""))
-      (role, convention) = (letter == "U" ? .down : .whole, .flyway)
+      version = MigrationVersion(digits)
+      name = String(parts.dropFirst().first ?? "")
+      role = letter == "U" ? .down : .whole
+      convention = .flyway
       guard letter == "R" ? digits.isEmpty && !name.isEmpty : version != nil else { return nil }
       return
     }
@@ -55,8 +57,11 @@ struct MigrationName {
     guard parts.count == 2, !stem.contains("/"), let version = MigrationVersion(parts[0]) else {
       return nil
     }
-    (self.version, digits, name) = (version, String(parts[0]), String(parts[1]))
-    (role, convention) = (match.role, match.convention)
+    self.version = version
+    digits = String(parts[0])
+    name = String(parts[1])
+    role = match.role
+    convention = match.convention
   }
 
   /// Whether it is named as yoyo's `1_name.rollback.sql`, or the like.

@@ -24,13 +24,17 @@ struct CSVBody {
       source, separator: format.separator?.asciiValue, fromLine: format.headerLine ?? 1)
     let wanted = format.headerLine ?? layout.headerLine(isColumn: isColumn)
     reader = CSVReader(source, separator: layout.separator, isStrict: false)
-    var (row, passedOver) = (try reader.next(), 0)
-    while row?.line ?? .max < wanted { (row, passedOver) = (try reader.next(), passedOver + 1) }
+    var row = try reader.next()
+    var passedOver = 0
+    while row?.line ?? .max < wanted {
+      row = try reader.next()
+      passedOver = passedOver + 1
+    }
     guard let row else { throw CofferError(.invalidInput, "The file has no header: it is empty.") }
     reader = CSVReader(reader.source, separator: layout.separator, isStrict: true)
-    (header, headerLine, allowsShortRows) = (
-      row.cells.map(\.trimmed), row.line, format.allowsShortRows
-    )
+    header = row.cells.map(\.trimmed)
+    headerLine = row.line
+    allowsShortRows = format.allowsShortRows
     isSpaced = row.cells.count > 1 && row.cells.dropFirst().allSatisfy { $0.hasPrefix(" ") }
     quotesFreely = row.quoted.count == row.cells.count
     let names = header.filter { !$0.isEmpty }

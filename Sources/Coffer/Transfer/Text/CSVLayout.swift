@@ -29,9 +29,10 @@ struct CSVLayout {
     }
     let widths = Dictionary(grouping: rows.map(\.cells.count).filter { $0 > 1 }) { $0 }
     let best = widths.max { ($0.value.count, $0.key) < ($1.value.count, $1.key) }
-    (self.separator, self.rows, width, agreement) = (
-      separator, rows, best?.key ?? 1, best?.value.count ?? 0
-    )
+    self.separator = separator
+    self.rows = rows
+    width = best?.key ?? 1
+    agreement = best?.value.count ?? 0
   }
 
   /// A guess, for a reader that also looks at what is above it. A title has few cells, even where

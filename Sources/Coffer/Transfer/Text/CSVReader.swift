@@ -23,7 +23,9 @@ struct CSVReader {
   private var bytes: [UInt8] = []
 
   init(_ source: TextSource, separator: UInt8, isStrict: Bool) {
-    (self.source, self.separator, self.isStrict) = (source, separator, isStrict)
+    self.source = source
+    self.separator = separator
+    self.isStrict = isStrict
   }
 
   /// The next row that is not empty.
@@ -39,8 +41,11 @@ struct CSVReader {
 
   /// Returns whether the row has more.
   private mutating func readCell(into row: inout Row, size: inout Int) throws -> Bool {
-    let (quote, line) = (UInt8(ascii: "\""), source.line)
-    var (isQuoted, wasQuoted, hasMore) = (false, false, false)
+    let quote = UInt8(ascii: "\"")
+    let line = source.line
+    var isQuoted = false
+    var wasQuoted = false
+    var hasMore = false
     bytes.removeAll(keepingCapacity: true)
     while let byte = try source.next() {
       guard byte != 0 else { throw CofferError(.invalidInput, "Line \(line) is not text.") }
@@ -58,7 +63,8 @@ struct CSVReader {
         break
       } else if byte == quote, !wasQuoted, bytes.allSatisfy({ $0 == 32 }) {
         bytes.removeAll(keepingCapacity: true)
-        (isQuoted, wasQuoted) = (true, true)
+        isQuoted = true
+        wasQuoted = true
       } else if wasQuoted && isStrict {
         guard byte == 32 || byte == 9 || byte == 26 else {
           throw CofferError(

@@ -8,7 +8,9 @@ struct ColumnReading {
   private let respells: Bool
 
   init(_ column: TableShape.Column, mark: TextFormat.DecimalMark?, isInferred: Bool) {
-    (self.column, self.mark, affinity) = (column, mark, column.affinity)
+    self.column = column
+    self.mark = mark
+    affinity = column.affinity
     respells = isInferred && mark == .comma
   }
 

@@ -4,7 +4,8 @@ struct JSONRecordReader {
   private(set) var isInArray: Bool
 
   init(_ source: TextSource) throws {
-    (self.source, isInArray) = (source, false)
+    self.source = source
+    isInArray = false
     isInArray = try skipSpace() == UInt8(ascii: "[")
     if isInArray { _ = try self.source.next() }
   }
@@ -38,7 +39,9 @@ struct JSONRecordReader {
   /// The bytes up to where the brackets balance. The parser judges them.
   private mutating func value() throws -> [UInt8] {
     var bytes: [UInt8] = []
-    var (depth, isInString, isEscaped) = (0, false, false)
+    var depth = 0
+    var isInString = false
+    var isEscaped = false
     while let byte = try source.peek() {
       if !isInString, depth == 0, !bytes.isEmpty, byte <= 32 || ",]{[".utf8.contains(byte) { break }
       guard bytes.count < Records.sizeLimit else {

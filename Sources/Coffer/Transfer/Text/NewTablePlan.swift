@@ -26,7 +26,8 @@ struct NewTablePlan: Sendable {
     try Self.requireNames(
       rows.columns, isCSV: rows.separator != nil, classifier: classifier,
       isTold: options.format.headerLine != nil)
-    var (known, count) = (rows.columns.count, 0)
+    var known = rows.columns.count
+    var count = 0
     while let row = try rows.next() {
       if rows.columns.count > known {
         try Self.requireNames(
@@ -66,7 +67,8 @@ struct NewTablePlan: Sendable {
       table, profile: profile, given: given, options: options, placement: placement,
       classifier: classifier)
     try ImportRuling.refuse(ruling.problems)
-    (policy, verdict) = (ruling.policy, ruling.verdict)
+    policy = ruling.policy
+    verdict = ruling.verdict
   }
 
   /// The schema is not secret, so data must not become the names of columns.

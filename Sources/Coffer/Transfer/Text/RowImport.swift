@@ -121,7 +121,8 @@ struct RowImport: Sendable {
   }
 
   private func requireFit(_ policy: TablePolicy) throws {
-    let (asked, actual) = (options.classifications.values.max(), policy.compartment.classification)
+    let asked = options.classifications.values.max()
+    let actual = policy.compartment.classification
     guard asked ?? actual == actual, options.exceptions.isEmpty else {
       throw CofferError(
         .refused,

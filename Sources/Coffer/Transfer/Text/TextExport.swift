@@ -10,7 +10,8 @@ struct TextExport {
   private var isJSON: Bool { format == .json || format == .jsonLines }
 
   func write(to output: OutputFile) throws -> [String: Int] {
-    var (buffer, count) = ([UInt8](), 0)
+    var buffer: [UInt8] = []
+    var count = 0
     func emit(_ line: String, of name: Name) throws {
       if format == .json { buffer += (count == 0 ? "[\n" : ",\n").utf8 }
       buffer += line.utf8
@@ -82,7 +83,8 @@ struct TextExport {
 
   /// By every name in a view, which errs on the safe side.
   private static func tables(behind name: Name, in schema: Schema) -> [Name] {
-    var (seen, waiting) = (Set([name]), [name])
+    var seen = Set([name])
+    var waiting = [name]
     while let object = waiting.popLast().flatMap({ schema[$0] }) {
       guard object.type == .view else { continue }
       waiting += SQLText(object.sql ?? "").names.filter {

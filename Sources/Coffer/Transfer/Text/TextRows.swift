@@ -32,7 +32,8 @@ struct TextRows {
       return
     }
     let body = try CSVBody(source, format: format, isColumn: isColumn)
-    (csv, columns) = (body, body.header)
+    csv = body
+    columns = body.header
   }
 
   var notes: [String] { csv?.notes ?? [] }

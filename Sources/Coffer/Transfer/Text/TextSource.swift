@@ -20,9 +20,8 @@ struct TextSource {
 
   /// `-` is standard input.
   init(_ path: String, encoding: TextFormat.Encoding? = nil) throws {
-    (file, legacyEncoding) = (
-      path == "-" ? try File.standardInput() : try File(path, .read), encoding
-    )
+    file = path == "-" ? try File.standardInput() : try File(path, .read)
+    legacyEncoding = encoding
     try start(with: read())
   }
 
@@ -37,7 +36,8 @@ struct TextSource {
   var sample: TextSource {
     var sample = self
     // It may end in the middle of a character.
-    (sample.file, sample.isLenient) = (nil, true)
+    sample.file = nil
+    sample.isLenient = true
     return sample
   }
 
@@ -47,7 +47,8 @@ struct TextSource {
   mutating func peek() throws -> UInt8? {
     if position == chunk.count, file != nil {
       let bytes = try read()
-      (chunk, position) = (try decode(bytes, isLast: bytes.count < Self.chunkLength), 0)
+      chunk = try decode(bytes, isLast: bytes.count < Self.chunkLength)
+      position = 0
     }
     return position < chunk.count ? chunk[position] : nil
   }

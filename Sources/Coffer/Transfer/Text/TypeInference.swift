@@ -14,7 +14,8 @@ struct TypeInference {
       switch numeral.flatMap(value) {
       case .integer: hasInteger = true
       case .real(let number):
-        (hasReal, hasWholeReal) = (true, hasWholeReal || number == number.rounded())
+        hasReal = true
+        hasWholeReal = hasWholeReal || number == number.rounded()
       default: isExact = false
       }
     }

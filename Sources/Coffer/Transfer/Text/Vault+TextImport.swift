@@ -11,7 +11,9 @@ extension Vault {
   public func importRows(
     from path: String, into table: String, options: ImportOptions = ImportOptions()
   ) async throws -> ImportedTable {
-    let (name, placement, classifier) = (Name(table), placement, configuration.classifier)
+    let name = Name(table)
+    let placement = placement
+    let classifier = configuration.classifier
     try options.requireTables(among: [name])
     let exists = Schema(try await scheduler.catalog())[name] != nil
     guard exists || store.layout.signingKey != nil else {
@@ -76,7 +78,8 @@ private struct RecordImport: Sendable {
   ) {
     try locating(path) {
       var rows = try TextRows(path, format: format)
-      var (counts, left) = ([Classification: Int](), Set<Compartment>())
+      var counts: [Classification: Int] = [:]
+      var left: Set<Compartment> = []
       while let (record, line) = try rows.nextRecord() {
         try locating("Line \(line)") {
           let put = try maker.put(
