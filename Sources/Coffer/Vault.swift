@@ -14,11 +14,11 @@ public final class Vault: Sendable {
   let keyring: Keyring
   let scheduler: Scheduler
   let lifecycle: Lifecycle
-  let tenant: Tenant
-  let upkeep: Upkeep
+  let peers: PeerCoordinator
+  let maintenance: BackgroundMaintenance
   let configuration: Configuration
 
-  init(_ parts: OpenedFiles, configuration: Configuration) {
+  init(_ parts: OpenedVault, configuration: Configuration) {
     store = parts.store
     keyring = parts.keyring
     self.configuration = configuration
@@ -26,15 +26,16 @@ public final class Vault: Sendable {
     lifecycle = Lifecycle(
       parts.machine, store: store, keyring: keyring, workers: scheduler.workers,
       configuration: configuration)
-    tenant = Tenant(store: store, keyring: keyring, lifecycle: lifecycle, server: parts.server)
-    upkeep = Upkeep(
-      store: store, scheduler: scheduler, lifecycle: lifecycle, tenant: tenant,
+    peers = PeerCoordinator(
+      store: store, keyring: keyring, lifecycle: lifecycle, server: parts.server)
+    maintenance = BackgroundMaintenance(
+      store: store, scheduler: scheduler, lifecycle: lifecycle, peers: peers,
       configuration: configuration)
     lifecycle.observers.setSubject(self)
   }
 
   deinit {
-    upkeep.stop()
+    maintenance.stop()
     lifecycle.abandon()
   }
 
@@ -51,7 +52,7 @@ public final class Vault: Sendable {
     configuration: Configuration = Configuration()
   ) async throws -> Vault {
     try await WorkerPool().run {
-      let files = try OpenedFiles(
+      let files = try OpenedVault(
         creating: path, passphrase: passphrase, cost: cost, configuration: configuration)
       return Vault(files, configuration: configuration)
     }
@@ -68,7 +69,7 @@ public final class Vault: Sendable {
 
   static func open(_ directory: VaultDirectory, configuration: Configuration) throws -> Vault {
     Vault(
-      try OpenedFiles(opening: directory, configuration: configuration),
+      try OpenedVault(opening: directory, configuration: configuration),
       configuration: configuration)
   }
 
@@ -91,7 +92,7 @@ public final class Vault: Sendable {
   /// Closes every protection class as a lock would, wipes every key, and frees the vault for other
   /// processes. Later calls throw `closed`.
   public func close() async {
-    upkeep.stop()
+    maintenance.stop()
     await lifecycle.close()
   }
 

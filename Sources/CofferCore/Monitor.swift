@@ -96,7 +96,7 @@ import Glibc
 }
 
 /// A plain mutex, for state that is not one value.
-@usableFromInline package final class Exclusion: @unchecked Sendable {
+@usableFromInline package final class PlainMutex: @unchecked Sendable {
   @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
 
   package init() { pthread_mutex_init(mutex, nil) }

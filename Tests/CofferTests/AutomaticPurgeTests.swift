@@ -22,7 +22,9 @@ import Testing
   }
 
   /// What the timer does.
-  func tick(_ fixture: Fixture) async { await fixture.vault.upkeep.purger.purgeIfClockIsSound() }
+  func tick(_ fixture: Fixture) async {
+    await fixture.vault.maintenance.purger.purgeIfClockIsSound()
+  }
 
   func deletedOnDemand(_ fixture: Fixture) async throws -> Int {
     try await fixture.vault.purge().reduce(0) { $0 + $1.deleted }

@@ -5,7 +5,7 @@ final class Appender {
 
   private let db: Writer
   private let table: String
-  private var sealer: Rehearsal?
+  private var sealer: TableTwin?
   private var batch: [RecordSQL.Fields] = []
   private var batchSize: Int = 0
 
@@ -56,7 +56,7 @@ final class Appender {
           policy.compartment.protection == .completeUnlessOpen,
           let object = connection.schema[policy.name], !object.isVirtualTable
         else { throw error }
-        return try Rehearsal(object, policy: policy, settings: db.transaction.settings)
+        return try TableTwin(object, policy: policy, settings: db.transaction.settings)
       }
     }
   }
@@ -64,7 +64,7 @@ final class Appender {
 
 /// An empty twin of a closed table, in memory. Trying a row there gives it the defaults of this
 /// moment, not of the merge, and finds now what can be found without the other rows.
-private final class Rehearsal {
+private final class TableTwin {
   let policy: TablePolicy
   let shape: TableShape
   private let twin: Connection

@@ -42,7 +42,7 @@ struct Merge: Sendable {
 
   /// For an unlock, which must not fail because of this.
   func runOrNotify() async {
-    await scheduler.store.trouble.attempt(
+    await scheduler.store.failures.attempt(
       .appendTrouble, orSay: "Sealed appends could not be merged, and still wait.", run)
   }
 

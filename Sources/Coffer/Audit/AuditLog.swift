@@ -19,11 +19,11 @@ final class AuditLog: @unchecked Sendable {
   private let flusher: WorkerPool = WorkerPool(limit: 1)
 
   // The mutex guards the rest.
-  private let mutex: Exclusion = Exclusion()
+  private let mutex: PlainMutex = PlainMutex()
   private var key: SecretBytes?
   private var file: AuditFile?
   /// Events that could not be written yet, such as a failed unlock with no device key.
-  private var backlog: [AuditEntry] = []
+  private var unwritten: [AuditEntry] = []
   private var unsyncedBatches: Int = 0
   private var hasComplained: Bool = false
   /// While another process has the lease.
@@ -69,7 +69,7 @@ final class AuditLog: @unchecked Sendable {
 
   /// Fetches the lease, if that is quick, for entries that are not synced yet.
   func flushBeforeClosing() {
-    guard mutex.withLock({ key != nil && (hasUnsynced || !backlog.isEmpty) }) else { return }
+    guard mutex.withLock({ key != nil && (hasUnsynced || !unwritten.isEmpty) }) else { return }
     // Without it, `close` reports what is lost.
     try? lease.using(within: Self.batchInterval) {}
   }
@@ -113,8 +113,8 @@ final class AuditLog: @unchecked Sendable {
     _ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil
   ) {
     mutex.withLock {
-      backlog =
-        backlog.suffix(1_000) + [
+      unwritten =
+        unwritten.suffix(1_000) + [
           AuditEntry(event, at: configuration.now(), table: table, count: count, note: note)
         ]
       if key != nil && !isSuspended { reporting { try flush(syncing: true) } }
@@ -208,7 +208,7 @@ final class AuditLog: @unchecked Sendable {
       AuditEntry($0.event, at: now, table: $0.table?.description, count: $1, note: $0.note)
     }
     .sorted { ($0.event.description, $0.table ?? "") < ($1.event.description, $1.table ?? "") }
-    let all = backlog + counted + entries
+    let all = unwritten + counted + entries
     if !all.isEmpty {
       do {
         try withFile { try $0.append(all, limit: configuration.auditLimit) }
@@ -216,7 +216,7 @@ final class AuditLog: @unchecked Sendable {
         batch.update { $0.counts.merge(counts, uniquingKeysWith: +) }
         throw error
       }
-      backlog = []
+      unwritten = []
       unsyncedBatches += 1
     }
     guard syncing else { return }

@@ -103,7 +103,7 @@ final class Schema: Sendable {
   /// The SQL that each new connection with these files runs, worked out once.
   func views(with attached: [Compartment]) -> [String] {
     if let known = definitions.read({ $0[attached] }) { return known }
-    let made = SpanningObjects(schema: self, attached: attached).views
+    let made = CrossFileObjects(schema: self, attached: attached).views
     definitions.update { $0[attached] = made }
     return made
   }

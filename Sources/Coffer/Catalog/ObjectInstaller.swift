@@ -27,7 +27,7 @@ struct ObjectInstaller {
     connection.authorizer.schema = Schema(catalog)
     connection.statements.removeIdle()
 
-    let objects = SpanningObjects(schema: connection.schema, attached: connection.attached)
+    let objects = CrossFileObjects(schema: connection.schema, attached: connection.attached)
     let stored = catalog.objects.filter { $0.type == .trigger }.compactMap { trigger in
       trigger.compartment.flatMap { objects.definition(of: trigger, place: $0.schemaName) }
     }

@@ -69,7 +69,7 @@ extension VaultConnection {
   }
 }
 
-extension SpanningObjects {
+extension CrossFileObjects {
   /// Each names a closed table on purpose, so that the answer is "locked" and not "no such row".
   var systemViews: [String] {
     let sequences = firstTables(where: \.countsRows).map { file, table in

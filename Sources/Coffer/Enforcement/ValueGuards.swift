@@ -49,7 +49,7 @@ final class ValueGuards {
   }
 
   /// Takes on the tables of `objects`, and returns the triggers for them.
-  func triggers(for objects: SpanningObjects) -> [String] {
+  func triggers(for objects: CrossFileObjects) -> [String] {
     columns = []
     return objects.schema.catalog.tables.filter { objects.isOpen($0.name) }.flatMap {
       table -> [String] in

@@ -125,7 +125,7 @@ final class FileUpload: @unchecked Sendable {
     let result = try await files.with(.write, isUse: isLast) { [self] table in
       if chunksWritten == 0 {
         try table.begin(
-          id, in: home, writer: files.vault.tenant.name,
+          id, in: home, writer: files.vault.peers.name,
           subject: options.subject ?? replaced?.subject)
       }
       try table.add(chunks, to: id, from: chunksWritten, in: home)

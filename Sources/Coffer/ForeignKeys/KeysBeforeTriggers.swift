@@ -4,7 +4,7 @@
 /// `RESTRICT`, or end the row's triggers with `RAISE` before its key was queued. A trigger that is
 /// stored in a file needs none of this, since it fires after all temporary ones.
 struct KeysBeforeTriggers {
-  let objects: SpanningObjects
+  let objects: CrossFileObjects
 
   /// `definition` as it is, unless it makes an `AFTER` trigger on a table with such a key.
   func adapt(_ definition: String) -> String {

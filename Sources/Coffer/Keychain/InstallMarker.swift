@@ -50,7 +50,7 @@ final class InstallMarker: Sendable {
 
   /// For an opening or an unlock, which must not fail because of this.
   func checkOrNotify(sweeping: Bool) async {
-    await scheduler.store.trouble.attempt(
+    await scheduler.store.failures.attempt(
       .keychainTrouble, orSay: "The keychain may keep the items of an earlier install."
     ) {
       try await check()

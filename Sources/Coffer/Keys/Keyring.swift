@@ -24,7 +24,7 @@ final class Keyring: @unchecked Sendable {
   private let configuration: Vault.Configuration
   private let state: Monitor<State>
   /// Held from opening the keybag to writing it, and for the throttle.
-  private let mutex: Exclusion = Exclusion()
+  private let mutex: PlainMutex = PlainMutex()
   private var throttle: Throttle
 
   /// Needs the lease. It also finishes the step of a rotation that was interrupted.

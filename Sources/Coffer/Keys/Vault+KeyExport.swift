@@ -26,9 +26,9 @@ extension Vault {
   public func exportKey(forTable table: String) async throws -> ExportedKey {
     let store = store
     return try await scheduler.workers.run {
-      // With the gate shared, a lock cannot wipe the key halfway through the copy.
+      // With the commit lock shared, a lock cannot wipe the key halfway through the copy.
       try store.lease.using {
-        try store.gate.shared {
+        try store.commitLock.shared {
           let layout = store.layout
           let name = Name(table)
           let schema = try layout.schema.get()

@@ -128,7 +128,7 @@ extension Store {
   fileprivate func replaceKeys(
     of compartments: [Compartment], from keySet: KeySet, save: () throws -> Void
   ) throws {
-    try gate.exclusive {
+    try commitLock.exclusive {
       // A vault that closed during the derivation may belong to another process by now.
       _ = try layout.schema.get()
       try save()

@@ -34,7 +34,7 @@ extension Vault {
     progress: WorkProgress.Handler?
   ) async throws {
     let vault = try await WorkerPool().runCancellable { check in
-      let files = try OpenedFiles(
+      let files = try OpenedVault(
         rotating: directory, passphrase: passphrase, trustedZeroKeyFiles: trusted,
         configuration: configuration
       ) {

@@ -45,7 +45,7 @@ extension Vault {
   /// Destroys this vault, as `wipe(at:)` does, and closes it.
   @discardableResult
   public func wipe() async throws -> Wipe {
-    upkeep.stop()
+    maintenance.stop()
     let wipe = try await Self.wipe(directory)
     // This process may have no socket to be told on.
     await withCheckedContinuation { done in

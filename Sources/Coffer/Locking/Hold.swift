@@ -16,8 +16,8 @@ public final class Hold: Sendable {
 
   fileprivate init(_ vault: Vault) throws {
     let store = vault.store
-    // With the gate shared, a lock either has happened or will see this hold.
-    try store.gate.shared {
+    // With the commit lock shared, a lock either has happened or will see this hold.
+    try store.commitLock.shared {
       _ = try store.layout.schema.get()
       guard store.layout.keys.keys.contains(where: { $0.protection == .completeUnlessOpen }) else {
         throw CofferError(

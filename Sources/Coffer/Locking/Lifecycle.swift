@@ -115,13 +115,13 @@ final class Lifecycle: Sendable {
   /// their tables, unless a lock comes first. That is awaited off the queue, and holds up no lock.
   func mergingAppends(_ open: () throws -> [ProtectionClass]) rethrows {
     var classes: [ProtectionClass] = []
-    store.backlog.willMerge(isHolding: store.state.read(\.holds) > 0)
+    store.mergeBarrier.willMerge(isHolding: store.state.read(\.holds) > 0)
     defer {
       let (merge, locks, earlier) = state.read { ($0.mergeAppends, $0.locksBegun, $0.opening) }
       let task = Task.detached { [self, classes] in
         await earlier?.value
         await merge?()
-        store.backlog.didMerge()
+        store.mergeBarrier.didMerge()
         store.changes.didChangeLayout()
         await queue.perform { [self] in
           if state.read(\.locksBegun) == locks, machine.state != .closed {
@@ -151,13 +151,13 @@ final class Lifecycle: Sendable {
     machine.state == .unlocked && store.layout.keys.count == Compartment.all.count
   }
 
-  /// `merge` runs before an unlock is announced, and `upkeep` after that, before the did-open hooks.
+  /// `merge` runs before an unlock is announced, and `maintenance` after that, before the did-open hooks.
   func atEachUnlock(
-    merge: @escaping @Sendable () async -> Void, upkeep: @escaping @Sendable () async -> Void
+    merge: @escaping @Sendable () async -> Void, maintenance: @escaping @Sendable () async -> Void
   ) {
     state.update {
       $0.mergeAppends = merge
-      $0.didUnlock = upkeep
+      $0.didUnlock = maintenance
     }
   }
 

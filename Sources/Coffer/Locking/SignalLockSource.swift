@@ -23,8 +23,10 @@ public struct SignalLockSource: LockSource {
     guard lock != unlock else {
       throw CofferError(.misuse, "One signal cannot both lock and unlock.")
     }
-    for number in [lock, unlock].compactMap({ $0 }) { try SignalRelay.shared.get().handle(number) }
-    return try SignalRelay.shared.get().listeners.add { [lock, unlock] number in
+    for number in [lock, unlock].compactMap({ $0 }) {
+      try SignalForwarder.shared.get().handle(number)
+    }
+    return try SignalForwarder.shared.get().listeners.add { [lock, unlock] number in
       if number == lock { receiver.requestLock() }
       if number == unlock { receiver.requestUnlock() }
     }
@@ -33,8 +35,8 @@ public struct SignalLockSource: LockSource {
 
 /// A handler may do next to nothing, so it writes the signal's number to a socket, and a thread
 /// passes that on.
-private final class SignalRelay: Sendable {
-  static let shared: Result<SignalRelay, any Error> = Result { try SignalRelay() }
+private final class SignalForwarder: Sendable {
+  static let shared: Result<SignalForwarder, any Error> = Result { try SignalForwarder() }
 
   let listeners: Registry<@Sendable (Int32) -> Void> = Registry()
 
@@ -44,7 +46,7 @@ private final class SignalRelay: Sendable {
     else {
       throw CofferError(.io, "Cannot listen for signals: \(String(cString: strerror(errno))).")
     }
-    relayDescriptor.store(ends[1], ordering: .releasing)
+    forwardingDescriptor.store(ends[1], ordering: .releasing)
     WorkerPool().submit { [listeners, incoming = ends[0]] in
       var number: UInt8 = 0
       while case let count = read(incoming, &number, 1), count == 1 || errno == EINTR {
@@ -59,7 +61,7 @@ private final class SignalRelay: Sendable {
     action.__sigaction_handler.sa_handler = { number in
       let saved = errno
       var byte = UInt8(truncatingIfNeeded: number)
-      send(relayDescriptor.load(ordering: .acquiring), &byte, 1, Int32(MSG_DONTWAIT))
+      send(forwardingDescriptor.load(ordering: .acquiring), &byte, 1, Int32(MSG_DONTWAIT))
       errno = saved
     }
     guard sigaction(number, &action, nil) == 0 else {
@@ -68,4 +70,4 @@ private final class SignalRelay: Sendable {
   }
 }
 
-private let relayDescriptor: Atomic<Int32> = Atomic(-1)
+private let forwardingDescriptor: Atomic<Int32> = Atomic(-1)

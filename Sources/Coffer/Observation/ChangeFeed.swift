@@ -11,11 +11,11 @@ final class ChangeFeed: Sendable {
   /// One observer's end of the feed. Changes pile up in it, so a slow observer costs nothing.
   final class Inbox: Sendable {
     /// Has an element whenever there may be changes.
-    let bell: AsyncStream<Void>
-    fileprivate let ringer: AsyncStream<Void>.Continuation
+    let wakeUps: AsyncStream<Void>
+    fileprivate let waker: AsyncStream<Void>.Continuation
     fileprivate let changes: Monitor<Changes> = Monitor(Changes())
 
-    init() { (bell, ringer) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1)) }
+    init() { (wakeUps, waker) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1)) }
 
     func take() -> Changes {
       changes.update { changes in
@@ -47,7 +47,7 @@ final class ChangeFeed: Sendable {
   private func post(_ change: (inout Changes) -> Void) {
     for inbox in inboxes.values {
       inbox.changes.update(change)
-      inbox.ringer.yield()
+      inbox.waker.yield()
     }
   }
 }

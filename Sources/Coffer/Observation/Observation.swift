@@ -42,12 +42,12 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
 
     /// Waits for the next result. Commits that come meanwhile give one result between them.
     public func next() async throws -> Observed<Value>? {
-      var bell = inbox.bell.makeAsyncIterator()
+      var wakeUps = inbox.wakeUps.makeAsyncIterator()
       while true {
         if case .finished = progress { return nil }
         if isStale(after: inbox.take()) {
           if let observed = try await fetch() { return observed }
-        } else if await bell.next() == nil {
+        } else if await wakeUps.next() == nil {
           return nil
         }
       }

@@ -201,5 +201,5 @@ extension Vault {
   /// This also happens at each unlock and on a timer, but those pause after a large jump of the
   /// clock. Calling this says that the clock is right, and they go on.
   @discardableResult
-  public func purge() async throws -> [PurgeResult] { try await upkeep.purger.purgeOnDemand() }
+  public func purge() async throws -> [PurgeResult] { try await maintenance.purger.purgeOnDemand() }
 }

@@ -20,7 +20,7 @@ struct Purger: Sendable {
   /// Asking for it says that the clock is right.
   func purgeOnDemand() async throws -> [PurgeResult] {
     let now = store.settings.now()
-    await store.trouble.attempt(
+    await store.failures.attempt(
       .purgeTrouble, orSay: "The time was not noted, so the automatic purge may pause."
     ) {
       try await trust(now)
@@ -29,7 +29,7 @@ struct Purger: Sendable {
   }
 
   func purgeIfClockIsSound() async {
-    await store.trouble.attempt(.purgeTrouble, orSay: "The automatic purge has failed.") {
+    await store.failures.attempt(.purgeTrouble, orSay: "The automatic purge has failed.") {
       // Read once, so that the time that is checked is the time that is used.
       let now = store.settings.now()
       guard try await isBelievable(now), await purge(at: now).mayFindAnything() else { return }
@@ -49,7 +49,7 @@ struct Purger: Sendable {
       // Not at each unlock, which would cost a sync.
       if step > 3_600 {
         // On a full disk, the purge is the more welcome.
-        await store.trouble.attempt(.purgeTrouble, orSay: "The time was not noted.") {
+        await store.failures.attempt(.purgeTrouble, orSay: "The time was not noted.") {
           try await trust(now)
         }
       }
@@ -92,7 +92,7 @@ struct Purger: Sendable {
 
   private func report(_ result: PurgeResult) {
     if let failure = result.failure {
-      store.trouble.report(failure, as: .purgeTrouble, "\(result.name) was not purged.")
+      store.failures.report(failure, as: .purgeTrouble, "\(result.name) was not purged.")
     }
     guard result.referenced + result.unreadable > 0 else { return }
     notify(

@@ -5,7 +5,7 @@ extension Store {
 
   /// Reads the catalog afresh, with keys that are current. No connection is open.
   func reread(with renewal: KeyRenewal) throws {
-    try gate.exclusive {
+    try commitLock.exclusive {
       let old = layout
       guard case .success(let schema) = old.schema else { return }
       let current = try Dictionary(
@@ -26,7 +26,8 @@ extension Store {
           try renewal.current($0, or: \.catalogSigningKey)?.key
         },
         verifyingKey: hasNewMain ? vouched ?? [] : old.verifyingKey, mainFault: old.mainFault)
-      let (stored, fault) = try MainStandIn.catalog(of: renewed, verifyingKey: renewed.verifyingKey)
+      let (stored, fault) = try MainFileFallback.catalog(
+        of: renewed, verifyingKey: renewed.verifyingKey)
       if let fault, old.mainFault == nil { throw fault }
       let catalog = stored.catalog
       guard catalog.generation >= schema.catalog.generation else { throw Layout.catalogIsOld }

@@ -51,7 +51,7 @@ final class Layout: Sendable {
     }
     let bare = Layout(
       directory: directory, vaultID: vaultID, schema: .failure(.vaultClosed), keys: keys)
-    let (schema, fault) = try MainStandIn.catalog(
+    let (schema, fault) = try MainFileFallback.catalog(
       of: bare, verifyingKey: keySet.catalogVerifyingKey)
     // An older catalog may not know of a compartment at all.
     for compartment in keys.keys where !schema.catalog.compartments.contains(compartment) {

@@ -38,7 +38,7 @@ extension Store {
   /// Returns the faults; nil if the layout has changed since. The opening may then have a key that
   /// the end of a hold is wiping, or the catalog from before a migration.
   func install(_ opening: Opening) -> [CofferError]? {
-    gate.exclusive {
+    commitLock.exclusive {
       guard layout === opening.base else { return nil }
       replaceLayout(with: opening.next)
       return opening.faults
@@ -64,7 +64,7 @@ extension Store {
 
   /// Closes the compartments that a lock closes, and wipes their keys. Holds keep theirs.
   func lock() {
-    let (old, next, demands) = gate.exclusive {
+    let (old, next, demands) = commitLock.exclusive {
       let old = layout
       let isHolding = state.read { $0.holds > 0 }
       replaceLayout(with: old.locked(holding: isHolding))
@@ -90,7 +90,7 @@ extension Store {
     // Entries that were counted while another process had the lease.
     if reason == .vaultClosed { audit.flushBeforeClosing() }
     lease.refuseUses(because: reason)
-    let (old, next, affected) = gate.exclusive {
+    let (old, next, affected) = commitLock.exclusive {
       let old = layout
       replaceLayout(with: old.closed(because: reason))
       dropStandbys(because: reason) { _ in true }
@@ -100,7 +100,7 @@ extension Store {
     wipeKeys(of: old, notIn: next)
     lease.ifHeld {
       settleCommits()
-      trouble.attempt(
+      failures.attempt(
         .storageTrouble,
         orSay: "A commit that failed could not be undone, and may be there at the next opening.",
         undoFailedCommit)
@@ -167,7 +167,7 @@ extension Store {
     } catch let error as CofferError where error.compartment != nil {
       // The file itself is at fault, which every use of it says.
     } catch {
-      trouble.report(
+      failures.report(
         error, as: .storageTrouble,
         "The log of \(file.compartment.fileName) was not emptied, so it may keep deleted rows.")
     }
@@ -181,7 +181,7 @@ extension Store {
 
   /// The first half of closing some compartments by themselves. Nil if `choose` finds none.
   func withdraw(_ choose: (State) -> Layout.Keys) -> Withdrawal? {
-    gate.exclusive {
+    commitLock.exclusive {
       let (old, keys) = state.read { ($0.layout, choose($0)) }
       guard !keys.isEmpty else { return nil }
       replaceLayout(with: old.without(Set(keys.keys)))
@@ -199,7 +199,7 @@ extension Store {
       }
     }
     state.wait(until: { !$0.running.values.contains(where: hasKeys) }, deadline: deadline)
-    let stuck = gate.exclusive {
+    let stuck = commitLock.exclusive {
       dropStandbys(because: Self.snapshotLost, of: hasKeys)
       return state.read(\.running).values.filter {
         hasKeys($0) && keys.keys.contains(where: $0.hasAttached)
@@ -218,7 +218,7 @@ extension Store {
   private static let snapshotLost: CofferError = CofferError(
     .locked, "The vault locked during this read.", hint: "Run it again after the next unlock.")
 
-  /// The gate is held exclusively.
+  /// The commit lock is held exclusively.
   private func dropStandbys(because error: CofferError, of isAffected: (Running) -> Bool) {
     let standbys = state.update { state in
       let affected = state.running.values.filter { $0.role == .narrowReader && isAffected($0) }
@@ -231,7 +231,7 @@ extension Store {
     for standby in standbys { standby.close() }
   }
 
-  /// The gate is held exclusively.
+  /// The commit lock is held exclusively.
   func replaceLayout(with next: Layout) {
     state.update { $0.layout = next }
     closeIdle { $0.layout !== next || !$0.isReusable }

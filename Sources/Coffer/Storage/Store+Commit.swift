@@ -2,20 +2,20 @@
 extension Store {
   /// With `catalog`, also signs and stores that, and makes it the vault's. If it returns a ticket, the
   /// commit counts only once that has been waited for.
-  func commit(_ connection: VaultConnection, catalog: Catalog?) throws -> SharedSync.Ticket? {
+  func commit(_ connection: VaultConnection, catalog: Catalog?) throws -> GroupCommit.Ticket? {
     try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
     try connection.checkPages()
     var written = connection.compartments { $0 == .write }
-    let ticket: SharedSync.Ticket?
+    let ticket: GroupCommit.Ticket?
     do {
       if let fault = connection.faults[.main], connection.sqlite.use(of: "main") == .write {
         throw fault
       }
       guard !written.isEmpty || catalog != nil else {
         // It may have read commits that are not on disk yet, or that have failed.
-        let seen = try gate.shared {
+        let seen = try commitLock.shared {
           try requireSound()
-          return syncs.last
+          return groupCommit.last
         }
         try connection.sqlite.cached("COMMIT").run()
         return seen
@@ -23,8 +23,8 @@ extension Store {
 
       try requireFiles(of: written, on: connection)
       let isShared = connection.sharesSync && written.count == 1 && catalog == nil
-      if !isShared || !syncs.admits(written[0]) { try syncCommits() }
-      ticket = try gate.exclusive {
+      if !isShared || !groupCommit.admits(written[0]) { try syncCommits() }
+      ticket = try commitLock.exclusive {
         try requireSound()
         let next = try catalog.map { try store($0, on: connection) }
         endKeptSnapshots()
@@ -32,14 +32,14 @@ extension Store {
         written = connection.compartments { $0 == .write }
         let marks = try commit(connection, atomicallyTo: written)
         if let next { replaceLayout(with: next) }
-        return isShared ? marks.first.map { syncs.add($0.key, mark: $0.value) } : nil
+        return isShared ? marks.first.map { groupCommit.add($0.key, mark: $0.value) } : nil
       }
     } catch {
       connection.rollBack()
       throw error
     }
     changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
-    trouble.attempt(
+    failures.attempt(
       .storageTrouble, orSay: "A log could not be moved into its file, and goes on growing."
     ) {
       // What is checkpointed can no longer be cut back.
@@ -91,7 +91,7 @@ extension Store {
     }
   }
 
-  /// The gate is held, so the signing key cannot be wiped meanwhile.
+  /// The commit lock is held, so the signing key cannot be wiped meanwhile.
   private func store(_ catalog: Catalog, on connection: VaultConnection) throws -> Layout {
     let layout = layout
     guard let key = layout.signingKey, key === connection.layout.signingKey else {
@@ -124,10 +124,12 @@ extension Store {
     }
   }
 
-  /// Runs `body` with the gate shared, at a moment when no failed commit is left in the files.
+  /// Runs `body` with the commit lock shared, at a moment when no failed commit is left in the files.
   func whenSound<T>(_ body: () throws -> T) throws -> T {
     while true {
-      let result: T? = try gate.shared { state.read { $0.failedCommit == nil } ? try body() : nil }
+      let result: T? = try commitLock.shared {
+        state.read { $0.failedCommit == nil } ? try body() : nil
+      }
       if let result { return result }
       try undoFailedCommit()
     }
@@ -148,7 +150,7 @@ extension Store {
       let reason = CofferError(
         .io, "This read was ended so that a failed commit could be undone.", hint: "Run it again.")
       Transaction.demand(.end(reason), of: stuck)
-      try gate.exclusive {
+      try commitLock.exclusive {
         closeIdle()
         try intent.undo(marks)
         state.update { $0.failedCommit = nil }

@@ -1,7 +1,7 @@
 /// Owns the connections to a vault's files, and hands them to transactions.
 ///
-/// Connections are opened, and snapshots taken, with the gate shared. Commits and changes of
-/// layout have it to themselves. Locks are taken in the order: transaction, gate, state.
+/// Connections are opened, and snapshots taken, with the commit lock shared. Commits and changes of
+/// layout have it to themselves. Locks are taken in the order: transaction, commit lock, state.
 final class Store: @unchecked Sendable {
   struct Running {
     let transaction: Transaction
@@ -22,7 +22,7 @@ final class Store: @unchecked Sendable {
     var idle: [VaultConnection] = []
     /// Moves on whenever the snapshots that reads have taken may no longer be kept.
     var epoch: Int = 0
-    var running: Roster = Roster()
+    var running: RunningTransactions = RunningTransactions()
     var wideStatements: WideStatements = WideStatements()
     /// A failed commit that is not undone yet. Until it is, no file is opened or checkpointed.
     var failedCommit: IntentRecord.Marks?
@@ -41,19 +41,19 @@ final class Store: @unchecked Sendable {
   }
 
   let settings: Vault.Configuration
-  let gate: Gate = Gate()
+  let commitLock: CommitLock = CommitLock()
   let state: Monitor<State>
   let lease: Lease
   let intent: IntentRecord
   let audit: AuditLog
   let changes: ChangeFeed = ChangeFeed()
-  let recovery: Exclusion = Exclusion()
-  let syncs: SharedSync = SharedSync()
-  let backlog: Backlog = Backlog()
+  let recovery: PlainMutex = PlainMutex()
+  let groupCommit: GroupCommit = GroupCommit()
+  let mergeBarrier: MergeBarrier = MergeBarrier()
   let budget: PageBudget
-  let trouble: TroubleReporter
+  let failures: FailureReporter
   /// Guards the demands on each transaction.
-  let demanding: Exclusion = Exclusion()
+  let demanding: PlainMutex = PlainMutex()
 
   init(
     _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
@@ -64,7 +64,7 @@ final class Store: @unchecked Sendable {
     state = Monitor(State(layout: layout))
     self.intent = intent
     self.settings = settings
-    trouble = TroubleReporter(settings.onNotice)
+    failures = FailureReporter(settings.onNotice)
     budget = PageBudget(bytes: settings.cacheSize)
   }
 
@@ -77,7 +77,7 @@ final class Store: @unchecked Sendable {
   /// A connection on which `transaction` has begun, and the newest commit that it sees and that may
   /// not be on disk.
   func checkOut(for transaction: Transaction, firstStatement sql: String?) throws -> (
-    VaultConnection, SharedSync.Ticket?
+    VaultConnection, GroupCommit.Ticket?
   ) {
     if transaction.kind.isRead, let kept = resumeSnapshot(for: transaction, firstStatement: sql) {
       return (kept, nil)
@@ -94,13 +94,13 @@ final class Store: @unchecked Sendable {
         connection = try begin(.writer, for: transaction)
       case .schemaChange(let compartments): connection = try beginSchemaChange(using: compartments)
       }
-      return (assign(connection, to: transaction), syncs.last)
+      return (assign(connection, to: transaction), groupCommit.last)
     }
 
   }
 
   /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no
-  /// gate: a commit ends such snapshots first, and then finds this read among those that are running.
+  /// commit lock: a commit ends such snapshots first, and then finds this read among those that are running.
   private func resumeSnapshot(for transaction: Transaction, firstStatement sql: String?)
     -> VaultConnection?
   {
@@ -128,7 +128,7 @@ final class Store: @unchecked Sendable {
 
   /// A wide connection on the snapshot that a narrow read already has.
   func widen(_ transaction: Transaction, for sql: String?) throws -> VaultConnection {
-    try gate.shared {
+    try commitLock.shared {
       let standby = state.update { state in
         if let sql { state.wideStatements.insert(sql) }
 
@@ -169,7 +169,7 @@ final class Store: @unchecked Sendable {
     if !state.update({ $0.keep(connection) }) { connection.close() }
   }
 
-  /// Begins on an idle connection, the warmest first, or on a new one. The gate is held.
+  /// Begins on an idle connection, the warmest first, or on a new one. The commit lock is held.
   func begin(
     _ role: VaultConnection.Role, for transaction: Transaction, borrowingWriter: Bool = false
   ) throws -> VaultConnection {
@@ -187,7 +187,7 @@ final class Store: @unchecked Sendable {
 
     return try begin(
       on: connection,
-      sharingSync: role == .writer && (transaction.turnstile.hasQueue || syncs.last != nil))
+      sharingSync: role == .writer && (transaction.queue.hasQueue || groupCommit.last != nil))
   }
 
   private func begin(on connection: VaultConnection, sharingSync: Bool = false) throws

@@ -74,7 +74,8 @@ final class VaultConnection {
     let mainCache = PageCache(budget)
     sqlite =
       try layout.mainFault == nil
-      ? mainCache.serving(main.open) : MainStandIn.open(authorizer.schema, in: layout.directory)
+      ? mainCache.serving(main.open)
+      : MainFileFallback.open(authorizer.schema, in: layout.directory)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
     try sqlite.set(.fts3Tokenizer, false)
@@ -112,7 +113,7 @@ final class VaultConnection {
       try cache.serving { try attach(layout.file(compartment, held: isHeld)) }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
-    if role != .schemaEditor { try installSpanningObjects() }
+    if role != .schemaEditor { try installCrossFileObjects() }
     if role.writes { try sqlite.run("PRAGMA temp.secure_delete = ON") }
 
     try sqlite.run("PRAGMA query_only = \(!role.writes)")
@@ -150,8 +151,8 @@ final class VaultConnection {
     attached.append(compartment)
   }
 
-  private func installSpanningObjects() throws {
-    let objects = SpanningObjects(schema: schema, attached: attached)
+  private func installCrossFileObjects() throws {
+    let objects = CrossFileObjects(schema: schema, attached: attached)
     var definitions = schema.views(with: attached)
     if role == .writer {
       let replacements = objects.replacementsForStoredTriggers

@@ -63,7 +63,7 @@ extension VaultConnection {
     for name in sql.names where ForeignKeyTriggers.number(in: name) != nil {
       try Authorizer.requireUnreserved(name)
     }
-    return KeysBeforeTriggers(objects: SpanningObjects(schema: schema, attached: attached))
+    return KeysBeforeTriggers(objects: CrossFileObjects(schema: schema, attached: attached))
       .adapt(text)
   }
 

@@ -75,7 +75,7 @@ public class Reader {
     let shape = try shape(of: table)
     let sql = RecordSQL(shape)
     var speller = try RecordSpeller(
-      sql.properties(ofKey: key), for: TableHabits(shape), in: transaction)
+      sql.properties(ofKey: key), for: TableConventions(shape), in: transaction)
     let likeliest = speller.likeliestValues
     if let found = try fetchOne(type, sql.select(key: likeliest)) { return found }
     guard speller.hasOtherSpellings, try speller.spellKey() else { return nil }

@@ -34,17 +34,21 @@ struct RecordSpeller {
     }
   }
 
-  private let habits: TableHabits
+  private let conventions: TableConventions
   private let transaction: Transaction
   private var cells: [Cell]
   /// The unchanged columns whose text is not UTF-8, so that no `String` can carry it back.
   private(set) var untouched: Set<Name> = []
 
-  init(_ properties: [Property], for habits: TableHabits, in transaction: Transaction) throws {
-    self.habits = habits
+  init(_ properties: [Property], for conventions: TableConventions, in transaction: Transaction)
+    throws
+  {
+    self.conventions = conventions
     self.transaction = transaction
     cells = try properties.map {
-      Cell(column: try RecordSQL(habits.shape).column(for: $0.name), property: $0, value: $0.value)
+      Cell(
+        column: try RecordSQL(conventions.shape).column(for: $0.name), property: $0, value: $0.value
+      )
     }
   }
 
@@ -86,12 +90,12 @@ struct RecordSpeller {
   /// Where other rows have a part of the new row's key as 16 bytes, so does it.
   mutating func followBlobsInKey() throws {
     for index in cells.indices
-    where habits.shape.primaryKey.count > 1 && cells[index].column.keyPosition > 0 {
+    where conventions.shape.primaryKey.count > 1 && cells[index].column.keyPosition > 0 {
       guard cells[index].blob != nil else {
         continue
       }
       let names = [cells[index].column.name]
-      try adopt([index], from: habits.shape.name, names, among: [cells[index].spellings])
+      try adopt([index], from: conventions.shape.name, names, among: [cells[index].spellings])
     }
   }
 
@@ -99,7 +103,7 @@ struct RecordSpeller {
     let property = cell.property
     if let date = property.date {
       return try transaction.withConnection {
-        try habits.value(of: date, in: cell.column, replacing: old, on: $0)
+        try conventions.value(of: date, in: cell.column, replacing: old, on: $0)
       } ?? property.value
     }
     guard let old else { return property.value }
@@ -113,13 +117,13 @@ struct RecordSpeller {
 
   /// The row that has the primary key, with the columns of `others` first.
   private mutating func findRow(reading others: [Int]) throws -> Row? {
-    let names = habits.shape.primaryKey
+    let names = conventions.shape.primaryKey
     guard let key = indexes(of: names) else { return nil }
     for index in key where cells[index].property.date != nil {
       cells[index].value = try value(of: cells[index], replacing: nil)
     }
     let stored = try adopt(
-      key, from: habits.shape.name, names, among: key.map { cells[$0].spellings },
+      key, from: conventions.shape.name, names, among: key.map { cells[$0].spellings },
       reading: others.map { cells[$0].column.name })
     for index in key { cells[index].isStored = stored != nil }
     if stored == nil { for index in key { try refuseIfMalformed(cells[index]) } }
@@ -131,7 +135,7 @@ struct RecordSpeller {
     guard case .text(let text) = cell.value, text.unicodeScalars.contains("\u{FFFD}") else {
       return
     }
-    let table = habits.shape.name
+    let table = conventions.shape.name
     let column = cell.column.name.quoted
     let start = String(text.unicodeScalars.prefix { $0 != "\u{FFFD}" })
     // The first byte that was replaced is not ASCII.
@@ -155,7 +159,7 @@ struct RecordSpeller {
       !cells[$0].isStored && cells[$0].property.mayHaveOtherSpellings
     }
     guard !open.isEmpty else { return }
-    let keys = try transaction.withConnection(habits.keys)
+    let keys = try transaction.withConnection(conventions.keys)
     for (position, key) in (keys.unique + keys.foreign).enumerated() {
       guard let indexes = indexes(of: key.columns), indexes.contains(where: open.contains) else {
         continue

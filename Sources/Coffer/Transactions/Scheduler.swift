@@ -3,10 +3,10 @@ final class Scheduler: Sendable {
   let workers: WorkerPool = WorkerPool()
   let store: Store
   private let directory: Directory.Identity
-  private let readers: Turnstile
-  let writer: Turnstile = Turnstile(capacity: 1)
-  private let reads: Relay
-  private let writes: Relay
+  private let readers: TransactionQueue
+  let writer: TransactionQueue = TransactionQueue(capacity: 1)
+  private let reads: JobBatcher
+  private let writes: JobBatcher
   /// Waits for commits to reach the disk, so that a writer's thread can go on to the next.
   let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
@@ -16,9 +16,9 @@ final class Scheduler: Sendable {
   init(_ store: Store, readers: Int) {
     self.store = store
     directory = store.layout.directory.handle.identity
-    reads = Relay(workers)
-    writes = Relay(workers)
-    self.readers = Turnstile(capacity: max(1, readers))
+    reads = JobBatcher(workers)
+    writes = JobBatcher(workers)
+    self.readers = TransactionQueue(capacity: max(1, readers))
   }
 
   /// Runs `body` on the calling thread.
@@ -30,9 +30,9 @@ final class Scheduler: Sendable {
       let isNested = Nesting.isInsideATransaction
       let transaction = Transaction(
         kind, isHeld: isHeld, store: store,
-        turnstile: isNested && kind.isRead ? Turnstile(capacity: 1) : turnstile(for: kind),
+        queue: isNested && kind.isRead ? TransactionQueue(capacity: 1) : queue(for: kind),
         leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
-      transaction.turnstile.enter(ObjectIdentifier(transaction))
+      transaction.queue.enter(ObjectIdentifier(transaction))
       do {
         let result = try run(transaction, isUse: true, body)
         try transaction.awaitDurability()
@@ -44,19 +44,19 @@ final class Scheduler: Sendable {
     }
   }
 
-  /// Runs `body` on a worker thread. Cancelling the task rolls it back. Upkeep is no `use`.
+  /// Runs `body` on a worker thread. Cancelling the task rolls it back. BackgroundMaintenance is no `use`.
   func run<T: Sendable>(
     _ kind: Transaction.Kind, isUse: Bool = true, isHeld: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     try Task.checkCancellation()
     let transaction = Transaction(
-      kind, isHeld: isHeld, store: store, turnstile: turnstile(for: kind))
+      kind, isHeld: isHeld, store: store, queue: queue(for: kind))
     let id = ObjectIdentifier(transaction)
-    let turnstile = transaction.turnstile
+    let queue = transaction.queue
     return try await withTaskCancellationHandler {
       try await withCheckedThrowingContinuation { continuation in
-        turnstile.enter(id) { isAdmitted in
+        queue.enter(id) { isAdmitted in
           guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
           (kind.isRead ? self.reads : self.writes).submit {
             let outcome = Result { try self.run(transaction, isUse: isUse, body) }
@@ -70,11 +70,11 @@ final class Scheduler: Sendable {
           }
         }
 
-        if transaction.isCancelled { turnstile.withdraw(id) }
+        if transaction.isCancelled { queue.withdraw(id) }
       }
     } onCancel: {
       transaction.cancel()
-      turnstile.withdraw(id)
+      queue.withdraw(id)
     }
   }
 
@@ -94,7 +94,7 @@ final class Scheduler: Sendable {
     }
   }
 
-  private func turnstile(for kind: Transaction.Kind) -> Turnstile {
+  private func queue(for kind: Transaction.Kind) -> TransactionQueue {
     kind.isRead ? readers : writer
   }
 }

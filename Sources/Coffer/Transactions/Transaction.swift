@@ -27,21 +27,21 @@ final class Transaction: @unchecked Sendable {
   let kind: Kind
   /// Whether it runs under a hold.
   let isHeld: Bool
-  let turnstile: Turnstile
+  let queue: TransactionQueue
   private let store: Store
   /// With nil, as long as the configuration says.
   private let leaseWait: Duration?
-  private let mutex: Exclusion = Exclusion()
+  private let mutex: PlainMutex = PlainMutex()
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
   private let mustInterrupt: Atomic<Bool> = Atomic(false)
   /// The store's `demanding` guards this.
   private var demands: [Demand] = []
   /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
-  private var unsynced: (ticket: SharedSync.Ticket, use: Lease.Use?)?
+  private var unsynced: (ticket: GroupCommit.Ticket, use: Lease.Use?)?
 
   // The mutex guards these.
-  var backlog: Backlog.Watch
+  var mergeBarrier: MergeBarrier.Watch
   private var connection: VaultConnection?
   /// A read that began narrow keeps that connection, beside a wide one on the same snapshot.
   private var narrow: VaultConnection?
@@ -61,16 +61,18 @@ final class Transaction: @unchecked Sendable {
   /// Set while the closure waits for a person.
   private var idleSince: ContinuousClock.Instant?
 
-  init(_ kind: Kind, isHeld: Bool, store: Store, turnstile: Turnstile, leaseWait: Duration? = nil) {
+  init(
+    _ kind: Kind, isHeld: Bool, store: Store, queue: TransactionQueue, leaseWait: Duration? = nil
+  ) {
     self.leaseWait = leaseWait
     self.kind = kind
     self.isHeld = isHeld
     self.store = store
-    backlog = Backlog.Watch(store.backlog, isHeld: isHeld)
-    self.turnstile = turnstile
+    mergeBarrier = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
+    self.queue = queue
   }
 
-  /// Call once admitted by the turnstile, and then `awaitDurability`.
+  /// Call once admitted by the queue, and then `awaitDurability`.
   func run<T>(_ body: (Transaction) throws -> T) throws -> T {
     defer {
       mutex.withLock { end(Self.hasEnded) }
@@ -101,7 +103,7 @@ final class Transaction: @unchecked Sendable {
       undoCommitIfFailed()
       use.map(store.lease.leave)
     }
-    try store.syncs.wait(for: ticket, in: store)
+    try store.groupCommit.wait(for: ticket, in: store)
   }
 
   private func undoCommitIfFailed() {
@@ -228,7 +230,7 @@ final class Transaction: @unchecked Sendable {
       return new
     }
     do {
-      try store.syncs.wait(for: seen, in: store)
+      try store.groupCommit.wait(for: seen, in: store)
     } catch {
       new.isReusable = false
       end(error)
@@ -263,7 +265,7 @@ final class Transaction: @unchecked Sendable {
 
     if case .schemaChange = kind, use != nil || hasCommitted { store.removeUnusedFiles() }
     use.take().map(store.lease.leave)
-    turnstile.leave()
+    queue.leave()
   }
 
   private func finish(on connection: VaultConnection) {

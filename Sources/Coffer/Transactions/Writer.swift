@@ -11,7 +11,7 @@ public final class Writer: Reader {
   /// Set in a migration that is written in Swift.
   private let migration: ScriptRunner?
   /// Of the tables that records were stored in since the last SQL of the caller's own.
-  private var knownHabits: [String: TableHabits] = [:]
+  private var knownConventions: [String: TableConventions] = [:]
 
   init(_ transaction: Transaction, migrating migration: ScriptRunner? = nil) {
     self.migration = migration
@@ -25,7 +25,7 @@ public final class Writer: Reader {
 
   /// Runs one or more statements. Each takes as many of the bound values as it has places for.
   public func execute(_ sql: SQL) throws {
-    if !knownHabits.isEmpty { knownHabits = [:] }
+    if !knownConventions.isEmpty { knownConventions = [:] }
     try perform(sql)
   }
 
@@ -106,7 +106,8 @@ public final class Writer: Reader {
     guard encoded.mayHaveOtherSpellings else {
       return try insert(fields: encoded.fields, into: table)
     }
-    var speller = try RecordSpeller(encoded.properties, for: habits(of: table), in: transaction)
+    var speller = try RecordSpeller(
+      encoded.properties, for: conventions(of: table), in: transaction)
     try speller.spellAsNewRow()
     return try insert(fields: speller.fields, into: table)
   }
@@ -159,17 +160,19 @@ public final class Writer: Reader {
   private func speller(for record: some Encodable, in table: String) throws -> (
     RecordSpeller, RecordSQL
   ) {
-    let habits = try habits(of: table)
+    let conventions = try conventions(of: table)
     let properties = try RowEncoder.encode(record).properties
-    return (try RecordSpeller(properties, for: habits, in: transaction), RecordSQL(habits.shape))
+    return (
+      try RecordSpeller(properties, for: conventions, in: transaction), RecordSQL(conventions.shape)
+    )
   }
 
-  private func habits(of table: String) throws -> TableHabits {
+  private func conventions(of table: String) throws -> TableConventions {
     // This throws if the table has closed meanwhile.
     let shape = try shape(of: table)
-    if let known = knownHabits[table], known.shape.lookup === shape.lookup { return known }
-    let new = TableHabits(shape)
-    knownHabits[table] = new
+    if let known = knownConventions[table], known.shape.lookup === shape.lookup { return known }
+    let new = TableConventions(shape)
+    knownConventions[table] = new
     return new
   }
 }

@@ -3,7 +3,7 @@ struct DatabaseExport {
   private static let target: String = Schema.reservedPrefix + "export"
 
   let options: ExportOptions
-  let gate: ExportGate
+  let check: ExportCheck
   let transaction: Transaction
 
   func write(to output: OutputFile, at path: String) throws -> [String: Int] {
@@ -20,7 +20,7 @@ struct DatabaseExport {
         hint: "Choose another name.")
     }
     let (schema, tables) = try transaction.withConnection { ($0.schema, try chosenTables(on: $0)) }
-    try gate.admit(tables.map { ($0.name, $0.compartment?.classification ?? .consumerGrade) })
+    try check.admit(tables.map { ($0.name, $0.compartment?.classification ?? .consumerGrade) })
     let meter = options.progress.map { report in
       Ticker {
         report(
@@ -56,7 +56,7 @@ struct DatabaseExport {
   /// Those that show another table come after it.
   private func chosenTables(on connection: VaultConnection) throws -> [Catalog.Object] {
     let schema = connection.schema
-    let named = try options.tables.map { try ExportGate.object(named: $0, in: schema) }
+    let named = try options.tables.map { try ExportCheck.object(named: $0, in: schema) }
     if let view = named.first(where: { $0.type == .view }) {
       throw CofferError(
         .invalidInput, "\(view.name) is a view.", hint: "Export it as CSV or JSON Lines.")

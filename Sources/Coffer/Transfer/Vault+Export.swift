@@ -89,12 +89,12 @@ extension Vault {
     // An unlock may still be merging. A vault that cannot be written must still be exported.
     await Merge(scheduler: scheduler).runOrNotify()
     let counts = try await scheduler.run(.read) { transaction in
-      let gate = ExportGate(options: options, transaction: transaction)
+      let check = ExportCheck(options: options, transaction: transaction)
       if format == .database {
-        return try DatabaseExport(options: options, gate: gate, transaction: transaction).write(
+        return try DatabaseExport(options: options, check: check, transaction: transaction).write(
           to: output, at: path)
       }
-      return try TextExport(options: options, format: format, gate: gate, db: Reader(transaction))
+      return try TextExport(options: options, format: format, check: check, db: Reader(transaction))
         .write(to: output)
     }
     try await scheduler.workers.run { try output.finish() }
@@ -103,7 +103,7 @@ extension Vault {
 }
 
 /// The policy on exports. Nothing is written before it has let the data through.
-struct ExportGate {
+struct ExportCheck {
   let options: ExportOptions
   let transaction: Transaction
 

@@ -4,7 +4,7 @@ struct TextExport {
 
   let options: ExportOptions
   let format: ExportOptions.Format
-  let gate: ExportGate
+  let check: ExportCheck
   let db: Reader
 
   private var isJSON: Bool { format == .json || format == .jsonLines }
@@ -68,7 +68,7 @@ struct TextExport {
         throw CofferError(
           .invalidInput, "A \(format) file holds one table.", hint: "Name it with --table.")
       }
-      let object = try ExportGate.object(named: names[0], in: schema)
+      let object = try ExportCheck.object(named: names[0], in: schema)
       _ = try connection.compile(SQLText("SELECT * FROM \(object.name.quoted)"))
       return (
         object.name,
@@ -77,7 +77,7 @@ struct TextExport {
         }
       )
     }
-    try gate.admit(sources)
+    try check.admit(sources)
     return name
   }
 
@@ -111,7 +111,7 @@ struct TextExport {
     guard let highest else {
       throw CofferError(.notFound, "The vault has no records in \(collection).")
     }
-    try gate.admit([(RecordTable.label(collection), highest)])
+    try check.admit([(RecordTable.label(collection), highest)])
     var last: String?
     repeat {
       let page = try db.transaction.withConnection {

@@ -2,7 +2,7 @@
 ///
 /// Each of them has a signed copy of the catalog. A main file whose pages are sound is never passed
 /// over: what is wrong with it was done with the device key, and must be noticed.
-enum MainStandIn {
+enum MainFileFallback {
   /// The catalog, and the main file's fault if it came from a copy.
   static func catalog(of layout: Layout, verifyingKey: [UInt8]) throws -> (
     schema: Schema, fault: CofferError?

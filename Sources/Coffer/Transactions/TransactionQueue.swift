@@ -1,6 +1,6 @@
 /// Admits a limited number of transactions, in the order in which they came. One that waits
 /// occupies no thread.
-final class Turnstile: Sendable {
+final class TransactionQueue: Sendable {
   typealias Arrival = @Sendable (_ isAdmitted: Bool) -> Void
 
   private struct State {

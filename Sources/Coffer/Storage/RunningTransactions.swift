@@ -1,5 +1,5 @@
 /// The transactions that are running. They are few, so a search is quicker than a hash.
-struct Roster {
+struct RunningTransactions {
   private(set) var values: [Store.Running] = []
 
   subscript(transaction: Transaction) -> Store.Running? {

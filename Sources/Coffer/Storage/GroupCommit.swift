@@ -3,7 +3,7 @@
 /// Each is a transaction of its own, so none can undo another's. It commits with no sync, passes
 /// the writer's turn on, and waits here before it is acknowledged. Only commits to one file wait
 /// together, so that after a power cut what is left is always a prefix of what was committed.
-final class SharedSync: Sendable {
+final class GroupCommit: Sendable {
   /// A commit that is in a log, and perhaps not on disk.
   final class Ticket: @unchecked Sendable {
     fileprivate let compartment: Compartment
@@ -37,7 +37,7 @@ final class SharedSync: Sendable {
     last?.compartment ?? compartment == compartment
   }
 
-  /// The gate is held exclusively.
+  /// The commit lock is held exclusively.
   func add(_ compartment: Compartment, mark: LogMark) -> Ticket {
     let ticket = Ticket(compartment, mark: mark)
     state.update { $0.waiting.append(ticket) }
@@ -45,7 +45,7 @@ final class SharedSync: Sendable {
   }
 
   /// Returns once `ticket` is on disk. If nobody is syncing, this thread does, for all that wait.
-  /// If that fails they all fail, and are undone. The gate must not be held.
+  /// If that fails they all fail, and are undone. The commit lock must not be held.
   func wait(for ticket: Ticket?, in store: Store) throws {
     guard let ticket else { return }
     func isOurTurn(_ state: State) -> Bool { ticket.outcome != nil || !state.isSyncing }
@@ -71,7 +71,7 @@ final class SharedSync: Sendable {
       try store.layout.directory.log(compartment).open(.update).syncData()
       settle(.success(()), count: count)
     } catch {
-      store.gate.exclusive {
+      store.commitLock.exclusive {
         // Later commits are behind these in the log, and one that failed meanwhile is too.
         let marks = state.read(\.waiting.first).map { [compartment: $0.mark] } ?? [:]
         store.state.update {
@@ -85,7 +85,7 @@ final class SharedSync: Sendable {
 
 extension Store {
   /// Returns once every commit so far is on disk.
-  func syncCommits() throws { try syncs.wait(for: syncs.last, in: self) }
+  func syncCommits() throws { try groupCommit.wait(for: groupCommit.last, in: self) }
 
   /// Returns once every commit so far is on disk or has failed. Its own writer is told of a failure.
   func settleCommits() { try? syncCommits() }

@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// How the rows that a table has already spell their dates, and which keys a new value must meet.
 /// Each is looked up when it is first needed.
-final class TableHabits {
+final class TableConventions {
   /// Columns that are looked up together, by an index of `table`.
   struct Key {
     let columns: [Name]

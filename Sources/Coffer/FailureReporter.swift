@@ -1,5 +1,5 @@
 /// Tells the operator of a failure in work that has no caller to throw to.
-final class TroubleReporter: Sendable {
+final class FailureReporter: Sendable {
   /// Such work is tried again and again, and mostly fails the same way.
   private static let quietTime: Duration = .seconds(60)
 

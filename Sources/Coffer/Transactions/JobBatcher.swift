@@ -4,7 +4,7 @@ import Synchronization
 ///
 /// Waking a thread costs more than a point read does, and each read that runs beside another needs
 /// a cache of its own.
-final class Relay: Sendable {
+final class JobBatcher: Sendable {
   /// Does the work, and returns what tells its caller.
   typealias Job = @Sendable () -> Reply
   typealias Reply = @Sendable () -> Void

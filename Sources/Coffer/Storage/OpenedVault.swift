@@ -1,5 +1,5 @@
 /// The steps from a path to an open vault.
-struct OpenedFiles {
+struct OpenedVault {
   /// Nil if the socket could not be made.
   private(set) var server: ControlServer?
   let keyring: Keyring
@@ -123,7 +123,7 @@ struct OpenedFiles {
       }
     } catch let error as CofferError where error.code == .damaged && allKeys == nil {
       // Every use throws this, but the keys can still be exported.
-      store.gate.exclusive { store.replaceLayout(with: store.layout.closed(because: error)) }
+      store.commitLock.exclusive { store.replaceLayout(with: store.layout.closed(because: error)) }
       return
     }
     machine = LockMachine(hasDeviceKey: true)

@@ -1,7 +1,7 @@
 /// The views and triggers that make several files one namespace.
 ///
 /// SQLite stores no object that reaches into another file, but a temporary one may.
-struct SpanningObjects {
+struct CrossFileObjects {
   let schema: Schema
   let attached: [Compartment]
 

@@ -1,24 +1,24 @@
 import Synchronization
 
 /// Keeps a table closed, at an unlock, until the rows that were appended to it have joined it.
-final class Backlog: Sendable {
+final class MergeBarrier: Sendable {
   /// One transaction's view of it.
   struct Watch {
-    private let backlog: Backlog
+    private let mergeBarrier: MergeBarrier
     private let isHeld: Bool
     private let mergesEnded: Int
     private var waiting: Set<Name>?
 
-    init(_ backlog: Backlog, isHeld: Bool) {
-      self.backlog = backlog
+    init(_ mergeBarrier: MergeBarrier, isHeld: Bool) {
+      self.mergeBarrier = mergeBarrier
       self.isHeld = isHeld
-      mergesEnded = backlog.ended.load(ordering: .sequentiallyConsistent)
+      mergesEnded = mergeBarrier.ended.load(ordering: .sequentiallyConsistent)
     }
 
     /// Only a transaction that has overlapped a merge needs to look at the queue.
     mutating func requireMerged(for facts: StatementFacts, on connection: VaultConnection) throws {
-      guard backlog.begun.load(ordering: .sequentiallyConsistent) != mergesEnded,
-        !(isHeld && backlog.wasHolding.load(ordering: .sequentiallyConsistent))
+      guard mergeBarrier.begun.load(ordering: .sequentiallyConsistent) != mergesEnded,
+        !(isHeld && mergeBarrier.wasHolding.load(ordering: .sequentiallyConsistent))
       else { return }
       for table in facts.readTables.union(facts.writtenTables) {
         guard let home = connection.schema.compartment(of: table),

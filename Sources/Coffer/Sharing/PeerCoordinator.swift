@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// This process as the others that share its vault see it. It answers their requests, puts the
 /// vault down when the lease leaves, and picks it up again.
-final class Tenant: LeaseHolder {
+final class PeerCoordinator: LeaseHolder {
   /// Names this process for as long as it has the vault open.
   let name: String
   private let store: Store
@@ -37,11 +37,11 @@ final class Tenant: LeaseHolder {
       // Undone later, it would take the next holder's commits with it.
       try store.undoFailedCommit()
     } catch {
-      store.trouble.report(
+      store.failures.report(
         error, as: .storageTrouble, "The vault cannot be handed to another process.")
       return false
     }
-    store.gate.exclusive { store.closeIdle() }
+    store.commitLock.exclusive { store.closeIdle() }
     store.audit.suspend()
     return true
   }

@@ -1,5 +1,5 @@
 /// What a vault does by itself: merging appends, purging, and closing highly sensitive data early.
-final class Upkeep: Sendable {
+final class BackgroundMaintenance: Sendable {
   private struct State {
     var purgeTimer: Task<Void, Never>?
     var idleDeadline: Deadline = Deadline(after: .zero)
@@ -16,24 +16,24 @@ final class Upkeep: Sendable {
   private let state: Monitor<State> = Monitor(State())
 
   init(
-    store: Store, scheduler: Scheduler, lifecycle: Lifecycle, tenant: Tenant,
+    store: Store, scheduler: Scheduler, lifecycle: Lifecycle, peers: PeerCoordinator,
     configuration: Vault.Configuration
   ) {
     self.store = store
     self.scheduler = scheduler
     self.lifecycle = lifecycle
     self.configuration = configuration
-    purger = Purger(scheduler: scheduler, writer: tenant.name)
+    purger = Purger(scheduler: scheduler, writer: peers.name)
     installMarker = configuration.installMarkerPath.map {
       InstallMarker(at: $0, scheduler: scheduler)
     }
     if let installMarker { Task.detached { await installMarker.checkOrNotify(sweeping: false) } }
     if !configuration.leavesLeaseWhenIdle {
-      tenant.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
+      peers.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
     }
     lifecycle.atEachUnlock(
       merge: { await Merge(scheduler: scheduler).runOrNotify() },
-      upkeep: { [weak self] in await self?.didUnlock() })
+      maintenance: { [weak self] in await self?.didUnlock() })
     _ = lifecycle.unlockListeners.add { [weak self] in self?.restartIdleTime() }
     // With no passphrase it opens unlocked.
     if lifecycle.machine.state == .unlocked,

@@ -1,7 +1,7 @@
 /// Keeps snapshots and commits apart: any number may take snapshots, or one may commit.
 ///
 /// The two sides alternate when both wait, so neither starves.
-final class Gate: Sendable {
+final class CommitLock: Sendable {
   private struct State {
     var sharers: Int = 0
     var isExclusive: Bool = false
