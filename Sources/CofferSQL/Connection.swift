@@ -9,7 +9,7 @@ package final class Connection {
   }
 
   /// What a transaction has done to one file so far.
-  package enum Use {
+  package enum TransactionState {
     case none, read, write
   }
 
@@ -159,7 +159,7 @@ package final class Connection {
   /// Changes whenever a page has been read from a file.
   package var pageReads: Int32 { status(SQLITE_DBSTATUS_CACHE_MISS) }
 
-  package func use(of schema: String) -> Use {
+  package func transactionState(of schema: String) -> TransactionState {
     guard let handle else { return .none }
     return switch sqlite3_txn_state(handle, schema) {
     case SQLITE_TXN_WRITE: .write

@@ -42,7 +42,7 @@ struct AppendQueue {
   }
 
   func key(of home: Compartment) throws -> AppendKey {
-    let seeds = try connection.own("SELECT seed FROM \(home.qualify(Self.keyTable))") {
+    let seeds = try connection.runInternal("SELECT seed FROM \(home.qualify(Self.keyTable))") {
       try $0.blobs { SecretBytes(copying: $0) }
     }
     guard let seed = seeds.first else {
@@ -57,7 +57,8 @@ struct AppendQueue {
       throw CofferError(.busy, "Sealed appends are still waiting.", hint: "Try again.")
     }
     for home in openHomes {
-      try connection.own("UPDATE \(home.qualify(Self.keyTable)) SET seed = ?") { statement in
+      try connection.runInternal("UPDATE \(home.qualify(Self.keyTable)) SET seed = ?") {
+        statement in
         try AppendKey.newSeed().withBytes { try statement.run([], blob: $0) }
       }
     }
@@ -76,7 +77,7 @@ struct AppendQueue {
     let time = Int64(exactly: settings.now().timeIntervalSince1970.rounded(.down)) ?? 0
     let box = try AppendKey.seal(
       AppendBatch.encode(rows, of: policy.name, at: time), to: Array(publicKey))
-    let bounds = try connection.own(
+    let bounds = try connection.runInternal(
       """
       SELECT (SELECT position - length(box) FROM \(table) ORDER BY position LIMIT 1), (SELECT max(position) FROM \(table))
       """)[0].values.map { Int(sqlValue: $0) ?? 0 }
@@ -88,7 +89,7 @@ struct AppendQueue {
         hint: "Unlock the vault, so that they join their tables.", table: policy.name.description,
         compartment: policy.compartment)
     }
-    try connection.own(
+    try connection.runInternal(
       "INSERT INTO \(table) VALUES (?, ?, ?, ?, ?)",
       [
         end.sqlValue, policy.compartment.code.sqlValue, .text(policy.name.description),
@@ -103,7 +104,7 @@ struct AppendQueue {
     let closed = connection.schema.catalog.compartments.filter {
       $0.protection == .completeUnlessOpen && !connection.attached.contains($0)
     }
-    return try connection.own(
+    return try connection.runInternal(
       """
       SELECT position, CAST(home AS INTEGER) AS home, CAST(tbl AS TEXT) AS tbl, CAST(box AS BLOB) AS box FROM \(table) \
       WHERE home NOT IN (\(closed.map { String($0.code) }.joined(separator: ", "))) ORDER BY position LIMIT 1
@@ -117,12 +118,12 @@ struct AppendQueue {
   }
 
   func remove(_ box: Box) throws {
-    try connection.own("DELETE FROM \(table) WHERE position = ?", [.integer(box.position)])
+    try connection.runInternal("DELETE FROM \(table) WHERE position = ?", [.integer(box.position)])
   }
 
   /// How many rows wait for each table.
   func counts() throws -> [Name: Int] {
-    try connection.own(
+    try connection.runInternal(
       "SELECT CAST(tbl AS TEXT) AS tbl, total(count) AS n FROM \(table) GROUP BY 1"
     ).reduce(into: [:]) {
       $0[Name(try $1.decode("tbl"))] = Int(exactly: try $1.decode("n") as Double) ?? 0

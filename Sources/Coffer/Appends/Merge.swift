@@ -27,11 +27,13 @@ struct Merge: Sendable {
     guard try await !scheduler.catalog().appendKeys.isEmpty else { return }
     var fatal: [Place: CofferError] = [:]
     while try await scheduler.run(
-      .read, isUse: false, { try $0.withConnection { try AppendQueue($0).next() != nil } })
+      .read, countsAsActivity: false,
+      { try $0.withConnection { try AppendQueue($0).next() != nil } })
     {
       do {
         report(
-          try await scheduler.run(.write, isUse: false) { [fatal] in try step(in: $0, fatal: fatal)
+          try await scheduler.run(.write, countsAsActivity: false) { [fatal] in
+            try step(in: $0, fatal: fatal)
           })
         fatal = [:]
       } catch let found as Fatal {
@@ -132,7 +134,7 @@ extension VaultConnection {
       let prepared = try statements.statement(for: sql) ?? compile(SQLText(sql), keptAs: sql)
       try Execution(prepared, borrowing: row.map(\.value), on: self).runToEnd()
 
-      try explaining { try ForeignKeyChecks(self).endTransaction() }
+      try translatingErrors { try ForeignKeyChecks(self).endTransaction() }
       try sqlite.cached("RELEASE \(savepoint)").run()
       return nil
     } catch let error as CofferError {
@@ -149,12 +151,12 @@ extension Scheduler {
   /// Runs a transaction that must find every sealed append in its table, as a migration or an
   /// erasure must. No other process can append in between.
   func runAfterMerging<T: Sendable>(
-    _ kind: Transaction.Kind, isUse: Bool = true,
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
-    try await store.lease.spanning {
+    try await store.lease.withoutHandOver {
       try await Merge(scheduler: self).run()
-      return try await run(kind, isUse: isUse, body)
+      return try await run(kind, countsAsActivity: countsAsActivity, body)
     }
   }
 }

@@ -35,9 +35,9 @@ struct SetAsideTable {
     let id = Int64.random(in: 1..<1 << 48)
     let head: [SQLValue] = [.integer(id), .text(table.description), .integer(time)]
     let insert = "INSERT INTO \(home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?)"
-    try connection.own(insert, head + [.null, .text(reason)])
+    try connection.runInternal(insert, head + [.null, .text(reason)])
     for cell in row {
-      try connection.own(insert) { statement in
+      try connection.runInternal(insert) { statement in
         defer { statement.reset() }
         try statement.bind(head + [.text(cell.column.description), .null])
         if case .real(let number) = cell.value, number.isNaN {
@@ -62,7 +62,9 @@ struct SetAsideTable {
   func rows() throws -> [SetAsideRow] {
     try openHomes.flatMap { home in
       var rows: [SetAsideRow] = []
-      for cell in try connection.own("SELECT * FROM \(home.qualify(Self.name)) ORDER BY rowid") {
+      for cell in try connection.runInternal(
+        "SELECT * FROM \(home.qualify(Self.name)) ORDER BY rowid")
+      {
         if let column: String = try cell.decode("col"), !rows.isEmpty {
           rows[rows.count - 1].cells.append((column, cell.values[4]))
           continue
@@ -80,7 +82,7 @@ struct SetAsideTable {
 
   func counts() throws -> [Name: Int] {
     try openHomes.flatMap {
-      try connection.own(
+      try connection.runInternal(
         "SELECT tbl, count(*) AS n FROM \($0.qualify(Self.name)) WHERE col IS NULL GROUP BY 1")
     }.reduce(into: [:]) { try $0[Name($1.decode("tbl")), default: 0] += $1.decode("n") as Int }
   }
@@ -91,26 +93,26 @@ struct SetAsideTable {
     try openHomes.reduce(0) { count, home in
       let table = home.qualify(Self.name)
       let rows = "FROM \(table) WHERE id IN (SELECT id FROM \(table) WHERE \(condition))"
-      let found = try connection.explaining {
+      let found = try connection.translatingErrors {
         try connection.sqlite.value(Int.self, "SELECT count(*) \(rows) AND col IS NULL", values)
           ?? 0
       }
       if found > 0 {
-        try connection.explaining { try connection.sqlite.run("DELETE \(rows)", values) }
+        try connection.translatingErrors { try connection.sqlite.run("DELETE \(rows)", values) }
       }
       return count + found
     }
   }
 
   func setReason(of row: SetAsideRow, to reason: String) throws {
-    try connection.own(
+    try connection.runInternal(
       "UPDATE \(row.home.qualify(Self.name)) SET value = ? WHERE id = ? AND col IS NULL",
       [.text(reason), .integer(row.id)])
   }
 
   func rename(column old: Name, of table: Name, to new: Name) throws {
     for home in openHomes {
-      try connection.own(
+      try connection.runInternal(
         "UPDATE \(home.qualify(Self.name)) SET col = ? WHERE tbl = ? AND col = ?",
         [new, table, old].map { .text($0.description) })
     }

@@ -120,7 +120,7 @@ extension VaultConnection {
     let aside = SetAsideTable(self)
     // It may have been erased, or retried by another task, since it was listed.
     guard
-      try !own(
+      try !runInternal(
         "SELECT 1 FROM \(row.home.qualify(SetAsideTable.name)) WHERE id = ? LIMIT 1",
         [.integer(row.id)]
       ).isEmpty

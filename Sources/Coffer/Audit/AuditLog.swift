@@ -71,7 +71,7 @@ final class AuditLog: @unchecked Sendable {
   func flushBeforeClosing() {
     guard mutex.withLock({ key != nil && (hasUnsynced || !unwritten.isEmpty) }) else { return }
     // Without it, `close` reports what is lost.
-    try? lease.using(within: Self.batchInterval) {}
+    try? lease.withClaim(within: Self.batchInterval) {}
   }
 
   private var hasUnsynced: Bool { unsyncedBatches > 0 || batch.read { !$0.counts.isEmpty } }
@@ -141,8 +141,8 @@ final class AuditLog: @unchecked Sendable {
     flusher.submit { [self] in
       let deadline = Deadline(after: Self.batchInterval)
       batch.update(when: \.isClosed, orAt: { _ in deadline }, { $0.isDue = false })
-      guard batch.read({ !$0.counts.isEmpty }), let use = try? lease.enter() else { return }
-      defer { lease.leave(use) }
+      guard batch.read({ !$0.counts.isEmpty }), let claim = try? lease.claim() else { return }
+      defer { lease.release(claim) }
       mutex.withLock {
         if key != nil { reporting { try flush(syncing: unsyncedBatches >= Self.batchesPerSync) } }
       }
@@ -170,8 +170,8 @@ final class AuditLog: @unchecked Sendable {
 
   /// Runs `body` on the file, with everything so far in it.
   func reading<T>(_ body: (AuditFile) throws -> T) throws -> T {
-    let use = try lease.enter()
-    defer { lease.leave(use) }
+    let claim = try lease.claim()
+    defer { lease.release(claim) }
     return try mutex.withLock {
       // A log that cannot be written can still be read.
       reporting { try flush(syncing: false) }

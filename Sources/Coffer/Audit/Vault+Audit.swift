@@ -13,7 +13,7 @@ extension Vault {
   @discardableResult
   public func verifyAuditLog(with passphrase: Passphrase?) async throws -> Int {
     // A rotation between the two steps would leave the log under another seed.
-    try await store.lease.spanning { try await verifyAuditLogWithLease(passphrase) }
+    try await store.lease.withoutHandOver { try await verifyAuditLogWithLease(passphrase) }
   }
 
   private func verifyAuditLogWithLease(_ passphrase: Passphrase?) async throws -> Int {

@@ -38,7 +38,7 @@ extension Vault {
       return try OutputFile(path, replacing: replacing)
     }
     defer { output.discard() }
-    let job = try await scheduler.run(.write, isUse: false) { [store, keyring] in
+    let job = try await scheduler.run(.write, countsAsActivity: false) { [store, keyring] in
       try Backup(in: $0, store: store, keybag: keyring.undisputedKeybag(), to: output)
     }
     return try await scheduler.workers.runCancellable { check in

@@ -135,7 +135,7 @@ final class SchemaEditor {
   {
     if let mismatch { throw mismatch }
     var catalog = try transaction.withConnection { connection in
-      try connection.explaining {
+      try connection.translatingErrors {
         try installer.uninstall(from: connection)
         inheritRules()
         var catalog = try currentCatalog()
@@ -249,7 +249,7 @@ final class SchemaEditor {
     let facts = StatementFacts(mayReplace: true)
     facts.isApprovedChange = true
     let text = sql.replacing([(head.nameSpan, " \(compartment.qualify(head.name)) ")])
-    try connection.explaining {
+    try connection.translatingErrors {
       let statement = try connection.authorizer.judging(facts) {
         try connection.sqlite.prepare(text)
       }

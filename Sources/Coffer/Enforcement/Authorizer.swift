@@ -120,16 +120,16 @@ final class Authorizer {
     }
     if action.kind == .insert {
       facts.inserts.insert(
-        StatementFacts.Use(table: table, column: nil, source: source, isTemporary: false))
+        StatementFacts.Reference(table: table, column: nil, source: source, isTemporary: false))
     }
     let column = action.kind == .read ? action.detail.flatMap { $0.isEmpty ? nil : Name($0) } : nil
-    let use = StatementFacts.Use(
+    let reference = StatementFacts.Reference(
       table: table, column: column, source: source,
       isTemporary: action.schema == "temp" && schema[table] == nil)
     switch action.kind {
-    case .read: facts.reads.insert(use)
-    case .insert, .update: facts.writes.insert(use)
-    case .delete: facts.deletes.insert(use)
+    case .read: facts.reads.insert(reference)
+    case .insert, .update: facts.writes.insert(reference)
+    case .delete: facts.deletes.insert(reference)
     default: break
     }
   }

@@ -58,7 +58,7 @@ struct Flow {
     guard source.isPerhapsKey, let column = source.column else { return false }
     let query =
       "SELECT \(column.quoted) FROM \(source.place.table.quoted) WHERE \(column.quoted) NOT NULL ORDER BY 1"
-    let sample = try connection.explaining {
+    let sample = try connection.translatingErrors {
       try ["ASC", "DESC"].flatMap { try connection.sqlite.cached("\(query) \($0) LIMIT 8").rows() }
     }
     guard !sample.isEmpty else { return FieldName(column.description).isIdentifier }

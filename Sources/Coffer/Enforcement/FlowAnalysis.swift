@@ -75,9 +75,11 @@ struct FlowAnalysis {
         columns.compactMap { source($0, of: place(entry.table, isTemporary: entry.isTemporary)) })
     }
     // The bytecode does not say which virtual table, nor what its search looks at.
-    for use in facts.reads where step.readsVirtualTable && isVirtual(use) {
+    for reference in facts.reads where step.readsVirtualTable && isVirtual(reference) {
       sources.formUnion(
-        [source(nil, of: place(use.table, isTemporary: use.isTemporary))].compactMap { $0 })
+        [source(nil, of: place(reference.table, isTemporary: reference.isTemporary))].compactMap {
+          $0
+        })
     }
     return sources
   }
@@ -121,8 +123,8 @@ struct FlowAnalysis {
     return Set(columns.compactMap { source($0, of: place(policy.name, isTemporary: false)) })
   }
 
-  private func isVirtual(_ use: StatementFacts.Use) -> Bool {
-    use.isTemporary || schema[use.table]?.isVirtualTable == true
+  private func isVirtual(_ reference: StatementFacts.Reference) -> Bool {
+    reference.isTemporary || schema[reference.table]?.isVirtualTable == true
   }
 
   private func place(_ table: Name, isTemporary: Bool) -> Flow.Place? {

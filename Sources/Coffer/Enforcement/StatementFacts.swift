@@ -1,7 +1,7 @@
 /// What the authorizer learned of a statement while SQLite compiled it.
 final class StatementFacts {
   /// One table or column that the user's SQL names.
-  struct Use: Hashable {
+  struct Reference: Hashable {
     let table: Name
     let column: Name?
     /// The innermost trigger, view or subquery that names it.
@@ -36,11 +36,11 @@ final class StatementFacts {
   /// A table of it that a lock would close.
   var protectedTable: Name?
 
-  var reads: Set<Use> = []
+  var reads: Set<Reference> = []
   /// Inserts and updates.
-  var writes: Set<Use> = []
-  var inserts: Set<Use> = []
-  var deletes: Set<Use> = []
+  var writes: Set<Reference> = []
+  var inserts: Set<Reference> = []
+  var deletes: Set<Reference> = []
   /// The tables that foreign key actions between compartments may change.
   var cascades: Set<Name> = []
   /// Once set, these are final: what a virtual table runs later is its own business.

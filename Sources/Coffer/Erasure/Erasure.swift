@@ -44,7 +44,7 @@ private final class Eraser {
         .refused, "A trigger keeps this person's rows from being deleted.", table: subject.table)
     }
     let compartments = try db.transaction.withConnection { connection in
-      try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
+      try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
       try scrub(on: connection)
       return Set(connection.compartments { $0 == .write })
     }
@@ -109,12 +109,12 @@ private final class Eraser {
     for home in RecordTable.homes(in: try db.transaction.withConnection(\.schema.catalog)) {
       try db.transaction.withConnection { try $0.requireAttached(home) }
       let rows = "\(home.qualify(RecordTable.name)) WHERE \(condition)"
-      let counts = try db.quietly(
+      let counts = try db.runInternal(
         "SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
       for row in counts {
         try erasure.deletedRecords[row.decode("collection"), default: 0] += row.decode("n") as Int
       }
-      if acting, !counts.isEmpty { _ = try db.quietly("DELETE FROM \(rows)", values) }
+      if acting, !counts.isEmpty { _ = try db.runInternal("DELETE FROM \(rows)", values) }
     }
   }
 
@@ -147,7 +147,7 @@ private final class Eraser {
       guard isStale || changedTables.contains(index.name) else { continue }
       changedTables.insert(index.name)
       for command in isStale ? ["rebuild", "optimize"] : ["optimize"] {
-        try connection.explaining {
+        try connection.translatingErrors {
           try connection.sqlite.run(
             "INSERT INTO \(index.name.quoted) (\(index.name.quoted)) VALUES ('\(command)')")
         }
@@ -174,7 +174,9 @@ private final class Eraser {
 extension Vault {
   /// What `erase(_:)` would take away. It changes nothing, and throws as that would.
   public func planErasure(of subject: Subject) async throws -> Erasure {
-    try await scheduler.runAfterMerging(.write, isUse: false) { try Eraser(subject, in: $0).plan() }
+    try await scheduler.runAfterMerging(.write, countsAsActivity: false) {
+      try Eraser(subject, in: $0).plan()
+    }
   }
 
   /// Removes a person from every table, collection, file and pending append, in one commit, and then from the logs and
@@ -189,7 +191,9 @@ extension Vault {
   /// ```
   @discardableResult
   public func erase(_ subject: Subject) async throws -> Erasure {
-    let (erasure, compartments) = try await scheduler.runAfterMerging(.write, isUse: false) {
+    let (erasure, compartments) = try await scheduler.runAfterMerging(
+      .write, countsAsActivity: false
+    ) {
       try Eraser(subject, in: $0).erase()
     }
     try await scheduler.emptyLogs(of: compartments)

@@ -22,7 +22,7 @@ final class ErasurePlanner {
 
   /// The tables with rows to delete, parents first, each with the condition that selects them.
   func markRows() throws -> [(table: TablePolicy, condition: String, count: Int)] {
-    for table in tables { _ = try db.quietly("DELETE FROM \(marks(table))") }
+    for table in tables { _ = try db.runInternal("DELETE FROM \(marks(table))") }
     counts = [:]
     let named = { (column: Name) in
       "\(column.quoted) IN (\(self.subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
@@ -109,7 +109,7 @@ final class ErasurePlanner {
   private func namesOnePerson() throws -> Bool {
     guard counts[root.table.name] ?? 0 > 1 else { return true }
     guard subject.uuid != nil else { return false }
-    return try db.quietly(
+    return try db.runInternal(
       "SELECT 1 FROM \(root.table.name.quoted) WHERE \(isMarked(root.table)) GROUP BY \(root.key.quoted) HAVING count(*) > 1"
     ).isEmpty
   }
@@ -156,10 +156,11 @@ final class ErasurePlanner {
   private func mark(_ table: TablePolicy, where condition: String, _ values: [SQLValue] = []) throws
   {
     try prepare(table)
-    _ = try db.quietly(
+    _ = try db.runInternal(
       "INSERT OR IGNORE INTO \(marks(table)) SELECT \(list(table.identity)) FROM \(table.name.quoted) WHERE \(condition)",
       values)
-    counts[table.name] = try db.quietly("SELECT count(*) FROM \(marks(table))")[0].decode(Int.self)
+    counts[table.name] = try db.runInternal("SELECT count(*) FROM \(marks(table))")[0].decode(
+      Int.self)
   }
 
   private func prepare(_ table: TablePolicy) throws {
@@ -167,7 +168,7 @@ final class ErasurePlanner {
     try requireIdentity(of: table)
     tables.append(table)
     let columns = table.identity.indices.map { "k\($0)" }.joined(separator: ", ")
-    _ = try db.quietly("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
+    _ = try db.runInternal("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
   }
 
   /// If columns have taken every name of the rowid, a row with no primary key cannot be marked.
@@ -202,7 +203,7 @@ final class ErasurePlanner {
   }
 
   private func count(_ table: TablePolicy, _ clause: String) throws -> Int {
-    try db.quietly("SELECT count(*) FROM \(table.name.quoted) \(clause)")[0].decode(Int.self)
+    try db.runInternal("SELECT count(*) FROM \(table.name.quoted) \(clause)")[0].decode(Int.self)
   }
 
   private func list(_ names: [Name]) -> String { names.map(\.quoted).joined(separator: ", ") }

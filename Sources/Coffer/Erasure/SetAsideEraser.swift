@@ -32,13 +32,13 @@ struct SetAsideEraser {
         doomed.formUnion(try ids(in: cells, by: link, doomed: doomed))
       }
     }
-    let counts = try db.quietly(
+    let counts = try db.runInternal(
       "SELECT tbl, count(*) AS n FROM \(cells) WHERE col IS NULL AND id IN \(list(doomed)) GROUP BY 1"
     )
     for link in planner.links where acting && link.treatment == .clear {
       let others = try ids(in: cells, by: link, doomed: doomed)
       for home in homes {
-        _ = try db.quietly(
+        _ = try db.runInternal(
           "UPDATE \(home.qualify(SetAsideTable.name)) SET value = NULL WHERE id IN \(list(others)) AND col IN (\(literals(link.columns)))"
         )
       }
@@ -91,7 +91,7 @@ struct SetAsideEraser {
   }
 
   private func ids(_ query: String, _ values: [SQLValue] = []) throws -> Set<Int64> {
-    Set(try db.quietly(query, values).map { try $0.decode(Int64.self) })
+    Set(try db.runInternal(query, values).map { try $0.decode(Int64.self) })
   }
 
   private func list(_ ids: Set<Int64>) -> String {

@@ -46,7 +46,7 @@ struct FileTable {
   /// The most strongly protected first.
   func select(_ condition: String, _ values: [SQLValue] = []) throws -> [Stored] {
     try connection.attached.sorted(by: >).flatMap { home in
-      try connection.explaining {
+      try connection.translatingErrors {
         try connection.sqlite.rows(
           "SELECT * FROM \(home.qualify(Self.name)) WHERE \(condition)", values)
       }.map { row in
@@ -68,7 +68,8 @@ struct FileTable {
   /// The files whose writers have gone without finishing them.
   func abandoned(by isGone: (_ writer: String) -> Bool) throws -> [Stored] {
     let writers = try connection.attached.flatMap {
-      try connection.own("SELECT DISTINCT writer FROM \($0.qualify(Self.name)) WHERE name IS NULL")
+      try connection.runInternal(
+        "SELECT DISTINCT writer FROM \($0.qualify(Self.name)) WHERE name IS NULL")
     }
     return try Set(writers.map { try $0.decode(String.self) }).filter(isGone).flatMap {
       try select("name IS NULL AND writer = ?", [.text($0)])
@@ -78,7 +79,7 @@ struct FileTable {
   func begin(_ id: Int64, in home: Compartment, writer: String, subject: Subject?) throws {
     try connection.requireAttached(home)
     let subject = try subject?.resolved(in: connection.schema)
-    try connection.own(
+    try connection.runInternal(
       "INSERT INTO \(home.qualify(Self.name)) (id, writer, subject_table, subject_key) VALUES (?, ?, ?, ?)",
       [.integer(id), .text(writer), (subject?.table).sqlValue, (subject?.key).sqlValue])
   }
@@ -88,7 +89,7 @@ struct FileTable {
       id, in: home,
       otherwise: CofferError(.notFound, "The file's subject was erased while it was being stored."))
     for (number, piece) in zip(number..., pieces) {
-      try connection.own(
+      try connection.runInternal(
         "INSERT INTO \(home.qualify(Self.chunks)) VALUES (?, ?, zeroblob(\(Self.padding)), ?)"
       ) { statement in
         try piece.withUnsafeBytes { try statement.run([.integer(id), number.sqlValue], blob: $0) }
@@ -103,7 +104,7 @@ struct FileTable {
     let times = [file.modified, file.expiry].map {
       $0.flatMap { Int64(exactly: $0.timeIntervalSince1970.rounded(.down)) }.sqlValue
     }
-    try connection.own(
+    try connection.runInternal(
       "UPDATE \(home.qualify(Self.name)) SET writer = NULL, name = ?, size = ?, modified = ?, expiry = ? WHERE id = ?",
       [.text(file.name), file.size.sqlValue] + times + [.integer(stored.id)])
     try index.set(isPresent: true, name: file.name, in: home)
@@ -116,7 +117,7 @@ struct FileTable {
       stored.id, in: home,
       otherwise: CofferError(
         .busy, "The file was replaced or deleted while it was being read.", hint: "Read it again."))
-    let pieces = try connection.own(
+    let pieces = try connection.runInternal(
       "SELECT bytes FROM \(home.qualify(Self.chunks)) WHERE file = ? AND number >= ? AND number < ? ORDER BY number"
     ) {
       try $0.blobs([.integer(stored.id), range.lowerBound.sqlValue, range.upperBound.sqlValue]) {
@@ -135,9 +136,10 @@ struct FileTable {
 
   func delete(_ id: Int64, in home: Compartment) throws {
     try connection.requireAttached(home)
-    let names = try connection.own(
+    let names = try connection.runInternal(
       "DELETE FROM \(home.qualify(Self.name)) WHERE id = ? RETURNING name", [.integer(id)])
-    try connection.own("DELETE FROM \(home.qualify(Self.chunks)) WHERE file = ?", [.integer(id)])
+    try connection.runInternal(
+      "DELETE FROM \(home.qualify(Self.chunks)) WHERE file = ?", [.integer(id)])
     guard let name: String = try names.first?.decode("name") else { return }
     try index.set(isPresent: false, name: name, in: home)
     connection.note(.write, of: Self.label, in: home)
@@ -151,9 +153,10 @@ struct FileTable {
     _ id: Int64, in home: Compartment, otherwise error: @autoclosure () -> CofferError
   ) throws {
     try connection.requireAttached(home)
-    if try connection.own("SELECT 1 FROM \(home.qualify(Self.name)) WHERE id = ?", [.integer(id)])
-      .isEmpty
-    {
+    if try connection.runInternal(
+      "SELECT 1 FROM \(home.qualify(Self.name)) WHERE id = ?", [.integer(id)]
+    )
+    .isEmpty {
       throw error()
     }
   }

@@ -26,7 +26,7 @@ final class FileUpload: @unchecked Sendable {
       try TablePolicy.Exception(kind: $0.description, column: "", among: classifier.knownKinds).kind
     }
     inspector = StreamGuard(options.classification, allowed: Set(allowed), classifier: classifier)
-    home = try await vault.store.lease.spanning {
+    home = try await vault.store.lease.withoutHandOver {
       try vault.store.audit.countingRefusal {
         try NameIndex.validate(name, as: "A file's name", options.classification, by: classifier)
         return try Self.home(options, vault.placement)
@@ -35,7 +35,7 @@ final class FileUpload: @unchecked Sendable {
     try await vault.scheduler.provide(home)
     self.files = files.holding(for: home)
     // Before the stream is consumed for nothing.
-    replaced = try await self.files.with(.read, isUse: false) { [home] table in
+    replaced = try await self.files.with(.read, countsAsActivity: false) { [home] table in
       try table.connection.requireAttached(home)
       _ = try options.subject?.resolved(in: table.connection.schema)
       return try table.find(name)
@@ -84,7 +84,7 @@ final class FileUpload: @unchecked Sendable {
     forget()
     guard chunksWritten > 0 else { return }
     await Task { [files, id, home] in
-      _ = try? await files.with(.write, isUse: false) { try $0.delete(id, in: home) }
+      _ = try? await files.with(.write, countsAsActivity: false) { try $0.delete(id, in: home) }
     }.value
   }
 
@@ -93,7 +93,7 @@ final class FileUpload: @unchecked Sendable {
     async throws -> FileOptions
   {
     guard options.classification == .consumerGrade else { return options }
-    let isPersonal = try await files.with(.read, isUse: false) { table in
+    let isPersonal = try await files.with(.read, countsAsActivity: false) { table in
       guard let subject = try options.subject ?? table.find(name)?.subject else { return false }
       let people = table.connection.schema.compartment(of: Name(subject.table))
       return people?.classification ?? .consumerGrade > .consumerGrade
@@ -122,7 +122,7 @@ final class FileUpload: @unchecked Sendable {
         }
       }
     }
-    let result = try await files.with(.write, isUse: isLast) { [self] table in
+    let result = try await files.with(.write, countsAsActivity: isLast) { [self] table in
       if chunksWritten == 0 {
         try table.begin(
           id, in: home, writer: files.vault.peers.name,

@@ -45,7 +45,7 @@ public struct Files: Sendable {
 
   /// A file as a stream, in constant memory; nil if there is none of that name.
   public func contents(of name: String) async throws -> FileContents? {
-    try await with(.read, isUse: false) { try $0.find(name) }.map {
+    try await with(.read, countsAsActivity: false) { try $0.find(name) }.map {
       FileContents(stored: $0, files: holding(for: $0.file.compartment))
     }
   }
@@ -96,14 +96,14 @@ public struct Files: Sendable {
   }
 
   func with<T: Sendable>(
-    _ kind: Transaction.Kind, isUse: Bool = true,
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true,
     _ body: @escaping @Sendable (FileTable) throws -> T
   ) async throws -> T {
     let work: @Sendable (Transaction) throws -> T = {
       try $0.withConnection { try body(FileTable($0)) }
     }
-    if let hold { return try await hold.run(kind, isUse: isUse, work) }
-    return try await vault.scheduler.run(kind, isUse: isUse, work)
+    if let hold { return try await hold.run(kind, countsAsActivity: countsAsActivity, work) }
+    return try await vault.scheduler.run(kind, countsAsActivity: countsAsActivity, work)
   }
 }
 
@@ -134,7 +134,7 @@ public struct FileContents: AsyncSequence, Sendable {
       let total = (contents.file.size + FileTable.chunkSize - 1) / FileTable.chunkSize
       if ready.isEmpty, nextChunk < total {
         let range = nextChunk..<Swift.min(total, nextChunk + Self.chunksPerRead)
-        ready = try await contents.files.with(.read, isUse: range.upperBound == total) {
+        ready = try await contents.files.with(.read, countsAsActivity: range.upperBound == total) {
           try $0.read(stored, chunks: range)
         }.reversed()
         nextChunk = range.upperBound

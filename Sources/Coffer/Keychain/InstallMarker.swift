@@ -26,14 +26,15 @@ final class InstallMarker: Sendable {
   func check() async throws {
     guard !isChecked.read({ $0 }) else { return }
     let directory = scheduler.store.layout.directory
-    let isFresh = try await scheduler.run(.write, isUse: false) { [path] transaction in
+    let isFresh = try await scheduler.run(.write, countsAsActivity: false) { [path] transaction in
       let marker = SQLValue.blob(
         try locating("The install marker") { try Self.read(path, outside: directory) })
       return try transaction.withConnection { connection in
         let table = Compartment.main.qualify(Self.table)
-        let seen = try connection.own("SELECT marker FROM \(table)").first?.values[0] ?? .null
+        let seen =
+          try connection.runInternal("SELECT marker FROM \(table)").first?.values[0] ?? .null
         guard seen != marker else { return false }
-        try connection.own(
+        try connection.runInternal(
           "UPDATE \(table) SET marker = ?, stamp = iif(marker IS NULL, stamp, randomblob(16))",
           [marker])
         if seen != .null { try NameIndex(.keychain, on: connection).removeAll() }
@@ -60,7 +61,7 @@ final class InstallMarker: Sendable {
 
   /// Deletes the items of earlier installs from the compartments that are open.
   private func sweep() async throws {
-    let homes = try await scheduler.run(.write, isUse: false) { transaction in
+    let homes = try await scheduler.run(.write, countsAsActivity: false) { transaction in
       try transaction.withConnection { connection in
         let table = KeychainTable(connection: connection, deviceKey: nil)
         let stale = try table.select("install != \(Self.currentInstall)")

@@ -131,7 +131,7 @@ public struct Keychain: Sendable {
   ) async throws {
     let rules = KeychainRules(
       placement: vault.placement, classifier: vault.configuration.classifier)
-    let home = try await vault.store.lease.spanning {
+    let home = try await vault.store.lease.withoutHandOver {
       try vault.store.audit.countingRefusal { try rules.home(for: value, as: item) }
     }
     let enrolment =

@@ -52,7 +52,7 @@ struct KeychainTable {
   func select(_ condition: String, _ values: [SQLValue] = []) throws -> [Stored] {
     let install = followsInstalls ? "install = \(InstallMarker.currentInstall)" : "1"
     return try connection.attached.sorted(by: >).flatMap { home in
-      try connection.own(
+      try connection.runInternal(
         """
         SELECT service, account, device, kind, accessibility, attributes, presence, enrolment, accepted_risk, modified \
         FROM \(home.qualify(Self.name)) WHERE \(install) AND (\(condition)) ORDER BY modified DESC
@@ -62,7 +62,7 @@ struct KeychainTable {
   }
 
   func value(of stored: Stored) throws -> Data {
-    let values = try connection.own("SELECT value FROM \(Self.row(of: stored))") {
+    let values = try connection.runInternal("SELECT value FROM \(Self.row(of: stored))") {
       try $0.blobs(Self.key(of: stored)) { bytes -> Data? in
         guard !stored.device.isEmpty else { return Data(bytes) }
         return try deviceKey?.decrypt(Array(bytes), context: Self.context(of: stored.item))?
@@ -95,7 +95,7 @@ struct KeychainTable {
       }
       ?? value
     // It replaces only a row of an earlier install.
-    try connection.own(
+    try connection.runInternal(
       "REPLACE INTO \(home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, \(InstallMarker.currentInstall), ?, ?)"
     ) { statement in try stored.withUnsafeBytes { try statement.run(fields, blob: $0) } }
     try index.set(isPresent: true, scope: item.service, name: item.account, in: home)
@@ -104,7 +104,7 @@ struct KeychainTable {
 
   func delete(_ stored: Stored) throws {
     let item = stored.item
-    try connection.own("DELETE FROM \(Self.row(of: stored))", Self.key(of: stored))
+    try connection.runInternal("DELETE FROM \(Self.row(of: stored))", Self.key(of: stored))
     let twins = try select(
       "service = ? AND account = ?", [.text(item.service), .text(item.account)])
     try index.set(

@@ -39,10 +39,10 @@ struct PassphraseNeeds {
         tables.append((SetAsideTable.name, "rows that were set aside"))
       }
       needy += try tables.filter {
-        try !connection.own("SELECT 1 FROM \(home.qualify($0.0)) LIMIT 1").isEmpty
+        try !connection.runInternal("SELECT 1 FROM \(home.qualify($0.0)) LIMIT 1").isEmpty
       }.map(\.1)
       guard home.protection != .none else { continue }
-      needy += try connection.own(
+      needy += try connection.runInternal(
         "SELECT DISTINCT collection FROM \(home.qualify(RecordTable.name))"
       )
       .map { try RecordTable.label($0.decode(String.self)).description }

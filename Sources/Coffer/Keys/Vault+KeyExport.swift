@@ -27,7 +27,7 @@ extension Vault {
     let store = store
     return try await scheduler.workers.run {
       // With the commit lock shared, a lock cannot wipe the key halfway through the copy.
-      try store.lease.using {
+      try store.lease.withClaim {
         try store.commitLock.shared {
           let layout = store.layout
           let name = Name(table)

@@ -16,7 +16,7 @@ extension Vault {
   public func changePassphrase(from current: Passphrase?, to new: Passphrase?, cost: KDFCost? = nil)
     async throws
   {
-    try await store.lease.spanning {
+    try await store.lease.withoutHandOver {
       if new == nil { try await prepareToRemove(current) }
       try await replacePassphrase(current, with: new, cost: cost)
     }
@@ -31,12 +31,12 @@ extension Vault {
 
   /// The `when-passphrase-set` items go first, and without trace: afterwards the device key could read them.
   private func prepareToRemove(_ passphrase: Passphrase?) async throws {
-    let hasItems = try await scheduler.run(.read, isUse: false) {
+    let hasItems = try await scheduler.run(.read, countsAsActivity: false) {
       try PassphraseNeeds(in: $0).hasItemsToDelete()
     }
     guard hasItems else { return }
     try await verify(passphrase)
-    try await scheduler.run(.read, isUse: false) { [keyring] in
+    try await scheduler.run(.read, countsAsActivity: false) { [keyring] in
       try PassphraseNeeds(in: $0).requireNone()
       _ = try keyring.requireDevice()
     }
@@ -49,7 +49,7 @@ extension Vault {
     let isChanged = Monitor(false)
     do {
       // In the writer's turn, so that no table that needs a passphrase is made meanwhile.
-      try await scheduler.run(.write, isUse: false) { transaction in
+      try await scheduler.run(.write, countsAsActivity: false) { transaction in
         try self.rewriteKeybag(current, with: new, cost: cost, in: transaction)
         isChanged.update { $0 = true }
         self.store.audit.recordOrNotify(.passphraseChange, note: new == nil ? "removed" : nil)

@@ -62,12 +62,13 @@ public final class Hold: Sendable {
   }
 
   func run<T: Sendable>(
-    _ kind: Transaction.Kind, isUse: Bool = true,
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     defer { withExtendedLifetime(self) {} }
     try requireLive()
-    return try await vault.scheduler.run(kind, isUse: isUse, isHeld: true, body)
+    return try await vault.scheduler.run(
+      kind, countsAsActivity: countsAsActivity, isHeld: true, body)
   }
 
   private func runBlocking<T>(_ kind: Transaction.Kind, _ body: (Transaction) throws -> T) throws

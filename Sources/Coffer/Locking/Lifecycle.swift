@@ -60,7 +60,7 @@ final class Lifecycle: Sendable {
       return
     }
     // Another process may have set or removed the passphrase.
-    try await store.lease.spanning {}
+    try await store.lease.withoutHandOver {}
     let passphrase =
       keyring.keybag.hasPassphrase || keyring.deviceKeyPath == nil
       ? try await configuration.passphraseProvider?() : nil
@@ -69,7 +69,7 @@ final class Lifecycle: Sendable {
 
   func unlock(_ passphrase: Passphrase?, unlessLockedSince requests: Int? = nil) async throws {
     let before = lockRequests
-    let (opened, locks) = try await store.lease.spanning { hasWaited in
+    let (opened, locks) = try await store.lease.withoutHandOver { hasWaited in
       // The lease may have been long in coming, and a lock that was asked for meanwhile must win.
       let requests = requests ?? (hasWaited ? before : nil)
       return try await exclusively { [self] in
@@ -189,7 +189,7 @@ final class Lifecycle: Sendable {
   /// Runs `body` between transitions, with the lease. That is fetched first, since a lock must not
   /// wait behind another process.
   func exclusively<T: Sendable>(_ body: @escaping @Sendable () throws -> T) async throws -> T {
-    try await store.lease.spanning {
+    try await store.lease.withoutHandOver {
       try await queue.run { [self] in
         guard machine.state != .closed else { throw state.read(\.closeReason) }
         return try wipingStack(body)

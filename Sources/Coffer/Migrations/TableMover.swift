@@ -12,7 +12,7 @@ struct TableMover {
     }
     try transaction.withConnection { connection in
       try connection.requireAttached(to.compartment)
-      try connection.explaining { try check(on: connection) }
+      try connection.translatingErrors { try check(on: connection) }
     }
     if to.compartment.isWeaker(than: from) {
       try transaction.audit.record(
@@ -20,7 +20,7 @@ struct TableMover {
     }
     try transaction.withConnection { connection in
       let sqlite = connection.sqlite
-      try connection.explaining {
+      try connection.translatingErrors {
         let transfer = LiveTransfer(
           objects: objects, sqlite: sqlite,
           scratchFile: connection.layout.directory.newScratchFile)

@@ -74,14 +74,14 @@ struct RecordTable {
       stored.subject?.table,
       stored.subject?.key, stored.record.json,
     ]
-    try connection.own(
+    try connection.runInternal(
       "INSERT INTO \(stored.home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       values.map(\.sqlValue))
     note(.write, in: stored.home)
   }
 
   func delete(_ stored: Stored) throws {
-    try connection.own(
+    try connection.runInternal(
       "DELETE FROM \(stored.home.qualify(Self.name)) WHERE collection = ? AND id = ?",
       [.text(collection), .text(stored.record.id)])
     note(.write, in: stored.home)
@@ -89,7 +89,7 @@ struct RecordTable {
 
   private func select(_ condition: String, _ values: [SQLValue], limit: Int) throws -> [Stored] {
     try homes.filter(connection.attached.contains).flatMap { home in
-      let rows = try connection.own(
+      let rows = try connection.runInternal(
         "SELECT * FROM \(home.qualify(Self.name)) WHERE collection = ? AND \(condition) ORDER BY id LIMIT ?",
         [.text(collection)] + values + [limit.sqlValue])
       if !rows.isEmpty { note(.read, in: home) }

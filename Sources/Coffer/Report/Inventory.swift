@@ -34,7 +34,7 @@ extension Vault {
   /// Lists every table and collection with its rules. It works while locked, without the counts of
   /// what is closed.
   public func inventory() async throws -> Inventory {
-    let items = try await scheduler.run(.read, isUse: false) { transaction in
+    let items = try await scheduler.run(.read, countsAsActivity: false) { transaction in
       let (catalog, open) = try transaction.withConnection { ($0.schema.catalog, $0.attached) }
       let taker = InventoryTaker(db: Reader(transaction), catalog: catalog, open: open)
       return try catalog.tables.map(taker.item)
@@ -69,7 +69,7 @@ private struct InventoryTaker {
     }
     var count: Int?
     do {
-      count = try db.quietly("SELECT count(*) FROM \(table.name.quoted)")[0].decode(Int.self)
+      count = try db.runInternal("SELECT count(*) FROM \(table.name.quoted)")[0].decode(Int.self)
     } catch let error as CofferError where [.locked, .sql, .damaged].contains(error.code) {
       if error.code != .locked { warnings.append("Its rows cannot be counted. \(error.message)") }
     }
@@ -140,7 +140,7 @@ private struct InventoryTaker {
         item($0.key, count: nil, expiring: nil)
       }
     }
-    return try db.quietly(
+    return try db.runInternal(
       "SELECT collection, count(*) AS n, count(expiry) AS expiring FROM \(home.qualify(RecordTable.name)) GROUP BY 1"
     ).map {
       try item($0.decode("collection"), count: $0.decode("n"), expiring: $0.decode("expiring"))

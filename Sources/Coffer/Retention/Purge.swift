@@ -44,7 +44,7 @@ struct Purge: Sendable {
           store.audit.recordOrNotify(.purge, table: result.name, count: result.deleted)
         }
         // With no lease to be had, the entry waits in memory.
-        do { try store.lease.using(record) } catch { record() }
+        do { try store.lease.withClaim(record) } catch { record() }
       }
     }
     // A cascade may have reached any file.
@@ -55,7 +55,7 @@ struct Purge: Sendable {
   /// A look on a reader, which holds up no writer. Mostly there is nothing to do. If the
   /// look fails, so will the purge, which says why.
   func mayFindAnything() async -> Bool {
-    let found = try? await scheduler.run(.read, isUse: false) { transaction in
+    let found = try? await scheduler.run(.read, countsAsActivity: false) { transaction in
       try transaction.withConnection { connection in
         let catalog = connection.schema.catalog
         let time = now.timeIntervalSince1970
@@ -76,7 +76,7 @@ struct Purge: Sendable {
             sources.append(home.qualify(SetAsideTable.name))
           }
         }
-        return try connection.explaining {
+        return try connection.translatingErrors {
           try sources.contains {
             try !connection.sqlite.rows("SELECT 1 FROM \($0) LIMIT 1").isEmpty
           }
@@ -96,7 +96,7 @@ struct Purge: Sendable {
     return try await attempt(table.name.description) { db in
       var result = PurgeResult(name: table.name.description)
       // Counting first, so that a table with nothing to purge needs no other table open.
-      let counts = try db.quietly(
+      let counts = try db.runInternal(
         "SELECT count(*) FILTER (WHERE \(expired)), count(*) - count(\(time)) FROM \(table.name.quoted)"
       )
       let due = Int(sqlValue: counts[0].values[0]) ?? 0
@@ -111,7 +111,7 @@ struct Purge: Sendable {
       guard due > 0 else { return [result] }
       if try !delete(from: table, where: expired, [], in: db) {
         let key = table.identity.map(\.quoted)
-        let rows = try db.quietly(
+        let rows = try db.runInternal(
           "SELECT \(key.joined(separator: ", ")) FROM \(table.name.quoted) WHERE \(expired)")
         for row in rows.reversed() {
           _ = try delete(
@@ -119,7 +119,7 @@ struct Purge: Sendable {
             in: db)
         }
       }
-      result.referenced = try db.quietly(
+      result.referenced = try db.runInternal(
         "SELECT count(*) FROM \(table.name.quoted) WHERE \(expired)")[0]
         .decode(Int.self)
       result.deleted += due - result.referenced
@@ -147,8 +147,8 @@ struct Purge: Sendable {
     let rows = "\(home.qualify(RecordTable.name)) WHERE expiry <= \(now.timeIntervalSince1970)"
     return try await attempt("records:\(home)") { db in
       try db.transaction.withConnection { try $0.requireAttached(home) }
-      let counts = try db.quietly("SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1")
-      if !counts.isEmpty { _ = try db.quietly("DELETE FROM \(rows)") }
+      let counts = try db.runInternal("SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1")
+      if !counts.isEmpty { _ = try db.runInternal("DELETE FROM \(rows)") }
       return try counts.map {
         try PurgeResult(
           name: RecordTable.label($0.decode("collection")).description, deleted: $0.decode("n"))
@@ -177,7 +177,7 @@ struct Purge: Sendable {
     -> [PurgeResult]
   {
     do {
-      return try await scheduler.run(.write, isUse: false) { try body(Writer($0)) }
+      return try await scheduler.run(.write, countsAsActivity: false) { try body(Writer($0)) }
     } catch let error as CofferError where error.code != .closed {
       return [PurgeResult(name: name, failure: error)]
     }
@@ -186,9 +186,9 @@ struct Purge: Sendable {
 
 extension Reader {
   /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
-  func quietly(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
     try transaction.withConnection { connection in
-      let rows = try connection.explaining { try connection.sqlite.rows(sql, values) }
+      let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
       try connection.checkPages()
       return rows
     }

@@ -75,14 +75,14 @@ struct Purger: Sendable {
   }
 
   private func whatExpires() async throws -> Expiring {
-    try await scheduler.run(.read, isUse: false) { transaction in
+    try await scheduler.run(.read, countsAsActivity: false) { transaction in
       try transaction.withConnection { connection in
         let catalog = connection.schema.catalog
         if catalog.tables.contains(where: { $0.retention?.days != nil }) { return .something }
         for home in connection.attached {
           for table in [FileTable.name] + (home.protection == .none ? [] : [RecordTable.name]) {
             let query = "SELECT 1 FROM \(home.qualify(table)) WHERE expiry NOT NULL LIMIT 1"
-            if try !connection.own(query).isEmpty { return .something }
+            if try !connection.runInternal(query).isEmpty { return .something }
           }
         }
         return catalog.compartments.allSatisfy(connection.attached.contains) ? .nothing : .unknown

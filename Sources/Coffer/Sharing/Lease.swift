@@ -1,65 +1,66 @@
 /// What a lease has to do as it leaves a process, and as it comes back.
-protocol LeaseHolder: AnyObject, Sendable {
+protocol LeaseDelegate: AnyObject, Sendable {
   /// Closes every file. If this returns false, the lease stays.
-  func surrender() -> Bool
+  func willRelease() -> Bool
   /// Takes in what other processes have done.
-  func regain() throws
-  /// Called over and over while another process waits for uses to end.
-  func hurry()
+  func didReacquire() throws
+  /// Called over and over while another process waits for claims to end.
+  func peerIsWaiting()
   /// Called each time that the vault is found to be no longer at its path.
   func didFindVaultGone(isNews: Bool)
 }
 
 /// One process's turn with a vault's files.
 ///
-/// Whatever touches the files is a use of the lease. The process keeps the lease until another asks
-/// for it, lets it go between uses, and asks for it back at its next one.
+/// Whatever touches the files first takes a claim on the lease. The process keeps the lease until another
+/// asks for it, lets it go at a moment with no claim, and asks for it back at its next claim.
 final class Lease: Sendable {
-  struct Use: Sendable {
+  struct Claim: Sendable {
     fileprivate let round: Int
-    fileprivate let isSpanning: Bool
+    fileprivate let isLong: Bool
   }
 
   private enum Phase: Equatable {
     case held
-    /// Still held, but new uses wait, so that the running ones come to an end.
-    case barred
+    /// Still held, but new claims wait, so that the running ones come to an end.
+    case draining
     case away
-    /// One thread is surrendering or regaining it.
+    /// One thread is releasing or reacquiring it.
     case changing
   }
 
   private struct State {
     var phase: Phase = .held
     var ending: CofferError?
-    var uses: Int = 0
-    /// Uses that run several transactions. None of those may meet the bar, or they would deadlock.
-    var spanningUses: Int = 0
-    /// The uses that began in an earlier round.
-    var elders: Int = 0
+    var claims: Int = 0
+    /// Claims that cover several transactions. Draining waits for these first: it would hold up their
+    /// next transaction, which they are waiting for.
+    var longClaims: Int = 0
+    /// The claims that began in an earlier round.
+    var earlierClaims: Int = 0
     var round: Int = 0
     var isHandingOver: Bool = false
-    var tenureEnds: Deadline = Deadline(after: shortestTenure)
-    weak var holder: (any LeaseHolder)?
+    var minimumHoldEnds: Deadline = Deadline(after: minimumHoldTime)
+    weak var delegate: (any LeaseDelegate)?
     /// Whether the vault was away from its path when that was last looked at.
     var isGone: Bool = false
     var nextLook: Deadline = Deadline(after: .zero)
 
     var isReady: Bool { phase == .held && ending == nil }
 
-    mutating func admitAtOnce(spanning: Bool) -> Use? {
-      isReady && !nextLook.hasPassed ? admit(spanning: spanning) : nil
+    mutating func admitAtOnce(isLong: Bool) -> Claim? {
+      isReady && !nextLook.hasPassed ? admit(isLong: isLong) : nil
     }
 
-    mutating func admit(spanning: Bool) -> Use {
-      uses += 1
-      if spanning { spanningUses += 1 }
-      return Use(round: round, isSpanning: spanning)
+    mutating func admit(isLong: Bool) -> Claim {
+      claims += 1
+      if isLong { longClaims += 1 }
+      return Claim(round: round, isLong: isLong)
     }
   }
 
   /// Two busy processes would otherwise spend all of their time reopening files.
-  private static let shortestTenure: Duration = .milliseconds(50)
+  private static let minimumHoldTime: Duration = .milliseconds(50)
   private static let slice: Duration = .milliseconds(20)
   /// Looking at the path costs about as much as a point read, so a busy process does it this often.
   private static let lookInterval: Duration = .milliseconds(1)
@@ -78,35 +79,35 @@ final class Lease: Sendable {
   }
 
   /// Until this is called, the lease is not handed over.
-  func serve(_ holder: some LeaseHolder) {
-    state.update { $0.holder = holder }
+  func serve(_ delegate: some LeaseDelegate) {
+    state.update { $0.delegate = delegate }
     if leavesWhenIdle { startHandOver(isAsked: false) }
   }
 
-  var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .barred } }
+  var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .draining } }
 
   /// Throws if the vault has been removed, moved or replaced. Nobody could then lock this process
   /// by that path, and nobody would look for what it writes.
   func requireInPlace() throws {
     let isInPlace = file.isInPlace
-    let (wasGone, holder, ending) = state.update(waking: .nobody) { state in
+    let (wasGone, delegate, ending) = state.update(waking: .nobody) { state in
       defer { state.isGone = !isInPlace }
       state.nextLook = Deadline(after: isInPlace ? Self.lookInterval : .zero)
-      return (state.isGone, state.holder, state.ending)
+      return (state.isGone, state.delegate, state.ending)
     }
     guard !isInPlace else { return }
     if let ending { throw ending }
-    holder?.didFindVaultGone(isNews: !wasGone)
+    delegate?.didFindVaultGone(isNews: !wasGone)
     throw CofferError.vaultIsGone
   }
 
-  // MARK: Uses
+  // MARK: Claims
 
   /// Blocks until this process has the lease.
-  func enter(
-    spanning: Bool = false, within limit: Duration? = nil, isCancelled: () -> Bool = { false }
-  ) throws -> Use {
-    if let use = state.update({ $0.admitAtOnce(spanning: spanning) }) { return use }
+  func claim(
+    isLong: Bool = false, within limit: Duration? = nil, isCancelled: () -> Bool = { false }
+  ) throws -> Claim {
+    if let claim = state.update({ $0.admitAtOnce(isLong: isLong) }) { return claim }
     try requireInPlace()
     let deadline = (limit ?? timeout).map(Deadline.init)
     func check() throws {
@@ -116,91 +117,93 @@ final class Lease: Sendable {
     while true {
       try check()
       let slice = Deadline(after: Self.slice)
-      let (use, mustRegain): (Use?, Bool) = state.update(
+      let (claim, mustRegain): (Claim?, Bool) = state.update(
         when: { $0.phase == .held || $0.phase == .away }, orAt: { _ in slice },
         { state in
           guard state.ending == nil else { return (nil, false) }
-          if state.phase == .held { return (state.admit(spanning: spanning), false) }
+          if state.phase == .held { return (state.admit(isLong: isLong), false) }
           guard state.phase == .away else { return (nil, false) }
           state.phase = .changing
           return (nil, true)
         })
-      if let use { return use }
-      if mustRegain { return try regain(spanning: spanning, by: deadline, check: check) }
+      if let claim { return claim }
+      if mustRegain { return try regain(isLong: isLong, by: deadline, check: check) }
       if limit != nil, deadline?.hasPassed == true {
         throw CofferError(.busy, "Another process has the vault.")
       }
     }
   }
 
-  func leave(_ use: Use) {
+  func release(_ claim: Claim) {
     let isIdle = state.update { state in
-      state.uses -= 1
-      if use.isSpanning { state.spanningUses -= 1 }
-      if use.round < state.round { state.elders -= 1 }
-      return state.uses == 0
+      state.claims -= 1
+      if claim.isLong { state.longClaims -= 1 }
+      if claim.round < state.round { state.earlierClaims -= 1 }
+      return state.claims == 0
     }
     if isIdle && leavesWhenIdle { startHandOver(isAsked: false) }
   }
 
-  func using<T>(within limit: Duration? = nil, _ body: () throws -> T) throws -> T {
-    let use = try enter(spanning: true, within: limit)
-    defer { leave(use) }
+  func withClaim<T>(within limit: Duration? = nil, _ body: () throws -> T) throws -> T {
+    let claim = try self.claim(isLong: true, within: limit)
+    defer { release(claim) }
     return try body()
   }
 
   /// No other process gets a turn until `body` returns, however many transactions it runs.
-  func spanning<T>(isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T)
+  func withoutHandOver<T>(
+    isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T
+  )
     async throws -> T
   {
-    try await spanning { (_: Bool) in try await body() }
+    try await withoutHandOver { (_: Bool) in try await body() }
   }
 
-  func spanning<T>(
+  func withoutHandOver<T>(
     isolation: isolated (any Actor)? = #isolation, _ body: (_ hasWaited: Bool) async throws -> T
   ) async throws -> T {
     try requireInPlace()
-    let ready = state.update { $0.isReady ? $0.admit(spanning: true) : nil }
-    let use = if let ready { ready } else { try await waitToSpan() }
-    defer { leave(use) }
+    let ready = state.update { $0.isReady ? $0.admit(isLong: true) : nil }
+    let claim = if let ready { ready } else { try await waitForLongClaim() }
+    defer { release(claim) }
     return try await body(ready == nil)
   }
 
-  private func waitToSpan() async throws -> Use {
+  private func waitForLongClaim() async throws -> Claim {
     try await WorkerPool().runCancellable { check in
-      try self.enter(spanning: true) { (try? check()) == nil }
+      try self.claim(isLong: true) { (try? check()) == nil }
     }
   }
 
   /// For tidying that is needless if another process has the files. It never waits.
   func ifHeld(_ body: () -> Void) {
-    let use = state.update {
-      $0.phase == .held || $0.phase == .barred ? $0.admit(spanning: false) : nil
+    let claim = state.update {
+      $0.phase == .held || $0.phase == .draining ? $0.admit(isLong: false) : nil
     }
-    guard let use else { return }
-    defer { leave(use) }
+    guard let claim else { return }
+    defer { release(claim) }
     if file.isInForce { body() }
   }
 
-  /// Every later use throws `reason`. Returns once the lease is no longer changing hands.
-  func refuseUses(because reason: CofferError) {
+  /// Every later claim throws `reason`. Returns once the lease is no longer changing hands.
+  func refuseClaims(because reason: CofferError) {
     state.update { $0.ending = $0.ending ?? reason }
     state.update(when: { $0.phase != .changing }, { _ in })
   }
 
-  /// Lets go for good. Call after `refuseUses`, with every file closed.
+  /// Lets go for good. Call after `refuseClaims`, with every file closed.
   func end() {
     state.update { $0.phase = .away }
     file.release()
   }
 
-  private func regain(spanning: Bool, by deadline: Deadline?, check: () throws -> Void) throws
-    -> Use
+  private func regain(isLong: Bool, by deadline: Deadline?, check: () throws -> Void) throws
+    -> Claim
   {
     do {
       try file.take(by: deadline, check: check)
       try requireInPlace()
-      try state.read(\.holder)?.regain()
+      try state.read(\.delegate)?.didReacquire()
     } catch {
       file.release()
       state.update { $0.phase = .away }
@@ -208,8 +211,8 @@ final class Lease: Sendable {
     }
     return state.update {
       $0.phase = .held
-      $0.tenureEnds = Deadline(after: Self.shortestTenure)
-      return $0.admit(spanning: spanning)
+      $0.minimumHoldEnds = Deadline(after: Self.minimumHoldTime)
+      return $0.admit(isLong: isLong)
     }
   }
 
@@ -220,15 +223,15 @@ final class Lease: Sendable {
 
   private func startHandOver(isAsked: Bool) {
     let mayStart = state.update { state in
-      guard state.holder != nil, state.phase == .held, !state.isHandingOver else { return false }
+      guard state.delegate != nil, state.phase == .held, !state.isHandingOver else { return false }
       state.isHandingOver = true
       return true
     }
     guard mayStart else { return }
     worker.submit { [self] in
-      if !isAsked { pause(for: Self.shortestTenure) }
-      let isFree = isAsked || file.isWanted ? drain() : claimIfUnused()
-      let isGone = isFree && state.read(\.holder)?.surrender() == true
+      if !isAsked { pause(for: Self.minimumHoldTime) }
+      let isFree = isAsked || file.isWanted ? drain() : beginReleaseIfIdle()
+      let isGone = isFree && state.read(\.delegate)?.willRelease() == true
       if isGone { file.release() }
       state.update { state in
         if isFree { state.phase = isGone ? .away : .held }
@@ -237,37 +240,40 @@ final class Lease: Sendable {
     }
   }
 
-  /// Waits for a moment with no use, for as long as anyone wants the lease.
+  /// Waits for a moment with no claim, for as long as anyone wants the lease.
   ///
-  /// New uses are held up only once the long ones have ended, and only for a while: a closure may
+  /// New claims are held up only once the long ones have ended, and only for a while: a closure may
   /// be waiting for one of them.
   private func drain() -> Bool {
     var patience = Duration.milliseconds(250)
     while true {
       state.update {
         $0.round = $0.round + 1
-        $0.elders = $0.uses
+        $0.earlierClaims = $0.claims
       }
       guard
         waitWhileWanted(
-          by: nil, for: { $0.elders == 0 && $0.spanningUses == 0 && $0.tenureEnds.hasPassed })
+          by: nil,
+          for: { $0.earlierClaims == 0 && $0.longClaims == 0 && $0.minimumHoldEnds.hasPassed })
       else { return false }
-      let isBarred = state.update { state in
-        if state.phase == .held && state.spanningUses == 0 { state.phase = .barred }
-        return state.phase == .barred
+      let isDraining = state.update { state in
+        if state.phase == .held && state.longClaims == 0 { state.phase = .draining }
+        return state.phase == .draining
       }
-      guard isBarred else { continue }
-      if waitWhileWanted(by: Deadline(after: patience), for: { $0.uses == 0 }), claimIfUnused() {
+      guard isDraining else { continue }
+      if waitWhileWanted(by: Deadline(after: patience), for: { $0.claims == 0 }),
+        beginReleaseIfIdle()
+      {
         return true
       }
-      state.update { if $0.phase == .barred { $0.phase = .held } }
+      state.update { if $0.phase == .draining { $0.phase = .held } }
       patience *= 2
     }
   }
 
-  private func claimIfUnused() -> Bool {
+  private func beginReleaseIfIdle() -> Bool {
     state.update { state in
-      guard state.uses == 0, state.ending == nil, state.phase != .away else { return false }
+      guard state.claims == 0, state.ending == nil, state.phase != .away else { return false }
       state.phase = .changing
       return true
     }
@@ -277,7 +283,7 @@ final class Lease: Sendable {
     while deadline?.hasPassed != true, state.read({ $0.ending == nil }), file.isWanted {
       let slice = Deadline(after: Self.slice)
       if state.update(when: isReady, orAt: { _ in slice }, { isReady($0) }) { return true }
-      state.read(\.holder)?.hurry()
+      state.read(\.delegate)?.peerIsWaiting()
     }
     return false
   }

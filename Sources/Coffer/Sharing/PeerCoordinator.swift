@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// This process as the others that share its vault see it. It answers their requests, puts the
 /// vault down when the lease leaves, and picks it up again.
-final class PeerCoordinator: LeaseHolder {
+final class PeerCoordinator: LeaseDelegate {
   /// Names this process for as long as it has the vault open.
   let name: String
   private let store: Store
@@ -32,7 +32,7 @@ final class PeerCoordinator: LeaseHolder {
 
   // MARK: The lease
 
-  func surrender() -> Bool {
+  func willRelease() -> Bool {
     do {
       // Undone later, it would take the next holder's commits with it.
       try store.undoFailedCommit()
@@ -46,7 +46,7 @@ final class PeerCoordinator: LeaseHolder {
     return true
   }
 
-  func regain() throws {
+  func didReacquire() throws {
     try store.layout.directory.requireNotWiped()
     try keyring.reload()
     try store.intent.recover()
@@ -58,7 +58,7 @@ final class PeerCoordinator: LeaseHolder {
     announced.update { $0 = [] }
   }
 
-  func hurry() { store.endIdleTransactions() }
+  func peerIsWaiting() { store.endIdleTransactions() }
 
   func didFindVaultGone(isNews: Bool) {
     if isNews {
@@ -83,7 +83,7 @@ final class PeerCoordinator: LeaseHolder {
   {
     switch request.kind {
     case .status:
-      reply(standing)
+      reply(status)
     case .handOver:
       store.lease.handOver()
     case .changed:
@@ -93,14 +93,14 @@ final class PeerCoordinator: LeaseHolder {
     case .succession:
       let succession = Succession(encoded: request.secret?.withOwnBytes { Array($0) } ?? [])
       store.state.update { $0.successions = $0.successions.suffix(15) + [succession] }
-      reply(standing)
+      reply(status)
       // So that the old keys go as soon as the rotation ends, and not at this process's next call,
       // which throws whatever goes wrong here.
-      Task.detached { [lease = store.lease] in try? await lease.spanning {} }
+      Task.detached { [lease = store.lease] in try? await lease.withoutHandOver {} }
     case .lock:
-      lifecycle.requestLock(within: nil) { reply(self.standing) }
+      lifecycle.requestLock(within: nil) { reply(self.status) }
     case .wiped:
-      lifecycle.requestClose(because: .vaultWiped) { reply(self.standing) }
+      lifecycle.requestClose(because: .vaultWiped) { reply(self.status) }
     case .unlock:
       let requests = lifecycle.lockRequests
       Task.detached { [self] in
@@ -110,15 +110,15 @@ final class PeerCoordinator: LeaseHolder {
           }
           request.secret?.wipe()
           try await lifecycle.unlock(passphrase, unlessLockedSince: requests)
-          reply(standing)
+          reply(status)
         } catch {
-          reply(standing.failing(with: error))
+          reply(status.failing(with: error))
         }
       }
     }
   }
 
-  private var standing: ControlReply {
+  private var status: ControlReply {
     ControlReply(
       name: String(ProcessInfo.processInfo.processName.prefix(200)),
       state: lifecycle.machine.state.rawValue,

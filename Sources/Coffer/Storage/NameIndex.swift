@@ -27,7 +27,7 @@ struct NameIndex {
 
   func set(isPresent: Bool, scope: String = "", name: String, in home: Compartment) throws {
     guard home != .main else { return }
-    try connection.own(
+    try connection.runInternal(
       isPresent
         ? "INSERT OR IGNORE INTO \(table) VALUES (?, ?, ?, ?)"
         : "DELETE FROM \(table) WHERE (space, scope, name, home) = (?, ?, ?, ?)",
@@ -39,7 +39,7 @@ struct NameIndex {
   }
 
   func removeAll() throws {
-    try connection.own("DELETE FROM \(table) WHERE space = ?", [space.rawValue.sqlValue])
+    try connection.runInternal("DELETE FROM \(table) WHERE space = ?", [space.rawValue.sqlValue])
   }
 
   /// The compartments that are not attached, and have that name, or anything in that scope, or anything.
@@ -49,7 +49,7 @@ struct NameIndex {
     let tags = (scope.map { [tag($0)] } ?? []) + (name.map { [tag(scope ?? "", $0)] } ?? [])
     let condition = ["space = ?", "scope = ?", "name = ?"].prefix(tags.count + 1).joined(
       separator: " AND ")
-    let codes = try connection.own(
+    let codes = try connection.runInternal(
       "SELECT DISTINCT home FROM \(table) WHERE \(condition)", [space.rawValue.sqlValue] + tags)
     return closed.filter { home in codes.contains { $0.values[0] == home.code.sqlValue } }
   }

@@ -25,7 +25,7 @@ enum OwnTables {
       if home.protection != .none { columns.append((RecordTable.name, "subject_table")) }
       if home.protection == .completeUnlessOpen { columns.append((SetAsideTable.name, "tbl")) }
       for (table, column) in columns {
-        try connection.own(
+        try connection.runInternal(
           "UPDATE \(home.qualify(table)) SET \(column) = ? WHERE \(column) = ?",
           [.text(new.description), .text(old.description)])
       }
@@ -36,12 +36,12 @@ enum OwnTables {
 extension VaultConnection {
   /// Runs SQL of Coffer's own, which is neither judged nor audited.
   @discardableResult
-  func own(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
-    try own(sql) { try $0.rows(values) }
+  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try runInternal(sql) { try $0.rows(values) }
   }
 
-  func own<T>(_ sql: String, _ use: (Statement) throws -> T) throws -> T {
-    let result = try explaining { try use(sqlite.cached(sql)) }
+  func runInternal<T>(_ sql: String, _ body: (Statement) throws -> T) throws -> T {
+    let result = try translatingErrors { try body(sqlite.cached(sql)) }
     try checkPages()
     return result
   }

@@ -13,7 +13,9 @@ extension VaultConnection {
     for trigger in try sqlite.rows("SELECT name FROM sqlite_temp_schema WHERE type = 'trigger'") {
       try sqlite.run("DROP TRIGGER temp.\(try trigger.decode(String.self).quotedName)")
     }
-    try explaining { for (name, home) in tables { try sqlite.rewrite(name, in: home.schemaName) } }
+    try translatingErrors {
+      for (name, home) in tables { try sqlite.rewrite(name, in: home.schemaName) }
+    }
   }
 }
 
@@ -45,7 +47,7 @@ extension Scheduler {
     let deadline = store.settings.handOverTimeout.map(Deadline.init)
     try await Task { [store] in
       while try await !run(
-        .write, isUse: false, isHeld: isHeld,
+        .write, countsAsActivity: false, isHeld: isHeld,
         { try $0.emptyLogs(of: compartments, in: store, endingReads: reason) })
       {
         guard deadline?.hasPassed != true else {

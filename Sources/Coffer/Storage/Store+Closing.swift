@@ -27,7 +27,7 @@ extension Store {
         flushLogOrReport(try next.file(compartment))
       }
       let connection = try VaultConnection(
-        next, role: .wideReader, settings: settings, budget: budget)
+        next, role: .fullReader, settings: settings, budget: budget)
       let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
       // It is kept for the first read, and is not handed out until its layout is the vault's.
       state.update { $0.idle.append(connection) }
@@ -89,7 +89,7 @@ extension Store {
   func close(because reason: CofferError) {
     // Entries that were counted while another process had the lease.
     if reason == .vaultClosed { audit.flushBeforeClosing() }
-    lease.refuseUses(because: reason)
+    lease.refuseClaims(because: reason)
     let (old, next, affected) = commitLock.exclusive {
       let old = layout
       replaceLayout(with: old.closed(because: reason))
@@ -221,7 +221,7 @@ extension Store {
   /// The commit lock is held exclusively.
   private func dropStandbys(because error: CofferError, of isAffected: (Running) -> Bool) {
     let standbys = state.update { state in
-      let affected = state.running.values.filter { $0.role == .narrowReader && isAffected($0) }
+      let affected = state.running.values.filter { $0.role == .partialReader && isAffected($0) }
       for running in affected {
         state.running.update(running.transaction) { $0.standby = .failure(error) }
       }
@@ -245,7 +245,7 @@ extension Store.Running {
     guard let role, let layout, layout.key(of: compartment, held: transaction.isHeld) != nil else {
       return false
     }
-    if role == .narrowReader, compartment.closesOnLock(held: transaction.isHeld) { return false }
+    if role == .partialReader, compartment.closesOnLock(held: transaction.isHeld) { return false }
     return role == .schemaEditor
       || (try? layout.schema.get())?.catalog.compartments.contains(compartment) == true
   }

@@ -3,12 +3,14 @@ extension Store {
   /// With `catalog`, also signs and stores that, and makes it the vault's. If it returns a ticket, the
   /// commit counts only once that has been waited for.
   func commit(_ connection: VaultConnection, catalog: Catalog?) throws -> GroupCommit.Ticket? {
-    try connection.explaining { try ForeignKeyChecks(connection).endTransaction() }
+    try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
     try connection.checkPages()
     var written = connection.compartments { $0 == .write }
     let ticket: GroupCommit.Ticket?
     do {
-      if let fault = connection.faults[.main], connection.sqlite.use(of: "main") == .write {
+      if let fault = connection.faults[.main],
+        connection.sqlite.transactionState(of: "main") == .write
+      {
         throw fault
       }
       guard !written.isEmpty || catalog != nil else {
@@ -28,7 +30,7 @@ extension Store {
         try requireSound()
         let next = try catalog.map { try store($0, on: connection) }
         endKeptSnapshots()
-        giveNarrowReadsTheirSnapshot()
+        reserveSnapshotsForPartialReads()
         written = connection.compartments { $0 == .write }
         let marks = try commit(connection, atomicallyTo: written)
         if let next { replaceLayout(with: next) }
@@ -107,16 +109,16 @@ extension Store {
     return layout.with(catalog)
   }
 
-  /// A narrow read may yet turn to a protected table, and must then see it as it was when the
+  /// A partial read may yet turn to a protected table, and must then see it as it was when the
   /// read began. This is the last moment at which that snapshot can be had.
-  private func giveNarrowReadsTheirSnapshot() {
+  private func reserveSnapshotsForPartialReads() {
     let overtaken = state.read { state in
-      state.running.values.filter { $0.role == .narrowReader && $0.standby == nil }
+      state.running.values.filter { $0.role == .partialReader && $0.standby == nil }
     }
     for running in overtaken {
-      let standby = Result { try begin(.wideReader, for: running.transaction) }
+      let standby = Result { try begin(.fullReader, for: running.transaction) }
       let isWanted = state.update { state in
-        guard state.running[running.transaction]?.role == .narrowReader else { return false }
+        guard state.running[running.transaction]?.role == .partialReader else { return false }
         state.running.update(running.transaction) { $0.standby = standby }
         return true
       }

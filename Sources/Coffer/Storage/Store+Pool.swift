@@ -1,12 +1,12 @@
 /// Choosing among the idle connections.
 extension Store.State {
   func readerRole(for sql: String?) -> VaultConnection.Role {
-    guard let sql, layout.hasClosingFiles else { return .wideReader }
-    return wideStatements.contains(sql) ? .wideReader : .narrowReader
+    guard let sql, layout.hasClosingFiles else { return .fullReader }
+    return fullReaderStatements.contains(sql) ? .fullReader : .partialReader
   }
 
   func isHeld(_ role: VaultConnection.Role, for transaction: Transaction) -> Bool {
-    transaction.isHeld && (role == .narrowReader || !layout.heldKeys.isEmpty)
+    transaction.isHeld && (role == .partialReader || !layout.heldKeys.isEmpty)
   }
 
   /// The one that was used last, and so has the warmest cache. Coffer's own reads look at a
@@ -17,7 +17,7 @@ extension Store.State {
     let isHeld = isHeld(role, for: transaction)
     return idle.lastIndex {
       let fits =
-        $0.canWrite ? role == .writer || role == .wideReader && borrowingWriter : $0.role == role
+        $0.canWrite ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
       return fits && $0.isHeld == isHeld && $0.layout === layout
     }
   }
@@ -31,8 +31,8 @@ extension Store.State {
   }
 }
 
-/// The SQL that has turned out to need a wide reader. It keeps hashes, since SQL may hold values.
-struct WideStatements {
+/// The SQL that has turned out to need a full reader. It keeps hashes, since SQL may hold values.
+struct FullReaderStatements {
   private var hashes: Set<Int> = []
 
   func contains(_ sql: String) -> Bool { hashes.contains(ExactText(sql).hashValue) }

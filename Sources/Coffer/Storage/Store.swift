@@ -8,7 +8,7 @@ final class Store: @unchecked Sendable {
     /// The layout and role of its newest connection, once it has one.
     var layout: Layout?
     var role: VaultConnection.Role?
-    /// For a narrow read that a commit has overtaken: a wide connection on the same snapshot.
+    /// For a partial read that a commit has overtaken: a full connection on the same snapshot.
     var standby: Result<VaultConnection, any Error>?
 
     mutating func take(_ connection: VaultConnection) {
@@ -23,7 +23,7 @@ final class Store: @unchecked Sendable {
     /// Moves on whenever the snapshots that reads have taken may no longer be kept.
     var epoch: Int = 0
     var running: RunningTransactions = RunningTransactions()
-    var wideStatements: WideStatements = WideStatements()
+    var fullReaderStatements: FullReaderStatements = FullReaderStatements()
     /// A failed commit that is not undone yet. Until it is, no file is opened or checkpointed.
     var failedCommit: IntentRecord.Marks?
     /// Keys that no new connection gets, and that are not wiped yet.
@@ -126,18 +126,18 @@ final class Store: @unchecked Sendable {
     }
   }
 
-  /// A wide connection on the snapshot that a narrow read already has.
-  func widen(_ transaction: Transaction, for sql: String?) throws -> VaultConnection {
+  /// A full connection on the snapshot that a partial read already has.
+  func upgradeToFullReader(_ transaction: Transaction, for sql: String?) throws -> VaultConnection {
     try commitLock.shared {
       let standby = state.update { state in
-        if let sql { state.wideStatements.insert(sql) }
+        if let sql { state.fullReaderStatements.insert(sql) }
 
         let standby = state.running[transaction]?.standby
         if case .success = standby { state.running.update(transaction) { $0.standby = nil } }
         return standby
       }
       return assign(
-        try standby?.get() ?? begin(.wideReader, for: transaction, borrowingWriter: sql != nil),
+        try standby?.get() ?? begin(.fullReader, for: transaction, borrowingWriter: sql != nil),
         to: transaction)
     }
   }
@@ -153,7 +153,7 @@ final class Store: @unchecked Sendable {
       }
       guard spent != nil || running.standby != nil else { return [] }
       let leftOver = [spent, try? running.standby.take()?.get()].compactMap { $0 }
-      running.role = .wideReader
+      running.role = .fullReader
       if !leftOver.isEmpty { state.running.add(running) }
       return leftOver
     }

@@ -2,8 +2,8 @@
 final class VaultConnection {
   enum Role {
     /// A reader of the compartments that stay open, which a lock therefore need not disturb.
-    case narrowReader
-    case wideReader
+    case partialReader
+    case fullReader
     case writer
     /// A writer with foreign keys off, which installs the schema by itself as it changes it.
     case schemaEditor
@@ -28,7 +28,7 @@ final class VaultConnection {
   /// False once the connection differs from a new one, or cannot be trusted.
   var isReusable: Bool = true
   /// The last statement of the transaction that used a table which a lock would close.
-  private var protectedUse: StatementFacts?
+  private var lastProtectedStatement: StatementFacts?
   var tally: AccessTally = AccessTally()
   /// Set while it has a read's snapshot that the next read could have too: the store's epoch then.
   var snapshotEpoch: Int?
@@ -54,7 +54,7 @@ final class VaultConnection {
   private var caches: [(compartment: Compartment, cache: PageCache)] = []
 
   var schema: Schema { authorizer.schema }
-  var protectedTable: Name? { protectedUse?.protectedTable }
+  var protectedTable: Name? { lastProtectedStatement?.protectedTable }
   var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable }
 
   /// `adding` are files that the catalog does not list yet.
@@ -105,7 +105,8 @@ final class VaultConnection {
 
     // In order, so that those which close come last and detaching them renumbers no other.
     for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
-    where compartment != .main && (role != .narrowReader || !compartment.closesOnLock(held: isHeld))
+    where compartment != .main
+      && (role != .partialReader || !compartment.closesOnLock(held: isHeld))
     {
       let cache = PageCache(budget)
       sqlite.caches.append(cache)
@@ -190,7 +191,7 @@ final class VaultConnection {
   func startAfresh() {
     transactionCount += 1
     statementsRun.removeAll(keepingCapacity: true)
-    protectedUse = nil
+    lastProtectedStatement = nil
     guard canWrite else { return }
     deferredForeignKeys = []
     changedRowCount = 0
@@ -200,7 +201,7 @@ final class VaultConnection {
   }
 
   func noteRun(of facts: StatementFacts) {
-    if facts.protectedTable != nil { protectedUse = facts }
+    if facts.protectedTable != nil { lastProtectedStatement = facts }
     guard facts.lastRun != transactionCount else { return }
     if facts.changesSession { snapshotEpoch = nil }
     facts.lastRun = transactionCount
@@ -218,16 +219,18 @@ final class VaultConnection {
     if (try? sqlite.cached("ROLLBACK").run()) == nil { isReusable = false }
   }
 
-  func compartments(_ isWanted: (Connection.Use) -> Bool) -> [Compartment] {
-    attached.filter { isWanted(sqlite.use(of: $0.schemaName)) }
+  func compartments(_ isWanted: (Connection.TransactionState) -> Bool) -> [Compartment] {
+    attached.filter { isWanted(sqlite.transactionState(of: $0.schemaName)) }
   }
 
   /// Throws if a page read since the last call failed its check.
   func checkPages(force: Bool = false) throws {
     guard force || sqlite.pageReads != checkedPageReads else { return }
-    let isNarrowed = !force && caches.contains { $0.cache.hasMissed }
-    for (compartment, cache) in caches where cache.hasMissed || !isNarrowed {
-      if attached.contains(compartment), sqlite.use(of: compartment.schemaName) != .none {
+    let knowsWhichMissed = !force && caches.contains { $0.cache.hasMissed }
+    for (compartment, cache) in caches where cache.hasMissed || !knowsWhichMissed {
+      if attached.contains(compartment),
+        sqlite.transactionState(of: compartment.schemaName) != .none
+      {
         try probe(compartment)
       }
       cache.hasMissed = false

@@ -1,5 +1,5 @@
-/// The statement needs a compartment that a narrow reader leaves out.
-struct NeedsWideReader: Error {
+/// The statement needs a compartment that a partial reader leaves out.
+struct NeedsFullReader: Error {
   /// What to say if that compartment has closed since the read began.
   var ifLocked: CofferError?
 }
@@ -11,8 +11,8 @@ extension VaultConnection {
     let sql = ForeignKeyList.query(for: sql) ?? SystemTable.query(for: sql) ?? sql
     let isPragma = sql.is(0, "pragma")
     // These look at every file, and would give a partial answer or fail halfway.
-    if role == .narrowReader, isPragma || sql.names.contains(where: { $0.hasPrefix("pragma_") }) {
-      throw NeedsWideReader()
+    if role == .partialReader, isPragma || sql.names.contains(where: { $0.hasPrefix("pragma_") }) {
+      throw NeedsFullReader()
     }
     if sql.is(0, "vacuum") {
       throw Authorizer.refusal("SQL cannot run VACUUM, which copies the data outside its keys.")
@@ -29,12 +29,13 @@ extension VaultConnection {
     var facts = StatementFacts(mayReplace: sql.mayReplace || schemaMayReplace)
     facts.dropsStatistics = head?.dropsStatistics == true
     let rewritten = try adapt(sql)
-    var statement = try explaining {
+    var statement = try translatingErrors {
       try authorizer.judging(facts) { try sqlite.prepare(rewritten) }
     }
-    if role == .narrowReader, facts.needsEveryFile { throw NeedsWideReader() }
+    if role == .partialReader, facts.needsEveryFile { throw NeedsFullReader() }
     try requireQuotedNamesExist(in: rewritten)
-    if text != nil, let plain = try explaining({ try compilePlainInsert(sql, like: facts) }) {
+    if text != nil, let plain = try translatingErrors({ try compilePlainInsert(sql, like: facts) })
+    {
       (statement, facts) = plain
     }
     facts.isCompiled = true
@@ -101,7 +102,7 @@ extension VaultConnection {
       facts.writes.contains { $0.source != nil }
       || sql.tokens.indices.contains { sql.is($0, anyOf: "select", "from", "in") }
     guard created != nil || !facts.writes.isEmpty && reachesFurther else { return }
-    facts.flow = try explaining {
+    facts.flow = try translatingErrors {
       try FlowAnalysis(self, facts: facts).flow(of: text, creating: created)
     }
   }
@@ -126,7 +127,7 @@ extension VaultConnection {
 
   /// Gives the true cause of a failure: a closed table is not missing, and a page that failed its
   /// check is no mistake in the SQL. A lock or a cancellation interrupts `body`.
-  func explaining<T>(_ body: () throws -> T) throws -> T {
+  func translatingErrors<T>(_ body: () throws -> T) throws -> T {
     do {
       return try authorizer.interruptibly(body)
     } catch let error as CofferError {
@@ -152,8 +153,8 @@ extension VaultConnection {
     else { return nil }
     if let fault = faults[compartment] { return fault }
     let locked = CofferError.locked(table: object.table, in: compartment)
-    let isOpenElsewhere = role == .narrowReader && layout.keys[compartment] != nil
-    return isOpenElsewhere ? NeedsWideReader(ifLocked: locked) : locked
+    let isOpenElsewhere = role == .partialReader && layout.keys[compartment] != nil
+    return isOpenElsewhere ? NeedsFullReader(ifLocked: locked) : locked
   }
 }
 

@@ -77,7 +77,7 @@ final class Execution {
     }
     var hasMore = false
     defer { if !hasMore { finish() } }
-    let isFull = try connection.explaining {
+    let isFull = try connection.translatingErrors {
       try connection.authorizer.judging(prepared.facts) { try prepared.statement.fill(&batch) }
     }
     try connection.checkPages()
@@ -92,7 +92,7 @@ final class Execution {
   }
 
   private func step(_ prepared: PreparedStatement) throws -> Row? {
-    let hasRow = try connection.explaining {
+    let hasRow = try connection.translatingErrors {
       try connection.authorizer.judging(prepared.facts) { try prepared.statement.step() }
     }
     try connection.checkPages()
@@ -127,7 +127,7 @@ final class Execution {
         // `OR FAIL` keeps the rows before the one that failed, if their keys hold.
         failure = error
       }
-      try connection.explaining {
+      try connection.translatingErrors {
         try connection.finishSystemTables(after: facts)
         try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
       }

@@ -1,6 +1,6 @@
 /// The statement for records that have the same properties, worked out once.
 final class InsertPlan {
-  private enum Use {
+  private enum Treatment {
     case stored, leftOut
     /// The column takes its default for NULL, which is another statement.
     case storedUnlessNull
@@ -8,7 +8,7 @@ final class InsertPlan {
 
   let table: String
   private let text: String
-  private let fields: [(name: String, use: Use, affinity: Affinity)]
+  private let fields: [(name: String, treatment: Treatment, affinity: Affinity)]
   private let shape: TableShape
   private let columns: [TableShape.Column]
 
@@ -35,8 +35,10 @@ final class InsertPlan {
     sql.values.reserveCapacity(fields.count)
     for index in fields.indices {
       guard fields[index].name == record[index].name else { return nil }
-      if fields[index].use == .storedUnlessNull, case .null = record[index].value { return nil }
-      guard fields[index].use != .leftOut else { continue }
+      if fields[index].treatment == .storedUnlessNull, case .null = record[index].value {
+        return nil
+      }
+      guard fields[index].treatment != .leftOut else { continue }
       let value = record[index].value
       let isKept = Self.isOwnType(value, of: fields[index].affinity)
       sql.values.append(isKept ? value : try columns[index].keeping(value, in: shape.name))

@@ -121,7 +121,7 @@ extension VaultConnection {
     let name = Name(table)
     if let error = absence(of: name) { throw error }
     if let known = tableShapes[name] { return known }
-    let shape = try explaining { try TableShape(name, on: sqlite) }
+    let shape = try translatingErrors { try TableShape(name, on: sqlite) }
     // A temporary table, or one that a migration is changing, may differ next time.
     if isReusable { tableShapes[name] = shape }
     return shape

@@ -143,7 +143,7 @@ struct RecordSpeller {
       SELECT DISTINCT \(column) FROM \(table.quoted) \
       WHERE \(column) >= ?1 || CAST(x'80' AS TEXT) AND \(column) <= ?1 || CAST(x'ffffffff' AS TEXT)
       """
-    let rows = try transaction.withConnection { try $0.lookUp(query, [.text(start)]) }
+    let rows = try transaction.withConnection { try $0.runInternal(query, [.text(start)]) }
     guard rows.contains(where: { $0.malformed[0] != nil && $0.values[0] == cell.value }) else {
       return
     }
@@ -197,7 +197,9 @@ struct RecordSpeller {
       SELECT \((others + columns).map(\.quoted).joined(separator: ", ")) FROM \(table.quoted) \
       WHERE \(conditions.joined(separator: " AND ")) LIMIT 16
       """
-    let rows = try transaction.withConnection { try $0.lookUp(query, Array(spellings.joined())) }
+    let rows = try transaction.withConnection {
+      try $0.runInternal(query, Array(spellings.joined()))
+    }
     func rank(_ row: Row) -> [Int] {
       zip(spellings, row.values.dropFirst(others.count)).map { $0.firstIndex(of: $1) ?? $0.count }
     }

@@ -34,7 +34,7 @@ final class Scheduler: Sendable {
         leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
       transaction.queue.enter(ObjectIdentifier(transaction))
       do {
-        let result = try run(transaction, isUse: true, body)
+        let result = try run(transaction, countsAsActivity: true, body)
         try transaction.awaitDurability()
         return result
       } catch {
@@ -44,9 +44,12 @@ final class Scheduler: Sendable {
     }
   }
 
-  /// Runs `body` on a worker thread. Cancelling the task rolls it back. BackgroundMaintenance is no `use`.
+  /// Runs `body` on a worker thread. Cancelling the task rolls it back.
+  ///
+  /// Work that no user asked for passes false for `countsAsActivity`, so that it neither closes highly
+  /// sensitive data nor keeps it open.
   func run<T: Sendable>(
-    _ kind: Transaction.Kind, isUse: Bool = true, isHeld: Bool = false,
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true, isHeld: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     try Task.checkCancellation()
@@ -59,7 +62,9 @@ final class Scheduler: Sendable {
         queue.enter(id) { isAdmitted in
           guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
           (kind.isRead ? self.reads : self.writes).submit {
-            let outcome = Result { try self.run(transaction, isUse: isUse, body) }
+            let outcome = Result {
+              try self.run(transaction, countsAsActivity: countsAsActivity, body)
+            }
             guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
             return {
               self.acknowledger.submit {
@@ -80,14 +85,18 @@ final class Scheduler: Sendable {
 
   /// The catalog as it is now, whichever process changed it last.
   func catalog() async throws -> Catalog {
-    try await store.lease.spanning { try store.layout.schema.get().catalog }
+    try await store.lease.withoutHandOver { try store.layout.schema.get().catalog }
   }
 
-  private func run<T>(_ transaction: Transaction, isUse: Bool, _ body: (Transaction) throws -> T)
+  private func run<T>(
+    _ transaction: Transaction, countsAsActivity: Bool, _ body: (Transaction) throws -> T
+  )
     throws -> T
   {
     defer {
-      if isUse, transaction.usedHighlySensitiveData { didUseHighlySensitiveData.read { $0 }?() }
+      if countsAsActivity, transaction.usedHighlySensitiveData {
+        didUseHighlySensitiveData.read { $0 }?()
+      }
     }
     return try Nesting.inside(directory, writes: !transaction.kind.isRead) {
       try transaction.run(body)

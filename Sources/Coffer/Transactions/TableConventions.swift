@@ -23,7 +23,7 @@ final class TableConventions {
   /// Its unique indexes, and its foreign keys into tables that are open.
   func keys(on connection: VaultConnection) throws -> (unique: [Key], foreign: [Key]) {
     if let knownKeys { return knownKeys }
-    let rows = try connection.lookUp(
+    let rows = try connection.runInternal(
       """
       SELECT l.name AS key, i.name FROM pragma_index_list(?) AS l, pragma_index_info(l.name) AS i
       WHERE l."unique" AND i.name NOT NULL
@@ -97,7 +97,7 @@ final class TableConventions {
     if let known = dateFormats[column.name] { return known }
     var formats: [StoredDate.Format] = []
     for query in samples(of: column, on: connection) where formats.isEmpty {
-      formats = try connection.lookUp(query).compactMap { StoredDate($0.values[0]) }
+      formats = try connection.runInternal(query).compactMap { StoredDate($0.values[0]) }
         .filter(\.showsFormat).map(\.format)
     }
     let format = formats.first.flatMap { formats.allSatisfy($0.isLike) ? $0 : nil }
@@ -133,14 +133,5 @@ extension StoredDate {
   fileprivate var showsFormat: Bool {
     guard case .number = format else { return true }
     return abs(date.timeIntervalSince1970) > 1
-  }
-}
-
-extension VaultConnection {
-  /// Runs a query of Coffer's own on the way to a record. It hands no data to anyone.
-  func lookUp(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
-    let rows = try explaining { try sqlite.cached(sql).rows(values) }
-    try checkPages()
-    return rows
   }
 }

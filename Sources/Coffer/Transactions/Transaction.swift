@@ -38,13 +38,13 @@ final class Transaction: @unchecked Sendable {
   /// The store's `demanding` guards this.
   private var demands: [Demand] = []
   /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
-  private var unsynced: (ticket: GroupCommit.Ticket, use: Lease.Use?)?
+  private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
 
   // The mutex guards these.
   var mergeBarrier: MergeBarrier.Watch
   private var connection: VaultConnection?
-  /// A read that began narrow keeps that connection, beside a wide one on the same snapshot.
-  private var narrow: VaultConnection?
+  /// A read that began partial keeps that connection, beside a full one on the same snapshot.
+  private var partial: VaultConnection?
 
   private var cursors: [Int: Execution] = [:]
   private var lastCursor: Int = 0
@@ -57,7 +57,7 @@ final class Transaction: @unchecked Sendable {
   private var newCatalog: Catalog?
   private var hasCommitted: Bool = false
   private var touchedHighlySensitive: Bool = false
-  private var use: Lease.Use?
+  private var claim: Lease.Claim?
   /// Set while the closure waits for a person.
   private var idleSince: ContinuousClock.Instant?
 
@@ -79,7 +79,7 @@ final class Transaction: @unchecked Sendable {
       if !awaitsSync { undoCommitIfFailed() }
     }
     // No other thread knows of this transaction yet.
-    use = try store.lease.enter(within: leaseWait) { isCancelled }
+    claim = try store.lease.claim(within: leaseWait) { isCancelled }
     store.add(self)
     if isCancelled { throw CancellationError() }
     if !kind.isRead { try withConnection { _ in } }
@@ -89,7 +89,7 @@ final class Transaction: @unchecked Sendable {
       finishCursors()
       let ticket = try store.commit(connection, catalog: newCatalog)
       hasCommitted = true
-      unsynced = ticket.map { ($0, use.take()) }
+      unsynced = ticket.map { ($0, claim.take()) }
     }
     return result
   }
@@ -98,17 +98,17 @@ final class Transaction: @unchecked Sendable {
 
   /// The next writer goes ahead meanwhile.
   func awaitDurability() throws {
-    guard let (ticket, use) = unsynced.take() else { return }
+    guard let (ticket, claim) = unsynced.take() else { return }
     defer {
       undoCommitIfFailed()
-      use.map(store.lease.leave)
+      claim.map(store.lease.release)
     }
     try store.groupCommit.wait(for: ticket, in: store)
   }
 
   private func undoCommitIfFailed() {
     guard !kind.isRead, store.state.read({ $0.failedCommit != nil }) else { return }
-    // If this fails, the next use tries again, and throws.
+    // If this fails, the next call tries again, and throws.
     store.lease.ifHeld { try? store.undoFailedCommit() }
   }
 
@@ -125,20 +125,20 @@ final class Transaction: @unchecked Sendable {
       let current = try connection ?? connect(for: sql)
       let compiled = current.sqlite.compileCount
       defer {
-        hasNewStatement = narrow === current || current.sqlite.compileCount != compiled
+        hasNewStatement = partial === current || current.sqlite.compileCount != compiled
         if hasNewStatement { coffer_wipe_near_stack() }
       }
       do {
         return try body(current)
-      } catch let need as NeedsWideReader {
-        let wide: VaultConnection
+      } catch let need as NeedsFullReader {
+        let full: VaultConnection
         do {
-          wide = try store.widen(self, for: sql)
+          full = try store.upgradeToFullReader(self, for: sql)
         } catch let error as CofferError where error.code == .locked {
           throw need.ifLocked ?? error
         }
-        narrow = current
-        return try body(adopt(wide))
+        partial = current
+        return try body(adopt(full))
       }
     }
   }
@@ -183,7 +183,7 @@ final class Transaction: @unchecked Sendable {
   /// Ask after `run`.
   var usedHighlySensitiveData: Bool { touchedHighlySensitive }
 
-  private var connections: [VaultConnection] { [narrow, connection].compactMap { $0 } }
+  private var connections: [VaultConnection] { [partial, connection].compactMap { $0 } }
 
   /// Runs `body`, which waits for a person. If another process needs the vault meanwhile, the
   /// transaction is soon ended.
@@ -256,15 +256,15 @@ final class Transaction: @unchecked Sendable {
     guard ending == nil else { return }
     ending = reason
     finishCursors()
-    if let narrow = narrow.take() {
-      finish(on: narrow)
-      store.putBack(narrow)
+    if let partial = partial.take() {
+      finish(on: partial)
+      store.putBack(partial)
     }
     if let connection { finish(on: connection) }
     store.remove(self, returning: connection.take())
 
-    if case .schemaChange = kind, use != nil || hasCommitted { store.removeUnusedFiles() }
-    use.take().map(store.lease.leave)
+    if case .schemaChange = kind, claim != nil || hasCommitted { store.removeUnusedFiles() }
+    claim.take().map(store.lease.release)
     queue.leave()
   }
 

@@ -31,7 +31,7 @@ struct DatabaseExport {
     return try transaction.withConnection { connection in
       connection.isReusable = false
       let sqlite = connection.sqlite
-      return try connection.explaining {
+      return try connection.translatingErrors {
         try attach(FileSystem.absolute(draft), to: sqlite)
         let transfer = LiveTransfer(objects: schema.catalog.objects, sqlite: sqlite) {
           // Not in the vault, whose disk may be full.

@@ -69,7 +69,7 @@ struct TableCopier {
     var hasMore = true
     while hasMore {
       try transaction.withConnection { connection in
-        try connection.explaining {
+        try connection.translatingErrors {
           let statement = try connection.sqlite.cached(sql)
           for _ in 0..<Self.batch where hasMore { hasMore = try step(statement) }
           if !hasMore { statement.reset() }

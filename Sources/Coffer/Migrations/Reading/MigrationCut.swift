@@ -56,7 +56,7 @@ struct MigrationCut {
 
   private func marked(at index: Int) -> Marked? {
     let comment = outline.comments[index]
-    if let own = MigrationMarker.own(comment.text) {
+    if let own = MigrationMarker.runInternal(comment.text) {
       if outline.isEnclosed(comment) { return nil }
       let isProse = MigrationMarker.isOwnOnlyAtFirst(comment.text)
       return (

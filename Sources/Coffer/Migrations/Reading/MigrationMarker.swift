@@ -51,7 +51,7 @@ struct MigrationMarker {
   ])
 
   /// Coffer's own marker, in any spelling that it takes. `comment` has its delimiters.
-  static func own(_ comment: String) -> MigrationMarker? {
+  static func runInternal(_ comment: String) -> MigrationMarker? {
     guard let marker = OwnMarker(comment), marker.isSpeltRight else { return nil }
     return MigrationMarker(direction: marker.direction, strength: .own)
   }

@@ -96,6 +96,6 @@ struct MigrationText: Sendable {
 
 extension MigrationOutline {
   fileprivate var firstReleaseCut: Comment? {
-    comments.first { MigrationMarker.own($0.text)?.direction == .down }
+    comments.first { MigrationMarker.runInternal($0.text)?.direction == .down }
   }
 }

@@ -102,7 +102,7 @@ struct TextExport {
       let table = RecordTable(collection: collection, connection: connection)
       try table.requireOpen(table.homes)
       return try table.homes.filter {
-        try !connection.own(
+        try !connection.runInternal(
           "SELECT 1 FROM \($0.qualify(RecordTable.name)) WHERE collection = ? LIMIT 1",
           [.text(collection)]
         ).isEmpty
