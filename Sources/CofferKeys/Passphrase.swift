@@ -48,7 +48,7 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
       try SecretBytes(capacity: encoded.count * 2) { buffer in
         var count = 0
         let isValid = encoded.withOwnBytes {
-          TextEncoding.decode($0) { byte in
+          TextEncoding.decode(file: $0) { byte in
             buffer[count] = byte
             count += 1
           }

@@ -127,4 +127,21 @@ import Testing
     #expect(counts == [.consumerGrade: 1, .sensitive: 1])
     #expect(try await fixture.vault.records.list("c").records.map(\.id) == ["1", "2"])
   }
+
+  @Test func readsEachByteOfWindows1252AsWindowsDoes() async throws {
+    let fixture = try await load(Array("v\nx".utf8) + (0x80...0xA0) + [0xE9, 0xFF])
+    #expect(
+      try await fixture.vault.lines("SELECT v FROM t") == [
+        "x€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ\u{A0}éÿ"
+      ])
+  }
+
+  @Test(arguments: [true, false])
+  func joinsAUTF16PairThatTwoReadsSplit(isBigEndian: Bool) async throws {
+    // The mark and the header are three units, and a read is 32,768.
+    let cell = String(repeating: "a", count: 32_764) + "😀b"
+    let units = ("\u{FEFF}v\n" + cell).utf16.map { isBigEndian ? $0 : $0.byteSwapped }
+    let fixture = try await load(units.flatMap(\.bigEndianBytes))
+    #expect(try await fixture.vault.lines("SELECT v FROM t") == [cell])
+  }
 }

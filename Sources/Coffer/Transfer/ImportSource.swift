@@ -20,7 +20,7 @@ package enum ImportSource {
     let start =
       try FileSystem.kind(of: path) == .file ? try File(path, .read).read(1_024, at: 0) : []
     var text: [UInt8] = []
-    _ = TextEncoding.decode(start) { text.append($0) }
+    _ = TextEncoding.decode(file: start) { text.append($0) }
     let sql = SQLText(bytes: text)
     let isDump =
       sql.has(at: 0, "pragma", "foreign_keys") || sql.has(at: 0, "begin", "transaction")

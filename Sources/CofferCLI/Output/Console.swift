@@ -37,7 +37,7 @@ enum Console {
       throw CofferError(.tooLarge, "The input is over \(limit >> 20) MiB.")
     }
     var text: [UInt8] = []
-    guard TextEncoding.decode(bytes, into: { text.append($0) }) else {
+    guard TextEncoding.decode(file: bytes, into: { text.append($0) }) else {
       throw CofferError(
         .invalidInput, "Line \(1 + text.count { $0 == 10 }) of the input is not Unicode text.",
         hint: "Save it as UTF-8.")

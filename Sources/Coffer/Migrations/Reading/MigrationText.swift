@@ -57,7 +57,7 @@ struct MigrationText: Sendable {
   static func normalized(_ contents: [UInt8]) throws -> String {
     var bytes: [UInt8] = []
     var followsReturn = false
-    let isValid = TextEncoding.decode(contents) { byte in
+    let isValid = TextEncoding.decode(file: contents) { byte in
       if !(followsReturn && byte == 10) { bytes.append(byte == 13 ? 10 : byte) }
       followsReturn = byte == 13
     }

@@ -26,7 +26,7 @@ struct TextSource {
   }
 
   private mutating func start(with first: [UInt8]) throws {
-    let (encoding, markLength) = TextEncoding.detect(first)
+    let (encoding, markLength) = TextEncoding.guess(from: first, as: .start)
     self.encoding = encoding
     chunk = try decode(
       Array(first.dropFirst(markLength)), isLast: file == nil || first.count < Self.chunkLength)
@@ -72,32 +72,30 @@ struct TextSource {
     }
   }
 
-  /// Text that is not UTF-8 was, nearly always, saved by a Windows program in Western Europe.
+  /// One piece of text, of bytes that came from this source.
   mutating func string(_ bytes: [UInt8]) throws -> String {
     if bytes.allSatisfy({ $0 < 128 }) { return String(decoding: bytes, as: UTF8.self) }
-    let text =
-      legacyEncoding == .windows1252 && isEightBit ? nil : String(validating: bytes, as: UTF8.self)
-    if text != nil { hasUTF8 = true } else if legacyEncoding == nil { hasGuessed = true }
-    guard isLenient || !(hasUTF8 && hasGuessed) && (text != nil || legacyEncoding != .utf8) else {
+    let isSaidToBeLegacy = legacyEncoding == .windows1252 && encoding == .utf8
+    let isUTF8 = !isSaidToBeLegacy && TextEncoding.guess(from: bytes, as: .field).encoding == .utf8
+    if isUTF8 { hasUTF8 = true } else if legacyEncoding == nil { hasGuessed = true }
+    guard isLenient || !(hasUTF8 && hasGuessed) && (isUTF8 || legacyEncoding != .utf8) else {
       throw CofferError(
         .invalidInput,
         "Line \(line - (followsLineEnd ? 1 : 0)): part of the file is UTF-8, and part is not.",
         hint: "Save it as UTF-8. If all of it is Windows-1252, say so with --encoding.")
     }
-    return text ?? Self.windows1252(bytes)
+    if isUTF8 { return String(decoding: bytes, as: UTF8.self) }
+    var text: [UInt8] = []
+    guard bytes.withUnsafeBytes({ TextEncoding.windows1252.transcode($0) { text.append($0) } })
+    else {
+      throw CofferError(
+        .invalidInput, "The file is not UTF-8, and this system's iconv does not know Windows-1252.",
+        hint: "Save it as UTF-8.")
+    }
+    return String(decoding: text, as: UTF8.self)
   }
-
-  private var isEightBit: Bool { if case .utf8 = encoding { true } else { false } }
 
   private var followsLineEnd: Bool { position > 0 && [10, 13].contains(chunk[position - 1]) }
-
-  private static func windows1252(_ bytes: [UInt8]) -> String {
-    let upper = Array("€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ".unicodeScalars)
-    let scalars = bytes.map {
-      (0x80..<0xA0).contains($0) ? upper[Int($0) - 0x80] : Unicode.Scalar($0)
-    }
-    return String(String.UnicodeScalarView(scalars))
-  }
 
   private func read() throws -> [UInt8] {
     var bytes = [UInt8](repeating: 0, count: Self.chunkLength)
@@ -106,15 +104,12 @@ struct TextSource {
   }
 
   private mutating func decode(_ fresh: [UInt8], isLast: Bool) throws -> [UInt8] {
-    guard case .utf16(let bigEndian) = encoding else { return fresh }
-    let bytes = carried + fresh
-    let endsInHalfAPair =
-      !isLast && (0xD8...0xDB).contains(bytes[bytes.count - (bigEndian ? 2 : 1)])
-    carried = endsInHalfAPair ? bytes.suffix(2) : []
+    guard encoding != .utf8 else { return fresh }
+    var bytes = carried + fresh
+    carried = !isLast && bytes.withUnsafeBytes(encoding.endsInHalfAPair) ? bytes.suffix(2) : []
+    bytes.removeLast(carried.count)
     var text: [UInt8] = []
-    let mark: [UInt8] = bigEndian ? [0xFE, 0xFF] : [0xFF, 0xFE]
-    guard TextEncoding.decode(mark + bytes.dropLast(carried.count), into: { text.append($0) })
-    else {
+    guard bytes.withUnsafeBytes({ encoding.transcode($0) { text.append($0) } }) else {
       throw CofferError(
         .invalidInput, "Line \(line + text.count { $0 == 10 }) is not valid UTF-16.")
     }
