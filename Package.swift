@@ -29,14 +29,15 @@ let package = Package(
     .systemLibrary(name: "CEditLine", providers: [.apt(["libedit-dev"])]),
     .systemLibrary(name: "CSystemd", providers: [.apt(["libsystemd-dev"])]),
     .target(name: "CCofferShims", linkerSettings: [.linkedLibrary("sqlcipher")]),
-    .target(name: "CofferCore", dependencies: ["CCofferShims"]),
+    .target(name: "CofferCore", dependencies: ["CCofferShims", "CSodium"]),
     .target(name: "CofferPolicy", dependencies: ["CofferCore"]),
     .target(name: "CofferKeys", dependencies: ["CofferCore", "CSodium", "CUTF8Proc", "CZxcvbn"]),
     .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
     .target(
       name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
     .target(name: "CWipingHeap"),
-    .executableTarget(name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CWipingHeap"]),
+    .executableTarget(
+      name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CUTF8Proc", "CWipingHeap"]),
     .target(name: "CofferSystemd", dependencies: ["Coffer", "CSystemd"]),
     .target(name: "CofferTesting", dependencies: ["Coffer"]),
     .executableTarget(name: "CofferBench", dependencies: ["Coffer", "CSQLCipher"]),
@@ -49,6 +50,7 @@ let package = Package(
     .executableTarget(
       name: "TestChild", dependencies: ["TestSupport", "CFaults"], path: "Tests/TestChild"),
     .target(name: "TestSupport", dependencies: ["CofferTesting"], path: "Tests/TestSupport"),
+    .testTarget(name: "CofferCoreTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferPolicyTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferKeysTests", dependencies: ["TestSupport"]),
     .testTarget(name: "CofferSQLTests", dependencies: ["TestSupport"]),

@@ -1,4 +1,5 @@
 import Coffer
+import FoundationEssentials
 
 /// SQLCipher by hand, in WAL mode with `synchronous = FULL`.
 final class Baseline: Contender, @unchecked Sendable {
@@ -59,7 +60,7 @@ final class Baseline: Contender, @unchecked Sendable {
 
   func reset() throws {
     close()
-    try? FileSystem.removeTree(directory)
+    try? FileManager.default.removeItem(atPath: directory)
     try FileSystem.makeDirectory(directory)
     for sql in [
       Item.table, Item.index,

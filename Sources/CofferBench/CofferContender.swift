@@ -1,4 +1,5 @@
 import Coffer
+import FoundationEssentials
 
 /// Coffer, through its public API and with its default settings.
 final class CofferContender: Contender, @unchecked Sendable {
@@ -28,7 +29,7 @@ final class CofferContender: Contender, @unchecked Sendable {
 
   private func reset(beforeIndex fill: (Vault) throws -> Void) async throws {
     await close()
-    try? FileSystem.removeTree(directory)
+    try? FileManager.default.removeItem(atPath: directory)
     try FileSystem.makeDirectory(directory)
     try FileSystem.makeDirectory(directory + "/Schemas")
     var configuration = Vault.Configuration()

@@ -1,3 +1,5 @@
+import CSodium
+
 /// Reads big-endian fields from bytes that may be cut short or damaged.
 package struct ByteReader<Bytes: RandomAccessCollection<UInt8>> {
   /// The bytes ended before the field did.
@@ -21,24 +23,30 @@ package struct ByteReader<Bytes: RandomAccessCollection<UInt8>> {
 
 extension FixedWidthInteger {
   package var bigEndianBytes: [UInt8] {
-    (0..<Self.bitWidth / 8).reversed().map { UInt8(truncatingIfNeeded: self >> ($0 * 8)) }
+    withUnsafeBytes(of: bigEndian) { Array($0) }
   }
 }
 
 extension Sequence<UInt8> {
   /// Lowercase hexadecimal. Not for secrets: the result cannot be wiped.
   package var hex: String {
-    let digits = Array("0123456789abcdef".utf8)
-    return String(
-      decoding: flatMap { [digits[Int($0 >> 4)], digits[Int($0 & 15)]] }, as: UTF8.self)
+    let bytes = Array(self)
+    return String(unsafeUninitializedCapacity: bytes.count * 2 + 1) { text in
+      text.withMemoryRebound(to: CChar.self) { text in
+        guard let start = text.baseAddress else { return 0 }
+        sodium_bin2hex(start, text.count, bytes, bytes.count)
+        return bytes.count * 2
+      }
+    }
   }
 }
 
 extension [UInt8] {
   /// Nil unless `hex` is pairs of hexadecimal digits.
   package init?(hex: some StringProtocol) {
-    let digits = hex.utf8.compactMap { Character(Unicode.Scalar($0)).hexDigitValue }
-    guard digits.count == hex.utf8.count, digits.count % 2 == 0 else { return nil }
-    self = stride(from: 0, to: digits.count, by: 2).map { UInt8(digits[$0] << 4 | digits[$0 + 1]) }
+    let text = String(hex)
+    self.init(repeating: 0, count: text.utf8.count / 2)
+    guard sodium_hex2bin(&self, text.utf8.count / 2, text, text.utf8.count, nil, nil, nil) == 0
+    else { return nil }
   }
 }

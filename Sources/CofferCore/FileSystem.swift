@@ -73,14 +73,6 @@ package enum FileSystem {
 
   package static func removeIfEmpty(directory path: String) { rmdir(path) }
 
-  /// Follows no link.
-  package static func removeTree(_ path: String) throws {
-    guard unlink(path) != 0, errno != ENOENT else { return }
-    guard errno == EISDIR else { throw error("remove", path) }
-    for name in try list(path) { try removeTree("\(path)/\(name)") }
-    guard rmdir(path) == 0 else { throw error("remove", path) }
-  }
-
   package static func move(_ source: String, to target: String) throws {
     guard rename(source, target) == 0 else { throw error("replace", target) }
     try syncDirectory(parent(of: target))

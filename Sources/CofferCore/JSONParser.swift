@@ -96,10 +96,10 @@ private struct JSONParser {
       return scalar
     }
     var code = take("u") ? codeUnit() : nil
-    if let high = code, (0xD800..<0xDC00).contains(high), take("\\u"), let low = codeUnit(),
-      (0xDC00..<0xE000).contains(low)
+    if let high = code.map(UInt16.init), UTF16.isLeadSurrogate(high), take("\\u"),
+      let low = codeUnit()
     {
-      code = 0x10000 + (high - 0xD800) << 10 + (low - 0xDC00)
+      code = String(validating: [high, UInt16(low)], as: UTF16.self)?.unicodeScalars.first?.value
     }
     guard let scalar = code.flatMap(Unicode.Scalar.init) else {
       throw failure("an escape is wrong")

@@ -1,3 +1,4 @@
+import FoundationEssentials
 import Glibc
 
 /// A private directory under `$TMPDIR` or `/tmp`, which is removed when this is released.
@@ -5,11 +6,15 @@ package final class TemporaryDirectory: Sendable {
   package let path: String
 
   package init() throws {
-    path =
-      try FileSystem.resolve(environmentValue("TMPDIR") ?? "/tmp") + "/coffer-"
-      + UInt128.random(in: 0 ... .max).bigEndianBytes.hex
-    guard mkdir(path, 0o700) == 0 else { throw FileSystem.error("create", path) }
+    let parent = try FileSystem.resolve(environmentValue("TMPDIR") ?? "/tmp")
+    var template = Array("\(parent)/coffer-XXXXXX".utf8CString)
+    path = try template.withUnsafeMutableBufferPointer { template in
+      guard let made = template.baseAddress.flatMap({ mkdtemp($0) }) else {
+        throw FileSystem.error("create a directory in", parent)
+      }
+      return String(cString: made)
+    }
   }
 
-  deinit { try? FileSystem.removeTree(path) }
+  deinit { try? FileManager.default.removeItem(atPath: path) }
 }

@@ -151,7 +151,7 @@ import Testing
     let error = await failure {
       try await fixture.vault.write { db in
         try db.execute("INSERT INTO middle (n) VALUES (1)")
-        try FileSystem.removeTree(fixture.file(name))
+        try FileManager.default.removeItem(atPath: fixture.file(name))
       }
     }
     #expect(error?.message.contains("removed") == true)

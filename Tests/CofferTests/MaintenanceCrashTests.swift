@@ -89,7 +89,7 @@ import Testing
     try await CrashRig.withVault(in: template.path) {
       _ = try await $0.backUp(to: template["backup"])
     }
-    try FileSystem.removeTree(template["vault"])
+    try FileManager.default.removeItem(atPath: template["vault"])
     try await rig.failEachOperation(of: "restore", with: fault, step: 3) { directory, lines in
       if await failure({ try await CrashRig.withVault(in: directory) { _ in } })?.code == .notFound
       {

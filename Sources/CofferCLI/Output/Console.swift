@@ -1,3 +1,4 @@
+import CUTF8Proc
 import Coffer
 import Glibc
 
@@ -127,13 +128,9 @@ extension String {
 
   /// In terminal cells, where East Asian characters and emoji take two.
   var displayWidth: Int {
-    let wide: [ClosedRange<UInt32>] = [
-      0x1100...0x115F, 0x2E80...0xA4CF, 0xAC00...0xD7A3, 0xF900...0xFAFF, 0xFF00...0xFF60,
-      0x1F300...0x1FAFF, 0x20000...0x3FFFD,
-    ]
-    return reduce(0) { width, character in
+    reduce(0) { width, character in
       let first = character.unicodeScalars.first?.value ?? 0
-      return width + (first >= 0x1100 && wide.contains { $0.contains(first) } ? 2 : 1)
+      return width + Swift.max(1, Int(utf8proc_charwidth(Int32(first))))
     }
   }
 

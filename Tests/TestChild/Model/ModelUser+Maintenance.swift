@@ -6,7 +6,7 @@ extension ModelUser {
   /// The backup is restored, and must have all that this task has stored.
   func backUp() async throws {
     let (backup, restored) = (scratchPath(), scratchPath())
-    defer { for path in [backup, restored] { try! FileSystem.removeTree(path) } }
+    defer { for path in [backup, restored] { try? FileManager.default.removeItem(atPath: path) } }
     let looks = random.below(2) == 0
     guard try await call(Access(needs: .complete), { try await $0.backUp(to: backup) }) != nil
     else {
