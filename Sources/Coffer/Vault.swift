@@ -22,7 +22,7 @@ public final class Vault: Sendable {
     store = parts.store
     keyring = parts.keyring
     self.configuration = configuration
-    scheduler = Scheduler(store, readers: configuration.maximumReaders)
+    scheduler = Scheduler(store)
     lifecycle = Lifecycle(
       parts.machine, store: store, keyring: keyring, workers: scheduler.workers,
       configuration: configuration)

@@ -71,8 +71,7 @@ struct AppendQueue {
       })
   }
 
-  func add(_ rows: [RecordSQL.Fields], to policy: TablePolicy, settings: Vault.Configuration) throws
-  {
+  func add(_ rows: [RecordSQL.Fields], to policy: TablePolicy, settings: EngineSettings) throws {
     let publicKey = connection.schema.catalog.appendKeys[policy.compartment.fileName] ?? Data()
     let time = Int64(exactly: settings.now().timeIntervalSince1970.rounded(.down)) ?? 0
     let box = try AppendKey.seal(

@@ -70,7 +70,7 @@ private final class TableTwin {
   private let twin: Connection
   private let rules: [Name: ValueGuard]
 
-  init(_ table: Catalog.Object, policy: TablePolicy, settings: Vault.Configuration) throws {
+  init(_ table: Catalog.Object, policy: TablePolicy, settings: EngineSettings) throws {
     twin = try SchemaModel.emptyDatabase(functions: settings.functions)
     try twin.run(table.sql ?? "")
     self.policy = policy

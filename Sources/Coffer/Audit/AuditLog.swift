@@ -2,6 +2,15 @@ import FoundationEssentials
 
 /// Writes the audit log: events at once and synced, counts in batches and with no sync.
 final class AuditLog: @unchecked Sendable {
+  struct Settings: Sendable {
+    /// How many entries each chain keeps.
+    let limit: Int
+    /// Keeps values out of the reasons that callers give.
+    let classifier: Classifier
+    let now: @Sendable () -> Date
+    let onNotice: @Sendable (Notice) -> Void
+  }
+
   private struct Batch {
     var counts: [Access: Int] = [:]
     var isDue: Bool = false
@@ -14,7 +23,7 @@ final class AuditLog: @unchecked Sendable {
 
   private let location: DirectoryEntry
   private let lease: Lease
-  private let configuration: Vault.Configuration
+  private let settings: Settings
   private let batch: Monitor<Batch> = Monitor(Batch())
   private let flusher: WorkerPool = WorkerPool(limit: 1)
 
@@ -29,10 +38,10 @@ final class AuditLog: @unchecked Sendable {
   /// While another process has the lease.
   private var isSuspended: Bool = false
 
-  init(at location: DirectoryEntry, lease: Lease, configuration: Vault.Configuration) {
+  init(at location: DirectoryEntry, lease: Lease, settings: Settings) {
     self.location = location
     self.lease = lease
-    self.configuration = configuration
+    self.settings = settings
   }
 
   /// With every key at hand, a log that is lost is started again, and says so in its first entry.
@@ -91,12 +100,12 @@ final class AuditLog: @unchecked Sendable {
   func record(_ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil)
     throws
   {
-    if let kind = Array((note ?? "").utf8).withUnsafeBytes(configuration.classifier.proofs).first {
+    if let kind = Array((note ?? "").utf8).withUnsafeBytes(settings.classifier.proofs).first {
       throw CofferError(
         .refused, "The reason holds \(kind) data, and the audit log holds no values.")
     }
     let entry = AuditEntry(
-      event, at: configuration.now(), table: table, count: count,
+      event, at: settings.now(), table: table, count: count,
       note: note.map { String($0.prefix(500)) })
     try mutex.withLock { try flush(adding: [entry], syncing: true) }
   }
@@ -104,7 +113,7 @@ final class AuditLog: @unchecked Sendable {
   /// Likewise, with an entry for each table and one sync.
   func record(_ event: AuditEntry.Event, tables: [String], note: String) throws {
     guard !tables.isEmpty else { return }
-    let entries = tables.map { AuditEntry(event, at: configuration.now(), table: $0, note: note) }
+    let entries = tables.map { AuditEntry(event, at: settings.now(), table: $0, note: note) }
     try mutex.withLock { try flush(adding: entries, syncing: true) }
   }
 
@@ -115,7 +124,7 @@ final class AuditLog: @unchecked Sendable {
     mutex.withLock {
       unwritten =
         unwritten.suffix(1_000) + [
-          AuditEntry(event, at: configuration.now(), table: table, count: count, note: note)
+          AuditEntry(event, at: settings.now(), table: table, count: count, note: note)
         ]
       if key != nil && !isSuspended { reporting { try flush(syncing: true) } }
     }
@@ -203,7 +212,7 @@ final class AuditLog: @unchecked Sendable {
       defer { batch.counts = [:] }
       return batch.counts
     }
-    let now = configuration.now()
+    let now = settings.now()
     let counted = counts.map {
       AuditEntry($0.event, at: now, table: $0.table?.description, count: $1, note: $0.note)
     }
@@ -211,7 +220,7 @@ final class AuditLog: @unchecked Sendable {
     let all = unwritten + counted + entries
     if !all.isEmpty {
       do {
-        try withFile { try $0.append(all, limit: configuration.auditLimit) }
+        try withFile { try $0.append(all, limit: settings.limit) }
       } catch {
         batch.update { $0.counts.merge(counts, uniquingKeysWith: +) }
         throw error
@@ -253,8 +262,8 @@ final class AuditLog: @unchecked Sendable {
       try location.appending(suffix).move(to: aside.appending(suffix))
     }
     try AuditFile.create(
-      at: location, keys: keys, first: AuditEntry(.restarted, at: configuration.now()))
-    configuration.onNotice(
+      at: location, keys: keys, first: AuditEntry(.restarted, at: settings.now()))
+    settings.onNotice(
       Notice(
         .auditTrouble,
         "The audit log was missing or damaged, and was started again. \(fault.message)"))
@@ -267,6 +276,6 @@ final class AuditLog: @unchecked Sendable {
   private func complain(of error: any Error) {
     guard !hasComplained, key != nil else { return }
     hasComplained = true
-    configuration.onNotice(Notice(.auditTrouble, "\(error) Entries are being lost."))
+    settings.onNotice(Notice(.auditTrouble, "\(error) Entries are being lost."))
   }
 }

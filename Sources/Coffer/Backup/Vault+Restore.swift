@@ -69,7 +69,7 @@ extension Vault {
   ) throws -> KeySet {
     if !keybag.hasPassphrase {
       for device in try DeviceKeyLocator(
-        vaultPath: path, keybag: keybag, configuration: configuration
+        vaultPath: path, keybag: keybag, settings: configuration.deviceKeySettings
       )
       .existing() {
         if let keys = try keybag.keys(for: device) { return keys }

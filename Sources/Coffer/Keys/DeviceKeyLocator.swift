@@ -2,32 +2,44 @@ import Glibc
 
 /// Decides where a vault's device key is, or is to be made, and binds it as the vault requires.
 struct DeviceKeyLocator: Sendable {
+  /// What the process says of its device key. `Vault.Configuration` describes each.
+  struct Settings: Sendable, CustomReflectable {
+    let deviceKeyPath: String?
+    let bindsDeviceKeyToMachine: Bool
+    let applicationSecret: [UInt8]?
+    let machineIDPath: String
+    let credentialsDirectory: String?
+
+    /// Shows nothing, so that `dump` leaks no secret.
+    var customMirror: Mirror { Mirror(self, children: []) }
+  }
+
   private static let credentialName: String = "coffer.device-key"
 
   private let vaultPath: String
   private let vaultID: [UInt8]
-  private let configuration: Vault.Configuration
+  private let settings: Settings
   /// The path in the keybag.
   private let recorded: String?
   private let binding: DeviceKey.Binding
 
-  init(vaultPath: String, keybag: Keybag, configuration: Vault.Configuration) {
+  init(vaultPath: String, keybag: Keybag, settings: Settings) {
     self.vaultPath = vaultPath
-    self.configuration = configuration
+    self.settings = settings
     vaultID = keybag.vaultID
     recorded = keybag.deviceKeyPath
     binding = keybag.deviceBinding
   }
 
   /// For a vault that is being made. Its binding then holds for every device that it enrols.
-  init(vaultPath: String, vaultID: [UInt8], configuration: Vault.Configuration) throws {
+  init(vaultPath: String, vaultID: [UInt8], settings: Settings) throws {
     self.vaultPath = vaultPath
     self.vaultID = vaultID
-    self.configuration = configuration
+    self.settings = settings
     recorded = nil
-    var binding: DeviceKey.Binding = configuration.bindsDeviceKeyToMachine ? .machineID : []
-    if configuration.applicationSecret != nil { binding.insert(.applicationSecret) }
-    if configuration.deviceKeyPath == nil, try Self.credential(configuration) != nil {
+    var binding: DeviceKey.Binding = settings.bindsDeviceKeyToMachine ? .machineID : []
+    if settings.applicationSecret != nil { binding.insert(.applicationSecret) }
+    if settings.deviceKeyPath == nil, try Self.credential(settings) != nil {
       binding.insert(.credential)
     }
     self.binding = binding
@@ -35,8 +47,8 @@ struct DeviceKeyLocator: Sendable {
 
   /// Whether this process has what the binding needs. An operator's command line may not.
   var canHaveKey: Bool {
-    (!binding.contains(.applicationSecret) || configuration.applicationSecret != nil)
-      && (!binding.contains(.credential) || (try? Self.credential(configuration)) != nil)
+    (!binding.contains(.applicationSecret) || settings.applicationSecret != nil)
+      && (!binding.contains(.credential) || (try? Self.credential(settings)) != nil)
   }
 
   /// The keys that are present, the likeliest first. Throws for one that cannot be read.
@@ -44,7 +56,7 @@ struct DeviceKeyLocator: Sendable {
     guard canHaveKey else { return [] }
     let paths =
       try fixedPath().map { [$0] }
-      ?? [Self.credential(configuration), reachable, standard()].compactMap { $0 }
+      ?? [Self.credential(settings), reachable, standard()].compactMap { $0 }
     return try paths.compactMap(DeviceKey.load).compactMap { key in
       // On a machine with no id, the passphrase must still open the vault.
       try? bind(key)
@@ -53,7 +65,7 @@ struct DeviceKeyLocator: Sendable {
 
   /// Makes the key if it is absent. The keybag must have proved authentic: it says where.
   func obtain() throws -> DeviceKey {
-    guard let path = try fixedPath() ?? Self.credential(configuration) ?? reachable ?? standard()
+    guard let path = try fixedPath() ?? Self.credential(settings) ?? reachable ?? standard()
     else {
       throw CofferError(
         .invalidInput, "There is no state directory for the device key.",
@@ -72,17 +84,17 @@ struct DeviceKeyLocator: Sendable {
     if binding.contains(.credential) { key = try key.bound(.credential, to: []) }
     if binding.contains(.machineID) { key = try key.bound(.machineID, to: machineID()) }
     if binding.contains(.applicationSecret) {
-      key = try key.bound(.applicationSecret, to: configuration.applicationSecret ?? [])
+      key = try key.bound(.applicationSecret, to: settings.applicationSecret ?? [])
     }
     return key
   }
 
   private func machineID() throws -> [UInt8] {
-    let id = try File(ifPresent: configuration.machineIDPath)?.read(32, at: 0) ?? []
+    let id = try File(ifPresent: settings.machineIDPath)?.read(32, at: 0) ?? []
     guard id.count == 32 else {
       throw CofferError(
         .invalidInput,
-        "This machine has no id in \(configuration.machineIDPath) to bind the device key to.",
+        "This machine has no id in \(settings.machineIDPath) to bind the device key to.",
         hint: "Run systemd-machine-id-setup.")
     }
     return id
@@ -90,11 +102,11 @@ struct DeviceKeyLocator: Sendable {
 
   /// The path that leaves no choice, if there is one.
   private func fixedPath() throws -> String? {
-    binding.contains(.credential) ? try Self.credential(configuration) : configuration.deviceKeyPath
+    binding.contains(.credential) ? try Self.credential(settings) : settings.deviceKeyPath
   }
 
-  private static func credential(_ configuration: Vault.Configuration) throws -> String? {
-    try configuration.credentialsDirectory.map { "\($0)/\(credentialName)" }.flatMap {
+  private static func credential(_ settings: Settings) throws -> String? {
+    try settings.credentialsDirectory.map { "\($0)/\(credentialName)" }.flatMap {
       try FileSystem.kind(of: $0) == nil ? nil : $0
     }
   }

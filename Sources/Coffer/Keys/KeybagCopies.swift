@@ -32,17 +32,17 @@ struct KeybagCopies: Sendable {
 
   /// The copy to go by until a secret decides: one whose device slot opens this vault's files, or else
   /// the one that asks for the most.
-  func likeliest(configuration: Vault.Configuration) -> Keybag {
+  func likeliest(settings: DeviceKeyLocator.Settings) -> Keybag {
     guard rival != nil else { return newest }
-    return all.first { provenDevice(of: $0, configuration: configuration) != nil }
+    return all.first { provenDevice(of: $0, settings: settings) != nil }
       ?? all.first(where: \.hasPassphrase) ?? all.first(where: \.hasRecoveryKey) ?? newest
   }
 
   /// This machine's device key and what `copy` gives it; nil if it is absent or not enrolled.
-  func device(of copy: Keybag, configuration: Vault.Configuration) throws -> Device? {
+  func device(of copy: Keybag, settings: DeviceKeyLocator.Settings) throws -> Device? {
     rival == nil
-      ? try enrolledDevice(of: copy, configuration: configuration)
-      : provenDevice(of: copy, configuration: configuration)
+      ? try enrolledDevice(of: copy, settings: settings)
+      : provenDevice(of: copy, settings: settings)
   }
 
   /// The copy that `unlock` proves authentic, and its keys. The other is then removed, so of two that
@@ -66,10 +66,11 @@ struct KeybagCopies: Sendable {
     return (rival, unlocked)
   }
 
-  private func enrolledDevice(of copy: Keybag, configuration: Vault.Configuration) throws -> Device?
+  private func enrolledDevice(of copy: Keybag, settings: DeviceKeyLocator.Settings) throws
+    -> Device?
   {
     let locator = DeviceKeyLocator(
-      vaultPath: directory.path, keybag: copy, configuration: configuration)
+      vaultPath: directory.path, keybag: copy, settings: settings)
     for key in try locator.existing() {
       if let keys = try copy.keys(for: key) { return (key, keys) }
     }
@@ -78,8 +79,8 @@ struct KeybagCopies: Sendable {
 
   /// A stranger can make a slot for a key of their own, but not one that opens the files. Whatever goes
   /// wrong with a copy in doubt only fails to prove it.
-  private func provenDevice(of copy: Keybag, configuration: Vault.Configuration) -> Device? {
-    guard let device = try? enrolledDevice(of: copy, configuration: configuration),
+  private func provenDevice(of copy: Keybag, settings: DeviceKeyLocator.Settings) -> Device? {
+    guard let device = try? enrolledDevice(of: copy, settings: settings),
       fit(device.opens, copy.hasPassphrase ? [.main] : Compartment.all)
     else { return nil }
     return device

@@ -5,6 +5,14 @@ import FoundationEssentials
 /// A copy of the keybag is authentic once a secret has unlocked it. Until then nothing is written,
 /// removed or enrolled on its word.
 final class Keyring: @unchecked Sendable {
+  struct Settings: Sendable {
+    let device: DeviceKeyLocator.Settings
+    let allowsTestKDFCost: Bool
+    /// The time, for the throttle.
+    let now: @Sendable () -> Date
+    let onNotice: @Sendable (Notice) -> Void
+  }
+
   private struct State {
     var copies: KeybagCopies
     /// The one of `copies` that is gone by.
@@ -21,16 +29,16 @@ final class Keyring: @unchecked Sendable {
   }
 
   private let directory: VaultDirectory
-  private let configuration: Vault.Configuration
+  private let settings: Settings
   private let state: Monitor<State>
   /// Held from opening the keybag to writing it, and for the throttle.
   private let mutex: PlainMutex = PlainMutex()
   private var throttle: Throttle
 
   /// Needs the lease. It also finishes the step of a rotation that was interrupted.
-  init(_ directory: VaultDirectory, configuration: Vault.Configuration) throws {
+  init(_ directory: VaultDirectory, settings: Settings) throws {
     self.directory = directory
-    self.configuration = configuration
+    self.settings = settings
     let copies = try KeybagCopies(loading: directory)
     state = Monitor(State(copies: copies, keybag: copies.newest))
     throttle = Throttle(directory: directory.handle)
@@ -49,7 +57,7 @@ final class Keyring: @unchecked Sendable {
 
   private func take(_ copies: KeybagCopies) throws {
     if !copies.all.contains(where: allowsCost) { throw Self.hasTestCost }
-    let likeliest = copies.likeliest(configuration: configuration)
+    let likeliest = copies.likeliest(settings: settings.device)
     state.update {
       $0.copies = copies
       $0.keybag = likeliest
@@ -63,7 +71,7 @@ final class Keyring: @unchecked Sendable {
   }
 
   private func allowsCost(of keybag: Keybag) -> Bool {
-    keybag.derivation?.isTestCost != true || configuration.allowsTestKDFCost
+    keybag.derivation?.isTestCost != true || settings.allowsTestKDFCost
   }
 
   private static let hasTestCost: CofferError = CofferError(
@@ -94,7 +102,7 @@ final class Keyring: @unchecked Sendable {
   /// The device key and what it opens; nil if it is absent or not enrolled.
   func device() throws -> KeybagCopies.Device? {
     let (copies, keybag) = state.read { ($0.copies, $0.keybag) }
-    guard let device = try copies.device(of: keybag, configuration: configuration) else {
+    guard let device = try copies.device(of: keybag, settings: settings.device) else {
       return nil
     }
     try adopt(device.key, from: keybag)
@@ -102,7 +110,7 @@ final class Keyring: @unchecked Sendable {
   }
 
   private var locator: DeviceKeyLocator {
-    DeviceKeyLocator(vaultPath: directory.path, keybag: keybag, configuration: configuration)
+    DeviceKeyLocator(vaultPath: directory.path, keybag: keybag, settings: settings.device)
   }
 
   /// Lends every key to `use`. If that succeeds, mends the keybag and enrols this device.
@@ -159,7 +167,7 @@ final class Keyring: @unchecked Sendable {
         .locked, "This needs the passphrase.",
         hint: "Pass it in, or set a `passphraseProvider` in the configuration.")
     }
-    let now = Int(exactly: configuration.now().timeIntervalSince1970.rounded(.down)) ?? 0
+    let now = Int(exactly: settings.now().timeIntervalSince1970.rounded(.down)) ?? 0
     try throttle.admit(at: now)
     var fingerprint: [UInt8]?
     do {
@@ -253,6 +261,6 @@ final class Keyring: @unchecked Sendable {
   }
 
   private func notify(_ kind: Notice.Kind, _ message: String) {
-    configuration.onNotice(Notice(kind, message))
+    settings.onNotice(Notice(kind, message))
   }
 }

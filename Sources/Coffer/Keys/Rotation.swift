@@ -7,7 +7,8 @@ struct Rotation {
   private static let infix: String = ".next-"
 
   let directory: VaultDirectory
-  let configuration: Vault.Configuration
+  /// How many entries each of the audit log's chains keeps.
+  let auditLimit: Int
   /// The files that are read with a key of zeros, on their owner's word.
   let trustedZeroKeyFiles: [String]
   let progress: (WorkProgress) throws -> Void
@@ -147,7 +148,7 @@ struct Rotation {
       log.close()
       try copy(EncryptedFile(entry: directory.audit, key: oldKey), under: newKey) {
         isReseeded = try AuditFile($0).reseed(
-          from: oldSeed, to: newSeed, limit: configuration.auditLimit)
+          from: oldSeed, to: newSeed, limit: auditLimit)
       }
     } catch let error as CofferError where error.code == .damaged || error.code == .sql {
       try Self.copy(of: directory.audit, under: newKey).remove()

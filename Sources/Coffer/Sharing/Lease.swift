@@ -71,11 +71,12 @@ final class Lease: Sendable {
   private let state: Monitor<State> = Monitor(State())
   private let worker: WorkerPool = WorkerPool(limit: 1)
 
-  /// `file` is already taken.
-  init(_ file: LeaseFile, configuration: Vault.Configuration) {
+  /// `file` is already taken. With no `timeout`, a claim waits for as long as the lease is away. A process
+  /// that a person may suspend sets `leavesWhenIdle`, since it could then not hand the lease over.
+  init(_ file: LeaseFile, timeout: Duration?, leavesWhenIdle: Bool) {
     self.file = file
-    timeout = configuration.handOverTimeout
-    leavesWhenIdle = configuration.leavesLeaseWhenIdle
+    self.timeout = timeout
+    self.leavesWhenIdle = leavesWhenIdle
   }
 
   /// Until this is called, the lease is not handed over.

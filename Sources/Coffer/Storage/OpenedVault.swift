@@ -19,13 +19,13 @@ struct OpenedVault {
   ) throws {
     let lease = try Self.takeLease(of: directory, configuration: configuration)
     guard let pin = try Pin(directory) else { throw Pin.taken }
-    let keyring = try Keyring(directory, configuration: configuration)
+    let keyring = try Keyring(directory, settings: configuration.keyringSettings)
     _ = try IntentRecord(recovering: directory)
     var keys: KeySet?
     try keyring.change(with: passphrase) { keybag, unlocked, save in
       // With the recovery key, the passphrase's slot could not be written.
       keys = try Rotation(
-        directory: directory, configuration: configuration,
+        directory: directory, auditLimit: configuration.auditLimit,
         trustedZeroKeyFiles: trustedZeroKeyFiles, progress: progress
       )
       .run(
@@ -57,7 +57,7 @@ struct OpenedVault {
       at: path, leaseWait: configuration.leaseTimeout)
     let vaultID = Keybag.newVaultID()
     let device = try DeviceKeyLocator(
-      vaultPath: directory.path, vaultID: vaultID, configuration: configuration
+      vaultPath: directory.path, vaultID: vaultID, settings: configuration.deviceKeySettings
     )
     .obtain()
     let (keybag, keys) = try Keybag.create(
@@ -84,8 +84,10 @@ struct OpenedVault {
     _ directory: VaultDirectory, lease file: LeaseFile, keys allKeys: KeySet?,
     configuration: Vault.Configuration
   ) throws {
-    let lease = Lease(file, configuration: configuration)
-    keyring = try Keyring(directory, configuration: configuration)
+    let lease = Lease(
+      file, timeout: configuration.handOverTimeout,
+      leavesWhenIdle: configuration.leavesLeaseWhenIdle)
+    keyring = try Keyring(directory, settings: configuration.keyringSettings)
     try directory.endCreation()
     let keybag = keyring.keybag
     try directory.tidyAfterOthers()
@@ -99,8 +101,8 @@ struct OpenedVault {
     store = Store(
       Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
       lease: lease, intent: try IntentRecord(recovering: directory),
-      audit: AuditLog(at: directory.audit, lease: lease, configuration: configuration),
-      settings: configuration)
+      audit: AuditLog(at: directory.audit, lease: lease, settings: configuration.auditSettings),
+      settings: configuration.engineSettings)
     machine = LockMachine(hasDeviceKey: false)
     do {
       server = try ControlServer(directory)

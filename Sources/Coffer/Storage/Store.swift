@@ -40,7 +40,7 @@ final class Store: @unchecked Sendable {
     var newFiles: Set<Compartment> = []
   }
 
-  let settings: Vault.Configuration
+  let settings: EngineSettings
   let commitLock: CommitLock = CommitLock()
   let state: Monitor<State>
   let lease: Lease
@@ -57,7 +57,7 @@ final class Store: @unchecked Sendable {
 
   init(
     _ layout: Layout, lease: Lease, intent: IntentRecord, audit: AuditLog,
-    settings: Vault.Configuration
+    settings: EngineSettings
   ) {
     self.lease = lease
     self.audit = audit

@@ -59,7 +59,7 @@ final class VaultConnection {
 
   /// `adding` are files that the catalog does not list yet.
   init(
-    _ layout: Layout, role: Role, isHeld: Bool = false, settings: Vault.Configuration,
+    _ layout: Layout, role: Role, isHeld: Bool = false, settings: EngineSettings,
     budget: PageBudget, adding: Set<Compartment> = []
   )
     throws

@@ -13,12 +13,12 @@ final class Scheduler: Sendable {
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
   let didUseHighlySensitiveData: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
 
-  init(_ store: Store, readers: Int) {
+  init(_ store: Store) {
     self.store = store
     directory = store.layout.directory.handle.identity
     reads = JobBatcher(workers)
     writes = JobBatcher(workers)
-    self.readers = TransactionQueue(capacity: max(1, readers))
+    readers = TransactionQueue(capacity: max(1, store.settings.maximumReaders))
   }
 
   /// Runs `body` on the calling thread.

@@ -179,7 +179,7 @@ final class Transaction: @unchecked Sendable {
     mutex.withLock { Set(connections.flatMap(\.statementsRun).flatMap(\.readTables)) }
   }
   var audit: AuditLog { store.audit }
-  var settings: Vault.Configuration { store.settings }
+  var settings: EngineSettings { store.settings }
   /// Ask after `run`.
   var usedHighlySensitiveData: Bool { touchedHighlySensitive }
 

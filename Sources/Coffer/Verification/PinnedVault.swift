@@ -14,7 +14,7 @@ final class PinnedVault: @unchecked Sendable {
     let store = vault.store
     directory = store.layout.directory
     vaultID = store.layout.vaultID
-    settings = store.settings
+    settings = vault.configuration
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
     guard let pin = try Pin(directory) else { throw Pin.taken }
     self.pin = pin

@@ -1,0 +1,27 @@
+/// Each layer gets only the settings that are its own.
+extension Vault.Configuration {
+  var deviceKeySettings: DeviceKeyLocator.Settings {
+    DeviceKeyLocator.Settings(
+      deviceKeyPath: deviceKeyPath, bindsDeviceKeyToMachine: bindsDeviceKeyToMachine,
+      applicationSecret: applicationSecret, machineIDPath: machineIDPath,
+      credentialsDirectory: credentialsDirectory)
+  }
+
+  var keyringSettings: Keyring.Settings {
+    Keyring.Settings(
+      device: deviceKeySettings, allowsTestKDFCost: allowsTestKDFCost, now: now, onNotice: onNotice)
+  }
+
+  var auditSettings: AuditLog.Settings {
+    AuditLog.Settings(limit: auditLimit, classifier: classifier, now: now, onNotice: onNotice)
+  }
+
+  var engineSettings: EngineSettings {
+    EngineSettings(
+      gracePeriod: gracePeriod, leaseTimeout: leaseTimeout, handOverTimeout: handOverTimeout,
+      maximumReaders: maximumReaders, cacheSize: cacheSize, checkpointFrames: checkpointFrames,
+      pendingAppendLimit: pendingAppendLimit, classifier: classifier, functions: functions,
+      now: now,
+      onNotice: onNotice)
+  }
+}
