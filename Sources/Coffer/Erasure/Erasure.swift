@@ -1,19 +1,3 @@
-/// What erasing a person takes away.
-public struct Erasure: Sendable, Equatable {
-  /// How many rows are deleted from each table, those that were appended and set aside too.
-  public fileprivate(set) var deletedRows: [String: Int] = [:]
-  /// For each `table.column`, how many rows of other people stay, with that reference cleared.
-  public fileprivate(set) var clearedReferences: [String: Int] = [:]
-  /// How many records are deleted from each collection.
-  public fileprivate(set) var deletedRecords: [String: Int] = [:]
-
-  /// How many protected files are deleted.
-  public fileprivate(set) var deletedFiles: Int = 0
-
-  /// Whether the vault has nothing of the person.
-  public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty && deletedFiles == 0 }
-}
-
 /// Erases one person inside one transaction.
 private final class Eraser {
   /// A trigger may copy a row that is being deleted to another table of the same person.

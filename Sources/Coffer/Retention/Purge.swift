@@ -1,19 +1,5 @@
 import FoundationEssentials
 
-/// What a purge did to one table, or to one collection.
-public struct PurgeResult: Sendable, Equatable {
-  /// The table, `records:` and the collection, or `files:`.
-  public let name: String
-  /// How many expired rows were deleted.
-  public fileprivate(set) var deleted: Int = 0
-  /// How many rows were kept because their time is NULL or cannot be read.
-  public fileprivate(set) var unreadable: Int = 0
-  /// How many expired rows were kept because a foreign key or a trigger does not let them go.
-  public fileprivate(set) var referenced: Int = 0
-  /// Why it was passed over, such as that it is locked.
-  public fileprivate(set) var failure: CofferError?
-}
-
 /// Deletes expired rows and records, a table to a transaction.
 struct Purge: Sendable {
   let store: Store
@@ -180,17 +166,6 @@ struct Purge: Sendable {
       return try await scheduler.run(.write, countsAsActivity: false) { try body(Writer($0)) }
     } catch let error as CofferError where error.code != .closed {
       return [PurgeResult(name: name, failure: error)]
-    }
-  }
-}
-
-extension Reader {
-  /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
-  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
-    try transaction.withConnection { connection in
-      let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
-      try connection.checkPages()
-      return rows
     }
   }
 }

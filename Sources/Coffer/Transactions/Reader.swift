@@ -116,6 +116,17 @@ public final class Cursor<Element> {
   public func next() throws -> Element? { try transaction.next(fromCursor: id).map(decode) }
 }
 
+extension Reader {
+  /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
+  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try transaction.withConnection { connection in
+      let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
+      try connection.checkPages()
+      return rows
+    }
+  }
+}
+
 extension VaultConnection {
   func shape(of table: String) throws -> TableShape {
     let name = Name(table)
