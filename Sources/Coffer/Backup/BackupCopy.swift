@@ -6,18 +6,8 @@ struct BackupCopy {
   /// The tags of the device-only items' names, which the main file has.
   let forgottenNames: [[SQLValue]]
 
-  /// With the full-text indexes of their words.
-  static func leftOutTables(in catalog: Catalog) -> [Catalog.Object] {
-    let marked = Set(catalog.tables.filter { $0.isLeftOutOfBackups == true }.map(\.name))
-    return catalog.objects.filter {
-      $0.type == .table
-        && (marked.contains($0.name)
-          || $0.isFullTextIndex && $0.contentTable.map(marked.contains) == true)
-    }
-  }
-
   var isNeeded: Bool {
-    let tables = Self.leftOutTables(in: catalog)
+    let tables = catalog.tablesLeftOutOfBackups
     let hasAppends = tables.contains { $0.compartment?.protection == .completeUnlessOpen }
     return hasDeviceOnlyItems || tables.contains { $0.compartment == compartment }
       || compartment == .main && (hasAppends || !forgottenNames.isEmpty)
@@ -47,7 +37,7 @@ struct BackupCopy {
 
   /// SQLite zeroes the pages of a table that it empties.
   private func strip(on connection: Connection) throws {
-    let tables = Self.leftOutTables(in: catalog)
+    let tables = catalog.tablesLeftOutOfBackups
     for table in tables where table.compartment == compartment {
       try connection.run(
         table.isVirtualTable

@@ -91,7 +91,7 @@ private final class Backup: @unchecked Sendable {
       let kept = others.map(row)
       return (items, items.filter { $0.home != .main }.map(row).filter { !kept.contains($0) })
     }
-    leftOut = (BackupCopy.leftOutTables(in: catalog).map(\.name.description), items.count)
+    leftOut = (catalog.tablesLeftOutOfBackups.map(\.name.description), items.count)
     stream = try store.commitLock.shared {
       guard let secret = store.layout.signingKey else {
         throw CofferError(.locked, "The vault locked as the backup began.")

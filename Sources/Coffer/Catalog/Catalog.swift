@@ -69,6 +69,16 @@ struct Catalog: Codable, Sendable {
   var keptOrphans: Int = 0
   /// By file name, the public key that seals appends for each `complete-unless-open` compartment.
   var appendKeys: [String: Data] = [:]
+
+  /// Those with `backup exclude`, and the full-text indexes of their words.
+  var tablesLeftOutOfBackups: [Object] {
+    let marked = Set(tables.filter { $0.isLeftOutOfBackups == true }.map(\.name))
+    return objects.filter {
+      $0.type == .table
+        && (marked.contains($0.name)
+          || $0.isFullTextIndex && $0.contentTable.map(marked.contains) == true)
+    }
+  }
 }
 
 enum ObjectType: String, Codable, Sendable, CaseIterable {

@@ -1,3 +1,5 @@
+import FoundationEssentials
+
 /// Where a table lives, the rules that its directives gave it, and as much of its shape as
 /// enforcing those needs.
 struct TablePolicy: Codable, Sendable {
@@ -105,6 +107,15 @@ struct TablePolicy: Codable, Sendable {
     subjects.first { subject in
       subject.table == nil && !references.contains { $0.columns.contains(subject.column) }
     }?.column
+  }
+
+  /// Whether the vault may not lose its passphrase while it has this table.
+  var needsPassphrase: Bool { compartment.classification > .consumerGrade && acceptedRisk == nil }
+
+  /// For a retention in days: its column, and the Unix time before which a row has expired.
+  func expiry(at now: Date) -> (column: Name, cutoff: Double)? {
+    guard let days = retention?.days, let column = retention?.column else { return nil }
+    return (column, now.timeIntervalSince1970 - Double(days) * 86_400)
   }
 
   func allowedKinds(in column: Name) -> Set<String> {

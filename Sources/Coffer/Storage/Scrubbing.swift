@@ -1,10 +1,13 @@
+/// A table, in one of the files that may have one of its name.
+typealias TableInFile = (name: Name, home: Compartment)
+
 /// Removing what deleted rows leave behind, so that even a holder of the keys finds nothing.
 extension VaultConnection {
   /// Writes `tables` afresh. SQLite zeroes what it deletes, but not the stale copies of cells that
   /// it left between others when it last rearranged a page.
   ///
   /// Call as the last thing in a transaction: the connection enforces nothing afterwards.
-  func rewrite(_ tables: [(name: Name, home: Compartment)]) throws {
+  func rewrite(_ tables: [TableInFile]) throws {
     isReusable = false
     for option in [Connection.Option.foreignKeys, .storedTriggers, .defensive] {
       try sqlite.set(option, false)

@@ -13,3 +13,21 @@ public struct Erasure: Sendable, Equatable {
   /// Whether the vault has nothing of the person.
   public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty && deletedFiles == 0 }
 }
+
+/// The erasure of one person, as a stored feature sees it. All of it is one transaction.
+final class ErasurePass {
+  let db: Writer
+  /// Has marked the person's rows in the user's tables. Those rows are still there while features look.
+  let planner: ErasurePlanner
+  /// Whether to count, and change nothing.
+  let isDryRun: Bool
+  var result: Erasure = Erasure()
+  /// The user's tables that the erasure, or a trigger that it fired, has written.
+  var changedTables: Set<Name> = []
+
+  init(_ subject: Subject, isDryRun: Bool, in transaction: Transaction) throws {
+    db = Writer(transaction)
+    planner = try ErasurePlanner(subject, in: db)
+    self.isDryRun = isDryRun
+  }
+}

@@ -29,3 +29,20 @@ public struct Inventory: Sendable {
   /// About the vault as a whole.
   public let warnings: [String]
 }
+
+extension Inventory.Item {
+  static let keptForever: String = "Highly sensitive data is kept forever."
+
+  /// For what one compartment has of anything but a table. `count` is nil if that is closed.
+  init(
+    collection name: String, in home: Compartment, count: Int?, retention: String?,
+    keepsSomeForever: Bool = false, exceptions: [String] = []
+  ) {
+    self.init(
+      name: name, isCollection: true, compartment: home, retention: retention, rowCount: count,
+      subjects: [],
+      exceptions: exceptions,
+      warnings: keepsSomeForever && home.classification == .highlySensitive
+        ? [Self.keptForever] : [])
+  }
+}

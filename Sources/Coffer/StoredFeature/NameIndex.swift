@@ -9,7 +9,8 @@ struct NameIndex {
   }
 
   static let name: Name = Name(Schema.reservedPrefix + "names")
-  static let definitions: [String] = [
+  static let table: FeatureTable = FeatureTable(name, definitions: definitions) { $0 == .main }
+  private static let definitions: [String] = [
     """
     CREATE TABLE \(name) (space INTEGER NOT NULL, scope BLOB NOT NULL, name BLOB NOT NULL, home INTEGER NOT NULL, \
     PRIMARY KEY (space, scope, name, home)) WITHOUT ROWID

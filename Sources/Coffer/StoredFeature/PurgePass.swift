@@ -13,3 +13,24 @@ public struct PurgeResult: Sendable, Equatable {
   /// Why it was passed over, such as that it is locked.
   public internal(set) var failure: CofferError?
 }
+
+/// One purge, as a stored feature sees it.
+struct PurgePass: Sendable {
+  let scheduler: Scheduler
+  let catalog: Catalog
+  let now: Date
+  /// This process among those that have the vault open.
+  let processName: String
+
+  /// Runs `body` as one write. If that fails, the result is the failure under `name`, so that one table's
+  /// trouble does not keep the others from being purged.
+  func attempt(_ name: String, _ body: @escaping @Sendable (Writer) throws -> [PurgeResult])
+    async throws -> [PurgeResult]
+  {
+    do {
+      return try await scheduler.run(.write, countsAsActivity: false) { try body(Writer($0)) }
+    } catch let error as CofferError where error.code != .closed {
+      return [PurgeResult(name: name, failure: error)]
+    }
+  }
+}
