@@ -18,16 +18,15 @@ struct FileTable {
   /// contents are all in overflow pages, which it zeroes, and erasing a file rewrites no other.
   private static let padding: Int = 4_000
 
-  static let definitions: [String] = [
+  static let definition: String =
     """
     CREATE TABLE \(name) (id INTEGER PRIMARY KEY, name TEXT UNIQUE, writer TEXT, size INTEGER, modified INTEGER, \
     expiry INTEGER, subject_table TEXT COLLATE NOCASE, subject_key TEXT)
-    """,
     """
+  static let chunkDefinition: String = """
     CREATE TABLE \(chunks) (file INTEGER NOT NULL, number INTEGER NOT NULL, padding BLOB, bytes BLOB NOT NULL, \
     UNIQUE (file, number))
-    """,
-  ]
+    """
 
   let connection: VaultConnection
 

@@ -13,6 +13,9 @@ struct KeychainTable {
 
   static let name: Name = Name(Schema.reservedPrefix + "keychain")
   static let label: Name = "keychain:"
+  /// A condition: that an item goes when the vault's passphrase is removed.
+  static let goesWithPassphrase: String =
+    "accessibility = '\(KeychainItem.Accessibility.whenPassphraseSet)'"
   static let definitions: [String] = [
     """
     CREATE TABLE \(name) (service TEXT NOT NULL, account TEXT NOT NULL, device BLOB NOT NULL, kind TEXT NOT NULL, \

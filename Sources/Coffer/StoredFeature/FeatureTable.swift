@@ -22,6 +22,13 @@ struct FeatureTable: Sendable {
     }
   }
 
+  /// Whether it has a row in an attached compartment that is above consumer grade.
+  func hasSensitiveRow(on connection: VaultConnection) throws -> Bool {
+    try homes(on: connection).contains {
+      try $0.classification > .consumerGrade && connection.hasRow(in: $0.qualify(name))
+    }
+  }
+
   /// For a column that holds the name of a user's table.
   func rename(
     table old: Name, to new: Name, inColumn column: String, on connection: VaultConnection

@@ -17,6 +17,9 @@ struct NameIndex {
     """
   ]
 
+  /// A condition that takes the values of `row(scope:name:in:)`.
+  static let isRow: String = "(space, scope, name, home) = (?, ?, ?, ?)"
+
   private let space: Space
   private let connection: VaultConnection
   private let table: String = Compartment.main.qualify(name)
@@ -31,7 +34,7 @@ struct NameIndex {
     try connection.runInternal(
       isPresent
         ? "INSERT OR IGNORE INTO \(table) VALUES (?, ?, ?, ?)"
-        : "DELETE FROM \(table) WHERE (space, scope, name, home) = (?, ?, ?, ?)",
+        : "DELETE FROM \(table) WHERE \(Self.isRow)",
       row(scope: scope, name: name, in: home))
   }
 

@@ -1,0 +1,92 @@
+import FoundationEssentials
+
+/// Sealed appends and the rows that were set aside, as the jobs that cover the whole vault see them.
+/// Each row is under the rules of the table that it was meant for.
+struct AppendFeature: StoredFeature {
+  private let queue: FeatureTable = FeatureTable(
+    AppendQueue.name, definitions: AppendQueue.definitions
+  ) { $0 == .main }
+  private let keys: FeatureTable = FeatureTable(
+    name: AppendQueue.keyTable, isIn: { $0.protection == .completeUnlessOpen },
+    create: { try AppendQueue.createKey(on: $0) })
+  private let setAside: FeatureTable = FeatureTable(
+    SetAsideTable.name, definitions: SetAsideTable.definitions
+  ) {
+    $0.protection == .completeUnlessOpen
+  }
+
+  var tables: [FeatureTable] { [queue, setAside, keys] }
+
+  /// A row expires only if its table has a retention, and the table then says so itself.
+  func hasExpiringData(on connection: VaultConnection) -> Bool { false }
+
+  func mayHaveExpiredData(at now: Date, on connection: VaultConnection) throws -> Bool {
+    try setAside.hasRow(where: "1", on: connection)
+  }
+
+  /// A sealed row is judged once it has joined its table, or has been set aside.
+  func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
+    var results: [PurgeResult] = []
+    for table in pass.catalog.tables where setAside.isIn(table.compartment) {
+      guard let (column, cutoff) = table.expiry(at: pass.now) else { continue }
+      results += try await pass.attempt(table.name.description) { db in
+        let count = try db.transaction.withConnection {
+          try SetAsideTable($0).delete(
+            where: "tbl = ? AND col = ? AND \(RowTime.function)(value) < \(cutoff)",
+            [table.name, column].map { .text($0.description) })
+        }
+        return [PurgeResult(name: table.name.description, deleted: count)]
+      }
+    }
+    return results
+  }
+
+  func erase(_ pass: ErasurePass) throws {
+    let counts = try SetAsideEraser(planner: pass.planner, db: pass.db).run(acting: !pass.isDryRun)
+    pass.result.deletedRows.merge(counts, uniquingKeysWith: +)
+  }
+
+  /// The queue too: a box that was merged long ago would still open with its compartment's key.
+  func tablesToRewrite(after pass: ErasurePass, on connection: VaultConnection) -> [TableInFile] {
+    [(queue.name, .main)] + setAside.copies(on: connection)
+  }
+
+  /// Their tables are listed, and `Vault.status()` has their counts.
+  func inventory(in db: Reader) -> [Inventory.Item] { [] }
+
+  func backupExclusions(on connection: VaultConnection) -> BackupExclusions {
+    let leftOut = connection.schema.catalog.tablesLeftOutOfBackups
+    let homes = Set(leftOut.compactMap(\.compartment)).filter(setAside.isIn)
+    guard !homes.isEmpty else { return BackupExclusions() }
+    let condition =
+      "tbl IN (\(leftOut.map(\.name.description.quotedLiteral).joined(separator: ", ")))"
+    let places: [TableInFile] = [(queue.name, .main)] + homes.map { (setAside.name, $0) }
+    return BackupExclusions(
+      rows: places.map {
+        BackupExclusions.Rows(table: $0.name, home: $0.home, condition: condition)
+      })
+  }
+
+  /// A box that does not open is found, and set aside, when it is merged.
+  func verify(_ pass: VerificationPass) {}
+
+  /// A migration merges the queue first, so only rows that were set aside are left to follow it.
+  func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
+    switch change {
+    case .renamedTable(let old, let new):
+      try setAside.rename(table: old, to: new, inColumn: "tbl", on: connection)
+    case .renamedColumn(let old, let new, let table):
+      try SetAsideTable(connection).rename(column: old, of: table, to: new)
+    case .willMoveTable(let table, _):
+      guard try SetAsideTable(connection).counts()[table] != nil else { return }
+      throw CofferError(
+        .refused,
+        "Table \(table) has appended rows that were set aside, and they would stay behind.",
+        hint: "Retry or discard them first: `coffer appends list`.", table: table.description)
+    }
+  }
+
+  func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
+    try setAside.hasSensitiveRow(on: connection) ? ["rows that were set aside"] : []
+  }
+}

@@ -1,0 +1,104 @@
+import FoundationEssentials
+
+/// Protected files, as the jobs that cover the whole vault see them.
+struct FileFeature: StoredFeature {
+  private let files: FeatureTable = FeatureTable(
+    FileTable.name, definitions: [FileTable.definition]
+  ) { _ in true }
+  private let chunks: FeatureTable = FeatureTable(
+    FileTable.chunks, definitions: [FileTable.chunkDefinition]
+  ) { _ in true }
+  private let label: String = FileTable.label.description
+
+  var tables: [FeatureTable] { [files, chunks, NameIndex.table] }
+
+  func hasExpiringData(on connection: VaultConnection) throws -> Bool {
+    try files.hasRow(where: "expiry NOT NULL", on: connection)
+  }
+
+  func mayHaveExpiredData(at now: Date, on connection: VaultConnection) throws -> Bool {
+    try files.hasRow(
+      where: "name IS NULL OR expiry <= \(now.timeIntervalSince1970)", on: connection)
+  }
+
+  /// Also removes what writers that died have left unfinished.
+  func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
+    try await pass.attempt(label) { db in
+      try db.transaction.withConnection { connection in
+        let table = FileTable(connection)
+        let expired = try table.select("expiry <= \(pass.now.timeIntervalSince1970)")
+        let abandoned = try table.abandoned { writer in
+          writer != pass.processName && !connection.layout.directory.isLive(socket: writer)
+        }
+        try table.delete(expired + abandoned)
+        return expired.isEmpty ? [] : [PurgeResult(name: label, deleted: expired.count)]
+      }
+    }
+  }
+
+  func erase(_ pass: ErasurePass) throws {
+    let (condition, values) = pass.planner.subjectsOfMarkedRows(in: files.name)
+    try pass.db.transaction.withConnection { connection in
+      let table = FileTable(connection)
+      try table.index.requireOpen()
+      let found = try table.select(condition, values)
+      pass.result.deletedFiles += found.count
+      if !pass.isDryRun { try table.delete(found) }
+    }
+  }
+
+  /// Not the chunks: their bytes are all in overflow pages, which SQLite zeroes.
+  func tablesToRewrite(after pass: ErasurePass, on connection: VaultConnection) -> [TableInFile] {
+    files.copies(on: connection) + [(NameIndex.name, .main)]
+  }
+
+  func inventory(in db: Reader) throws -> [Inventory.Item] {
+    try db.transaction.withConnection { connection in
+      let table = FileTable(connection)
+      let byHome = try Dictionary(
+        grouping: table.select("name NOT NULL").map(\.file), by: \.compartment)
+      let open = byHome.map { home, files in
+        let keepsSome = files.contains { $0.expiry == nil }
+        return Inventory.Item(
+          collection: label, in: home, count: files.count,
+          retention: keepsSome ? "forever" : "per file",
+          keepsSomeForever: keepsSome)
+      }
+      let closed = try table.index.closedHomes().map {
+        Inventory.Item(collection: label, in: $0, count: nil, retention: "per file")
+      }
+      return (open + closed).sorted { $0.compartment < $1.compartment }
+    }
+  }
+
+  /// Every file is backed up.
+  func backupExclusions(on connection: VaultConnection) -> BackupExclusions { BackupExclusions() }
+
+  func verify(_ pass: VerificationPass) throws {
+    for home in pass.compartments {
+      try pass.check("structure", in: home, step: "Checking the structure of \(home.fileName)") {
+        let incomplete = try pass.sqlite.value(
+          Int.self,
+          """
+          SELECT count(*) FROM \(home.qualify(files.name)) AS f WHERE name NOT NULL \
+          AND size != (SELECT total(length(bytes)) FROM \(home.qualify(chunks.name)) WHERE file = f.id)
+          """)
+        guard let incomplete, incomplete > 0 else { return }
+        throw CofferError.damaged(home, "has lost part of \(counted(incomplete, "protected file"))")
+      }
+    }
+  }
+
+  func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
+    switch change {
+    case .renamedTable(let old, let new):
+      try files.rename(table: old, to: new, inColumn: "subject_table", on: connection)
+    case .renamedColumn, .willMoveTable:
+      break
+    }
+  }
+
+  func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
+    try files.hasSensitiveRow(on: connection) ? ["protected files"] : []
+  }
+}

@@ -1,0 +1,105 @@
+import FoundationEssentials
+
+/// Schemaless records, as the jobs that cover the whole vault see them.
+struct RecordFeature: StoredFeature {
+  private let table: FeatureTable = FeatureTable(
+    RecordTable.name, definitions: RecordTable.definitions
+  ) {
+    $0.protection != .none
+  }
+
+  var tables: [FeatureTable] { [table] }
+
+  func hasExpiringData(on connection: VaultConnection) throws -> Bool {
+    try table.hasRow(where: "expiry NOT NULL", on: connection)
+  }
+
+  func mayHaveExpiredData(at now: Date, on connection: VaultConnection) throws -> Bool {
+    try table.hasRow(where: "expiry <= \(now.timeIntervalSince1970)", on: connection)
+  }
+
+  func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
+    var results: [PurgeResult] = []
+    for home in RecordTable.homes(in: pass.catalog) {
+      results += try await pass.attempt("records:\(home)") { db in
+        try delete(from: home, where: "expiry <= \(pass.now.timeIntervalSince1970)", in: db).map {
+          PurgeResult(name: RecordTable.label($0.collection).description, deleted: $0.count)
+        }
+      }
+    }
+    return results
+  }
+
+  func erase(_ pass: ErasurePass) throws {
+    let (condition, values) = pass.planner.subjectsOfMarkedRows(in: table.name)
+    for home in RecordTable.homes(in: try pass.db.transaction.withConnection(\.schema.catalog)) {
+      for (collection, count) in try delete(
+        from: home, where: condition, values, isDryRun: pass.isDryRun, in: pass.db)
+      {
+        pass.result.deletedRecords[collection, default: 0] += count
+      }
+    }
+  }
+
+  func tablesToRewrite(after pass: ErasurePass, on connection: VaultConnection) -> [TableInFile] {
+    RecordTable.homes(in: connection.schema.catalog).map { (table.name, $0) }
+  }
+
+  func inventory(in db: Reader) throws -> [Inventory.Item] {
+    let (catalog, open) = try db.transaction.withConnection { ($0.schema.catalog, $0.attached) }
+    return try RecordTable.homes(in: catalog).flatMap { home in
+      guard !open.contains(home) else { return try collections(in: home, in: db) }
+      return catalog.collections.filter { $1.contains(home) }.map {
+        Inventory.Item(collection: $0.key, in: home, count: nil, retention: "per record")
+      }
+    }
+  }
+
+  /// Every record is backed up.
+  func backupExclusions(on connection: VaultConnection) -> BackupExclusions { BackupExclusions() }
+
+  /// A record is one row, so SQLite's own check covers it.
+  func verify(_ pass: VerificationPass) {}
+
+  func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
+    switch change {
+    case .renamedTable(let old, let new):
+      try table.rename(table: old, to: new, inColumn: "subject_table", on: connection)
+    case .renamedColumn, .willMoveTable:
+      break
+    }
+  }
+
+  func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
+    try table.homes(on: connection).filter { $0.classification > .consumerGrade }.flatMap { home in
+      try connection.runInternal("SELECT DISTINCT collection FROM \(home.qualify(table.name))")
+        .map { try RecordTable.label($0.decode(String.self)).description }
+    }
+  }
+
+  /// Returns how many records each collection loses. Throws if `home` is closed.
+  private func delete(
+    from home: Compartment, where condition: String, _ values: [SQLValue] = [],
+    isDryRun: Bool = false, in db: Writer
+  ) throws -> [(collection: String, count: Int)] {
+    try db.transaction.withConnection { try $0.requireAttached(home) }
+    let rows = "\(home.qualify(table.name)) WHERE \(condition)"
+    let counts = try db.runInternal(
+      "SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
+    if !isDryRun, !counts.isEmpty { _ = try db.runInternal("DELETE FROM \(rows)", values) }
+    return try counts.map { try ($0.decode("collection"), $0.decode("n")) }
+  }
+
+  private func collections(in home: Compartment, in db: Reader) throws -> [Inventory.Item] {
+    try db.runInternal(
+      "SELECT collection, count(*) AS n, count(expiry) AS expiring FROM \(home.qualify(table.name)) GROUP BY 1"
+    ).map { row in
+      let count: Int = try row.decode("n")
+      let expiring: Int = try row.decode("expiring")
+      return Inventory.Item(
+        collection: try row.decode("collection"), in: home, count: count,
+        retention: expiring == 0 ? "forever" : "per record (\(expiring) will expire)",
+        keepsSomeForever: count > expiring)
+    }
+  }
+}
