@@ -58,7 +58,7 @@ private final class Backup: @unchecked Sendable {
   private let stream: BackupStream.Writer
   private let time: Date
   private var parts: [(scan: PageScan, copy: BackupCopy?, name: String)] = []
-  private let leftOut: (tables: [String], items: Int)
+  private let exclusions: BackupExclusions
 
   /// `transaction` has the writer's turn, so nothing commits meanwhile.
   init(in transaction: Transaction, store: Store, keybag: Keybag, to output: OutputFile) throws {
@@ -81,17 +81,11 @@ private final class Backup: @unchecked Sendable {
     else { throw Pin.taken }
     self.pin = pin
     try store.audit.record(.backup)
-    let (items, names) = try transaction.withConnection { connection in
-      let table = KeychainTable(connection: connection, deviceKey: nil)
-      let items = try table.select("device != x''")
-      let others = try table.select("device = x''")
-      let row = { (stored: KeychainTable.Stored) in
-        table.index.row(scope: stored.item.service, name: stored.item.account, in: stored.home)
+    exclusions = try transaction.withConnection { connection in
+      try Vault.storedFeatures.reduce(into: BackupExclusions()) {
+        $0.add(try $1.backupExclusions(on: connection))
       }
-      let kept = others.map(row)
-      return (items, items.filter { $0.home != .main }.map(row).filter { !kept.contains($0) })
     }
-    leftOut = (catalog.tablesLeftOutOfBackups.map(\.name.description), items.count)
     stream = try store.commitLock.shared {
       guard let secret = store.layout.signingKey else {
         throw CofferError(.locked, "The vault locked as the backup began.")
@@ -100,13 +94,11 @@ private final class Backup: @unchecked Sendable {
         BackupStream.Header(keybag), secret: secret, emit: output.write)
     }
     for compartment in catalog.compartments.sorted() {
-      let copy = BackupCopy(
-        compartment: compartment, catalog: catalog,
-        hasDeviceOnlyItems: items.contains { $0.home == compartment }, forgottenNames: names)
+      let copy = BackupCopy(compartment: compartment, exclusions: exclusions)
       parts.append(
         (
           try scan(directory.database(compartment).open(.read), of: compartment),
-          copy.isNeeded ? copy : nil, compartment.fileName
+          exclusions.affects(compartment) ? copy : nil, compartment.fileName
         ))
     }
     do {
@@ -134,8 +126,8 @@ private final class Backup: @unchecked Sendable {
     let manifest = BackupStream.Manifest(
       made: time,
       files: parts.map { BackupStream.Manifest.Entry(name: $0.name, size: $0.scan.size) },
-      leftOutTables: leftOut.tables,
-      leftOutKeychainItems: leftOut.items)
+      leftOutTables: exclusions.tables.map(\.name.description),
+      leftOutKeychainItems: exclusions.keychainItemCount)
     let summary = BackupSummary(manifest)
     try stream.write(Array(JSONEncoder.stored.encode(manifest)))
     var done = 0

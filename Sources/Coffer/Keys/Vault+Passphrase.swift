@@ -32,7 +32,7 @@ extension Vault {
   /// The `when-passphrase-set` items go first, and without trace: afterwards the device key could read them.
   private func prepareToRemove(_ passphrase: Passphrase?) async throws {
     let hasItems = try await scheduler.run(.read, countsAsActivity: false) {
-      try PassphraseNeeds(in: $0).hasItemsToDelete()
+      try $0.hasItemsThatGoWithPassphrase()
     }
     guard hasItems else { return }
     try await verify(passphrase)
@@ -40,7 +40,7 @@ extension Vault {
       try PassphraseNeeds(in: $0).requireNone()
       _ = try keyring.requireDevice()
     }
-    try await keychain.destroy { try $0.select(PassphraseNeeds.itemsToDelete) }
+    try await keychain.destroy { try $0.select(KeychainTable.goesWithPassphrase) }
   }
 
   private func replacePassphrase(_ current: Passphrase?, with new: Passphrase?, cost: KDFCost?)
@@ -66,9 +66,8 @@ extension Vault {
     try store.audit.notingFailure {
       try keyring.change(with: current) { keybag, unlocked, save in
         guard let new else {
-          let needs = PassphraseNeeds(in: transaction)
-          try needs.requireNone()
-          guard try !needs.hasItemsToDelete() else {
+          try PassphraseNeeds(in: transaction).requireNone()
+          guard try !transaction.hasItemsThatGoWithPassphrase() else {
             throw CofferError(
               .busy, "A when-passphrase-set item was added meanwhile.", hint: "Try again.")
           }
@@ -102,6 +101,15 @@ extension Vault {
     }
   }
 
+}
+
+extension Transaction {
+  fileprivate func hasItemsThatGoWithPassphrase() throws -> Bool {
+    try withConnection {
+      try !KeychainTable(connection: $0, deviceKey: nil).select(KeychainTable.goesWithPassphrase)
+        .isEmpty
+    }
+  }
 }
 
 extension Keyring {

@@ -23,7 +23,7 @@ final class BackgroundMaintenance: Sendable {
     self.scheduler = scheduler
     self.lifecycle = lifecycle
     self.configuration = configuration
-    purger = Purger(scheduler: scheduler, writer: peers.name)
+    purger = Purger(scheduler: scheduler, processName: peers.name)
     installMarker = configuration.installMarkerPath.map {
       InstallMarker(at: $0, scheduler: scheduler)
     }

@@ -5,15 +5,15 @@ import FoundationEssentials
 struct Purger: Sendable {
   private enum Expiring {
     case something, nothing
-    /// Nothing that is open. A closed compartment may have records or files that expire.
+    /// Nothing that is open. A closed compartment may have data that expires.
     case unknown
   }
 
   private static let plausibleStep: ClosedRange<TimeInterval> = -86_400...30 * 86_400
 
   let scheduler: Scheduler
-  /// This process, whose unfinished files are still being written.
-  let writer: String
+  /// This process among those that have the vault open.
+  let processName: String
 
   private var store: Store { scheduler.store }
 
@@ -77,15 +77,11 @@ struct Purger: Sendable {
   private func whatExpires() async throws -> Expiring {
     try await scheduler.run(.read, countsAsActivity: false) { transaction in
       try transaction.withConnection { connection in
-        let catalog = connection.schema.catalog
-        if catalog.tables.contains(where: { $0.retention?.days != nil }) { return .something }
-        for home in connection.attached {
-          for table in [FileTable.name] + (home.protection == .none ? [] : [RecordTable.name]) {
-            let query = "SELECT 1 FROM \(home.qualify(table)) WHERE expiry NOT NULL LIMIT 1"
-            if try !connection.runInternal(query).isEmpty { return .something }
-          }
+        if try Vault.storedFeatures.contains(where: { try $0.hasExpiringData(on: connection) }) {
+          return .something
         }
-        return catalog.compartments.allSatisfy(connection.attached.contains) ? .nothing : .unknown
+        return connection.schema.catalog.compartments.allSatisfy(connection.attached.contains)
+          ? .nothing : .unknown
       }
     }
   }
@@ -101,7 +97,7 @@ struct Purger: Sendable {
   }
 
   private func purge(at now: Date) -> Purge {
-    Purge(store: store, scheduler: scheduler, now: now, writer: writer)
+    Purge(scheduler: scheduler, now: now, processName: processName)
   }
 
   private func trust(_ now: Date) async throws {

@@ -20,8 +20,8 @@ final class ErasurePlanner {
     links = ErasureLink.all(in: schema, erasingFrom: root.table.name)
   }
 
-  /// The tables with rows to delete, parents first, each with the condition that selects them.
-  func markRows() throws -> [(table: TablePolicy, condition: String, count: Int)] {
+  /// Finds them afresh.
+  func markRows() throws {
     for table in tables { _ = try db.runInternal("DELETE FROM \(marks(table))") }
     counts = [:]
     let named = { (column: Name) in
@@ -51,7 +51,11 @@ final class ErasurePlanner {
     for link in activeLinks where link.treatment == .deleteIfUnambiguous {
       try refuseIfAmbiguous(link)
     }
-    return tables.compactMap { table in
+  }
+
+  /// The tables with rows to delete, parents first, each with the condition that selects them.
+  var markedRows: [(table: TablePolicy, condition: String, count: Int)] {
+    tables.compactMap { table in
       counts[table.name].flatMap { $0 > 0 ? (table, isMarked(table), $0) : nil }
     }
   }
@@ -79,7 +83,8 @@ final class ErasurePlanner {
   /// The tables that can have rows of this person, or once could.
   var reachableTables: Set<Name> { links.dependents(of: [root.table.name]) }
 
-  /// A condition on records or files: that their subject is this person, or one of the marked rows.
+  /// A condition on a feature's table that has the columns `subject_table` and `subject_key`: that they
+  /// name this person, or one of the marked rows.
   func subjectsOfMarkedRows(in holder: Name) -> (condition: String, values: [SQLValue]) {
     var conditions = [
       "subject_table = ? AND subject_key IN (\(subject.spellings.map { _ in "?" }.joined(separator: ", ")))"

@@ -32,31 +32,25 @@ final class ContentsCheck {
     }
   }
 
-  func run(into found: inout Verification) throws {
-    defer { sqlite.close() }
+  func run(into verification: inout Verification) throws {
+    var found = verification
+    defer {
+      sqlite.close()
+      verification = found
+    }
     do {
       for file in files {
         try found.attempt("structure", in: file.compartment.fileName) {
           try checkStructure(of: file)
         }
       }
-      if attached.count == catalog.compartments.count {
-        step = "Checking foreign keys"
-        try found.attempt("foreign-keys", in: nil) {
-          try StoredTables.countOrphans(catalog, on: sqlite, allowed: catalog.keptOrphans)
-        }
+      let pass = VerificationPass(
+        catalog: catalog, sqlite: sqlite, compartments: attached, guards: guards
+      ) { check, file, step, body in
+        self.step = step
+        try found.attempt(check, in: file, body)
       }
-      let schema = Schema(catalog)
-      for table in catalog.tables
-      where attached.contains(table.compartment) && schema[table.name]?.isContentless == false
-        && schema[table.name]?.contentTable == nil
-      {
-        step = "Checking the values of \(table.name)"
-        try found.attempt("policy", in: table.compartment.fileName) {
-          try guards.check(
-            rowsOf: table.compartment.qualify(table.name), against: table, on: sqlite)
-        }
-      }
+      for feature in Vault.storedFeatures { try feature.verify(pass) }
     } catch {
       throw interruption ?? error
     }
@@ -88,21 +82,8 @@ final class ContentsCheck {
       throw CofferError.damaged(compartment, "is cut short or not sound")
     }
     try file.requireObjects(of: catalog, on: sqlite, as: name)
-    try checkProtectedFiles(in: compartment)
+
     attached.append(compartment)
   }
 
-  private func checkProtectedFiles(in compartment: Compartment) throws {
-    let incomplete =
-      try sqlite.value(
-        Int.self,
-        """
-        SELECT count(*) FROM \(compartment.qualify(FileTable.name)) AS f WHERE name NOT NULL \
-        AND size != (SELECT total(length(bytes)) FROM \(compartment.qualify(FileTable.chunks)) WHERE file = f.id)
-        """) ?? 0
-    if incomplete > 0 {
-      throw CofferError.damaged(
-        compartment, "has lost part of \(counted(incomplete, "protected file"))")
-    }
-  }
 }

@@ -1,0 +1,43 @@
+/// Has each stored feature erase one person, inside one transaction.
+enum Eraser {
+  /// A trigger may copy a row that is being deleted to another table of the same person.
+  private static let rounds: Int = 4
+
+  static func plan(_ subject: Subject, in transaction: Transaction) throws -> Erasure {
+    let pass = try ErasurePass(subject, isDryRun: true, in: transaction)
+    _ = try round(of: pass)
+    return pass.result
+  }
+
+  /// Returns the compartments that changed too.
+  static func erase(_ subject: Subject, in transaction: Transaction) throws -> (
+    Erasure, Set<Compartment>
+  ) {
+    let pass = try ErasurePass(subject, isDryRun: false, in: transaction)
+    try pass.db.execute("PRAGMA defer_foreign_keys = ON")
+    guard try (0..<rounds).contains(where: { _ in try !round(of: pass) }) else {
+      throw CofferError(
+        .refused, "A trigger keeps this person's rows from being deleted.", table: subject.table)
+    }
+
+    let compartments = try transaction.withConnection { connection in
+      try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
+      try connection.rewrite(
+        Vault.storedFeatures.flatMap { try $0.tablesToRewrite(after: pass, on: connection) })
+      return Set(connection.compartments { $0 == .write })
+    }
+    let erasure = pass.result
+    let total =
+      erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
+      + erasure.deletedFiles
+    try transaction.audit.record(.erase, table: subject.table, count: total)
+    return (erasure, compartments)
+  }
+
+  /// Returns whether it found any row of the person's in a table.
+  private static func round(of pass: ErasurePass) throws -> Bool {
+    try pass.planner.markRows()
+    for feature in Vault.storedFeatures.reversed() { try feature.erase(pass) }
+    return !pass.planner.markedRows.isEmpty
+  }
+}
