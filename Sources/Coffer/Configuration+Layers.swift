@@ -21,7 +21,6 @@ extension Vault.Configuration {
       gracePeriod: gracePeriod, leaseTimeout: leaseTimeout, handOverTimeout: handOverTimeout,
       maximumReaders: maximumReaders, cacheSize: cacheSize, checkpointFrames: checkpointFrames,
       pendingAppendLimit: pendingAppendLimit, classifier: classifier, functions: functions,
-      now: now,
-      onNotice: onNotice)
+      now: now, onNotice: onNotice, features: .standard)
   }
 }

@@ -13,4 +13,5 @@ struct EngineSettings: Sendable {
   let functions: [SQLFunction]
   let now: @Sendable () -> Date
   let onNotice: @Sendable (Notice) -> Void
+  let features: FeatureHooks
 }

@@ -90,3 +90,10 @@ struct AppendFeature: StoredFeature {
     try setAside.hasSensitiveRow(on: connection) ? ["rows that were set aside"] : []
   }
 }
+
+extension FeatureHooks.RowQueue {
+  static let sealedAppends: Self = Self(
+    waitingTables: { Set(try AppendQueue($0).counts().keys) },
+    merge: { try await Merge(scheduler: $0).run() },
+    publishKeys: { $0.appendKeys = try AppendQueue($1).publicKeys(of: $0.compartments) })
+}

@@ -94,7 +94,7 @@ struct AppendQueue {
         end.sqlValue, policy.compartment.code.sqlValue, .text(policy.name.description),
         rows.count.sqlValue, .blob(box),
       ])
-    connection.hasSealed = true
+    connection.hasQueuedRows = true
     connection.note(.write, of: policy.name, in: policy.compartment)
   }
 

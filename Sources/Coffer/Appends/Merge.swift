@@ -42,12 +42,6 @@ struct Merge: Sendable {
     }
   }
 
-  /// For an unlock, which must not fail because of this.
-  func runOrNotify() async {
-    await scheduler.store.failures.attempt(
-      .appendTrouble, orSay: "Sealed appends could not be merged, and still wait.", run)
-  }
-
   private func step(in transaction: Transaction, fatal: [Place: CofferError]) throws -> Progress {
     var progress = Progress()
     var keys: [Compartment: AppendKey] = [:]
@@ -143,20 +137,6 @@ extension VaultConnection {
         !authorizer.isInterrupted
       else { throw error }
       return error
-    }
-  }
-}
-
-extension Scheduler {
-  /// Runs a transaction that must find every sealed append in its table, as a migration or an
-  /// erasure must. No other process can append in between.
-  func runAfterMerging<T: Sendable>(
-    _ kind: Transaction.Kind, countsAsActivity: Bool = true,
-    _ body: @escaping @Sendable (Transaction) throws -> T
-  ) async throws -> T {
-    try await store.lease.withoutHandOver {
-      try await Merge(scheduler: self).run()
-      return try await run(kind, countsAsActivity: countsAsActivity, body)
     }
   }
 }

@@ -67,7 +67,7 @@ extension Vault {
         return true
       }
       if isDone { return }
-      await Merge(scheduler: scheduler).runOrNotify()
+      await scheduler.mergeOrNotify()
     } catch let error as CofferError where error.code == .locked {
       // A lock may have rolled it back.
     }

@@ -148,7 +148,7 @@ final class SchemaEditor {
         try restoreSequences(in: catalog, on: connection)
         // A table that was only moved aside for a rebuild is succeeded under its old name.
         for (old, new) in renames where policies[old] == nil {
-          try OwnTables.rename(table: old, to: new, on: connection)
+          try connection.settings.features.follow(.renamedTable(old, to: new), connection)
         }
         try StoredTables.stripForeignKeys(Schema(catalog), on: connection)
         try installer.install(catalog, on: connection)
@@ -211,7 +211,8 @@ final class SchemaEditor {
       try runInFile(head, sql, of: existing.table, on: connection)
       if existing.type == .table { follow(head) }
       if case .renameColumn(let old, let new) = head.verb {
-        try SetAsideTable(connection).rename(column: old, of: existing.name, to: new)
+        try connection.settings.features.follow(
+          .renamedColumn(old, to: new, table: existing.name), connection)
       }
       if case .renameTable(let name) = head.verb { renames.append((existing.name, name)) }
     }

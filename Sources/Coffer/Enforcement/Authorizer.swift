@@ -4,13 +4,15 @@ final class Authorizer {
   var attached: [Compartment] = []
   /// The one that has the connection.
   unowned(unsafe) var transaction: Transaction?
+  private let privateTables: Set<Name>
   private let changesSchema: Bool
   private var facts: StatementFacts?
   private var denial: CofferError?
   private var isInterruptible: Bool = false
 
-  init(schema: Schema, changesSchema: Bool) {
+  init(schema: Schema, privateTables: Set<Name>, changesSchema: Bool) {
     self.schema = schema
+    self.privateTables = privateTables
     self.changesSchema = changesSchema
   }
 
@@ -66,7 +68,7 @@ final class Authorizer {
     if action.kind == .savepoint || action.kind == .pragma { facts.changesSession = true }
     if Self.looksAtEveryFile(name, action.kind) { facts.needsEveryFile = true }
     switch action.kind {
-    case .read where OwnTables.secret.contains(name):
+    case .read where privateTables.contains(name):
       throw Self.refusal(
         "SQL cannot read records, files, the keychain or sealed appends.",
         hint: "Each has its own verbs and API.")

@@ -32,7 +32,7 @@ final class BackgroundMaintenance: Sendable {
       peers.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
     }
     lifecycle.atEachUnlock(
-      merge: { await Merge(scheduler: scheduler).runOrNotify() },
+      merge: { await scheduler.mergeOrNotify() },
       maintenance: { [weak self] in await self?.didUnlock() })
     _ = lifecycle.unlockListeners.add { [weak self] in self?.restartIdleTime() }
     // With no passphrase it opens unlocked.
@@ -72,7 +72,7 @@ final class BackgroundMaintenance: Sendable {
     restartIdleTime()
     // Cancelling the unlock does not stop these. A merge that failed is tried again.
     await Task { [scheduler, installMarker] in
-      await Merge(scheduler: scheduler).runOrNotify()
+      await scheduler.mergeOrNotify()
       await installMarker?.checkOrNotify(sweeping: true)
     }.value
     guard configuration.purgeInterval != nil else { return }
@@ -92,7 +92,7 @@ final class BackgroundMaintenance: Sendable {
         $0.protection == .completeUnlessOpen
       }) == true
     else { return }
-    Task.detached { [scheduler] in await Merge(scheduler: scheduler).runOrNotify() }
+    Task.detached { [scheduler] in await scheduler.mergeOrNotify() }
   }
 
   // MARK: Closing highly sensitive data

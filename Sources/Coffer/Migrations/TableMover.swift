@@ -37,12 +37,7 @@ struct TableMover {
 
   /// Before any row reaches the weaker file, where a rollback would leave it in the log.
   private func check(on connection: VaultConnection) throws {
-    guard try SetAsideTable(connection).counts()[to.name] == nil else {
-      throw CofferError(
-        .refused,
-        "Table \(to.name) has appended rows that were set aside, and they would stay behind.",
-        hint: "Retry or discard them first: `coffer appends list`.", table: to.name.description)
-    }
+    try connection.settings.features.follow(.willMoveTable(to.name, to: to.compartment), connection)
     guard to.compartment.classification < from.classification,
       objects.contains(where: { $0.name == to.name && $0.type == .table && !$0.isContentless })
     else { return }

@@ -26,19 +26,19 @@ final class ChangeFeed: Sendable {
   }
 
   private let inboxes: Registry<Inbox> = Registry()
-  private let commitListeners: Registry<@Sendable (_ hasSealed: Bool) -> Void> = Registry()
+  private let commitListeners: Registry<@Sendable (_ hasQueuedRows: Bool) -> Void> = Registry()
 
   func add(_ inbox: Inbox) -> Subscription { inboxes.add(inbox) }
 
   /// `listener` runs on the committing thread, before the commit is acknowledged.
-  func onCommit(_ listener: @escaping @Sendable (_ hasSealed: Bool) -> Void) {
+  func onCommit(_ listener: @escaping @Sendable (_ hasQueuedRows: Bool) -> Void) {
     _ = commitListeners.add(listener)
   }
 
   func didChangeElsewhere() { post { $0.isUnknown = true } }
 
-  func didCommit(_ statements: [StatementFacts], hasSealed: Bool) {
-    for listener in commitListeners.values { listener(hasSealed) }
+  func didCommit(_ statements: [StatementFacts], hasQueuedRows: Bool) {
+    for listener in commitListeners.values { listener(hasQueuedRows) }
     post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
   }
 

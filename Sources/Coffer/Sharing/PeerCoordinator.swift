@@ -19,9 +19,9 @@ final class PeerCoordinator: LeaseDelegate {
     self.keyring = keyring
     self.lifecycle = lifecycle
     name = server?.name ?? VaultDirectory.newSocketName()
-    store.changes.onCommit { [weak self] hasSealed in
+    store.changes.onCommit { [weak self] hasQueuedRows in
       self?.announce(.changed)
-      if hasSealed { self?.announce(.appended) }
+      if hasQueuedRows { self?.announce(.appended) }
     }
     store.lease.serve(self)
     server?.start(

@@ -15,7 +15,8 @@ struct CompartmentFile {
 
   func exists() throws -> Bool { try entry.exists() }
 
-  func create(filling fill: (Connection) throws -> Void = { _ in }) throws {
+  /// `fill` makes whatever else the file is to have from the start.
+  func create(filling fill: (Connection) throws -> Void) throws {
     try encrypted.create { connection in
       try connection.run(
         """
@@ -25,7 +26,7 @@ struct CompartmentFile {
       try connection.run(
         "INSERT INTO \(Self.identityTable) VALUES (?, ?, 0, NULL, NULL)",
         [.blob(vaultID), .text(compartment.description)])
-      try OwnTables.create(in: compartment, on: connection)
+
       try fill(connection)
     }
   }

@@ -24,7 +24,9 @@ enum MainFileFallback {
   }
 
   /// An empty main file in memory, with the catalog. No commit may write to it.
-  static func open(_ schema: Schema, in directory: VaultDirectory) throws -> Connection {
+  static func open(_ schema: Schema, in directory: VaultDirectory, features: FeatureHooks) throws
+    -> Connection
+  {
     let connection = try Connection(inMemoryBeside: directory.handle)
     try connection.requireSQLCipher()
     try connection.set(.noCheckpointOnClose, true)
@@ -32,7 +34,7 @@ enum MainFileFallback {
     try connection.run(
       "CREATE TABLE \(CompartmentFile.identityTable) AS SELECT ? AS catalog",
       [.text(try schema.catalog.json())])
-    try OwnTables.create(in: .main, on: connection)
+    try features.createTables(.main, connection)
     return connection
   }
 

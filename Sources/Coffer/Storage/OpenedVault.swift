@@ -144,6 +144,7 @@ struct OpenedVault {
       try CompartmentFile(
         compartment: compartment, directory: directory, vaultID: vaultID, key: key
       ).create {
+        try FeatureHooks.standard.createTables(compartment, $0)
         if compartment == .main {
           catalog.schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(
             on: $0, of: .main)

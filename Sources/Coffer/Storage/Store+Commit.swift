@@ -40,7 +40,7 @@ extension Store {
       connection.rollBack()
       throw error
     }
-    changes.didCommit(connection.statementsRun, hasSealed: connection.hasSealed)
+    changes.didCommit(connection.statementsRun, hasQueuedRows: connection.hasQueuedRows)
     failures.attempt(
       .storageTrouble, orSay: "A log could not be moved into its file, and goes on growing."
     ) {
@@ -100,7 +100,7 @@ extension Store {
       throw CofferError.schemaNeedsUnlock
     }
     var catalog = catalog
-    catalog.appendKeys = try AppendQueue(connection).publicKeys(of: catalog.compartments)
+    try settings.features.rowQueue.publishKeys(&catalog, connection)
     let signed = try SignedCatalog(catalog, vaultID: layout.vaultID, signingKey: key)
     for compartment in catalog.compartments {
       try CompartmentFile.store(

@@ -213,7 +213,7 @@ final class Store: @unchecked Sendable {
     for compartment in compartments.subtracting(listed) {
       let file = try layout.file(compartment)
       guard try !file.exists() else { continue }
-      try file.create()
+      try file.create { try settings.features.createTables(compartment, $0) }
       state.update { _ = $0.newFiles.insert(compartment) }
     }
 

@@ -17,6 +17,7 @@ final class VaultConnection {
   /// Whether it has the compartments that only a hold keeps open.
   let isHeld: Bool
   let layout: Layout
+  let settings: EngineSettings
   let sqlite: Connection
   let authorizer: Authorizer
   let guards: ValueGuards
@@ -32,11 +33,13 @@ final class VaultConnection {
   var tally: AccessTally = AccessTally()
   /// Set while it has a read's snapshot that the next read could have too: the store's epoch then.
   var snapshotEpoch: Int?
+  /// Its transaction's view of the rows that are still queued after an unlock.
+  var mergeWatch: MergeBarrier.Watch?
   /// The highest data that each temporary table has been given.
   var temporaryContents: [Name: Flow.Source] = [:]
   var isDeclassifying: Bool = false
-  /// Whether the transaction has sealed an append.
-  var hasSealed: Bool = false
+  /// Whether the transaction has queued rows for a closed table.
+  var hasQueuedRows: Bool = false
   var changedRowCount: Int = 0
   /// The same, but not forgotten with its transaction, as SQL's `changes()` is not.
   var lastChangeCount: Int = 0
@@ -69,13 +72,16 @@ final class VaultConnection {
     canWrite = role.writes
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
-    authorizer = Authorizer(schema: try layout.schema.get(), changesSchema: role == .schemaEditor)
+    self.settings = settings
+    authorizer = Authorizer(
+      schema: try layout.schema.get(), privateTables: settings.features.privateTables,
+      changesSchema: role == .schemaEditor)
     let main = try layout.file(.main)
     let mainCache = PageCache(budget)
     sqlite =
       try layout.mainFault == nil
       ? mainCache.serving(main.open)
-      : MainFileFallback.open(authorizer.schema, in: layout.directory)
+      : MainFileFallback.open(authorizer.schema, in: layout.directory, features: settings.features)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
     try sqlite.set(.fts3Tokenizer, false)
@@ -197,7 +203,7 @@ final class VaultConnection {
     changedRowCount = 0
     lastInsertedRowID = 0
     isDeclassifying = false
-    hasSealed = false
+    hasQueuedRows = false
   }
 
   func noteRun(of facts: StatementFacts) {

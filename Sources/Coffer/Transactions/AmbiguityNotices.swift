@@ -8,7 +8,7 @@ enum AmbiguityNotices {
 
   /// A row may be decoded after its transaction, so this keeps hold of no part of the vault.
   static func watch(_ namesakes: Namesakes, on connection: VaultConnection) {
-    guard let onNotice = connection.authorizer.transaction?.settings.onNotice else { return }
+    let onNotice = connection.settings.onNotice
     let vault = connection.layout.directory.path
     namesakes.onDoubt { message in
       let isNew = given.update { given in

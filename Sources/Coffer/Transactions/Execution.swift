@@ -16,8 +16,7 @@ final class Execution {
     _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
   ) throws {
     try self.init(prepared, on: connection) { prepared in
-      try connection.authorizer.transaction?.mergeBarrier.requireMerged(
-        for: prepared.facts, on: connection)
+      try connection.mergeWatch?.requireMerged(for: prepared.facts, on: connection)
       if !prepared.facts.unguardedTables.isEmpty {
         try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
       }

@@ -29,6 +29,7 @@ final class Transaction: @unchecked Sendable {
   let isHeld: Bool
   let queue: TransactionQueue
   private let store: Store
+  private let mergeWatch: MergeBarrier.Watch
   /// With nil, as long as the configuration says.
   private let leaseWait: Duration?
   private let mutex: PlainMutex = PlainMutex()
@@ -41,7 +42,7 @@ final class Transaction: @unchecked Sendable {
   private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
 
   // The mutex guards these.
-  var mergeBarrier: MergeBarrier.Watch
+
   private var connection: VaultConnection?
   /// A read that began partial keeps that connection, beside a full one on the same snapshot.
   private var partial: VaultConnection?
@@ -68,7 +69,7 @@ final class Transaction: @unchecked Sendable {
     self.kind = kind
     self.isHeld = isHeld
     self.store = store
-    mergeBarrier = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
+    mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
     self.queue = queue
   }
 
@@ -241,6 +242,7 @@ final class Transaction: @unchecked Sendable {
 
   private func adopt(_ new: VaultConnection) -> VaultConnection {
     new.authorizer.transaction = self
+    new.mergeWatch = mergeWatch
     connection = new
     return new
   }

@@ -87,7 +87,7 @@ extension Vault {
     }
     defer { output.discard() }
     // An unlock may still be merging. A vault that cannot be written must still be exported.
-    await Merge(scheduler: scheduler).runOrNotify()
+    await scheduler.mergeOrNotify()
     let counts = try await scheduler.run(.read) { transaction in
       let check = ExportCheck(options: options, transaction: transaction)
       if format == .database {
