@@ -120,8 +120,3 @@ final class Layout: Sendable {
     Layout(directory: directory, vaultID: vaultID, schema: .failure(error))
   }
 }
-
-extension Compartment {
-  /// For a transaction that runs under a hold, or one that does not.
-  func closesOnLock(held: Bool) -> Bool { held ? protection == .complete : protection.closesOnLock }
-}
