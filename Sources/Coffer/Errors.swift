@@ -22,6 +22,9 @@ extension CofferError {
     .locked, "The schema can be changed only while the vault is unlocked.",
     hint: "\(unlockFirst).")
 
+  static let catalogIsOld: CofferError = .tampered(
+    "The file \(Compartment.main.fileName) was replaced by an older copy.", in: .main)
+
   static func locked(table: Name, in compartment: Compartment) -> CofferError {
     CofferError(
       .locked,

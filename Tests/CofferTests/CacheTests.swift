@@ -17,7 +17,7 @@ import Testing
     let limit = 1 << 20
     let fixture = try await Fixture(
       schema: Self.schema, configuration: .with { $0.cacheSize = limit })
-    let (vault, budget, used) = (fixture.vault, fixture.vault.store.budget, Recorder<Int>())
+    let (vault, budget, used) = (fixture.vault, fixture.vault.store.pool.budget, Recorder<Int>())
     try await vault.write { db in
       try db.execute(SQL(raw: Self.fill))
       used.add(budget.bytesUsed)

@@ -134,7 +134,10 @@ import Testing
     let old = fixture.vault
     try await fixture.restart()
     // As if a failed commit could not be undone before the close.
-    old.store.state.update { $0.failedCommit = [.ordinary: LogMark(salt: Array(1...8), frames: 0)] }
+    old.store.commitLock.exclusive {
+      old.store.committer.noteFailedCommit(
+        after: [.ordinary: LogMark(salt: Array(1...8), frames: 0)], $0)
+    }
     try await fixture.device.unlock()
     try await fixture.vault.write(TransactionTests.addToAll)
     #expect(await failure { try await old.lines("SELECT 1") }?.code == .closed)

@@ -6,9 +6,11 @@ import Testing
 @Suite struct GroupCommitTests {
   /// Leaves a commit waiting for a sync that will fail, since its file has no log.
   func failNextSync(in vault: Vault) {
-    vault.store.endKeptSnapshots()
-    _ = vault.store.groupCommit.add(
-      Compartment(.consumerGrade, .complete), mark: LogMark(salt: Array(1...8), frames: 0))
+    vault.store.pool.endKeptSnapshots()
+    _ = vault.store.commitLock.exclusive {
+      vault.store.committer.addUnsynced(
+        Compartment(.consumerGrade, .complete), mark: LogMark(salt: Array(1...8), frames: 0), $0)
+    }
   }
 
   @Test func nothingTellsOfACommitThatIsNotOnDisk() async throws {
@@ -41,7 +43,7 @@ import Testing
     // No sync begins until every writer has had its turn.
     let (queued, maySync, acknowledged) = (Signal(), Signal(), Recorder<Int>())
     vault.scheduler.acknowledger.submit(maySync.block)
-    let syncsBefore = vault.store.groupCommit.counts.syncs
+    let syncsBefore = vault.store.committer.syncCounts.syncs
     let leader = Task {
       try await vault.write { _ in
         runs.add(-1)
@@ -76,7 +78,7 @@ import Testing
       try await eventually { spinning.values.count >= count }
       writers[spinning.values[count - 1]].cancel()
     }
-    try await eventually { vault.store.groupCommit.counts.waiting == 60 }
+    try await eventually { vault.store.committer.syncCounts.waiting == 60 }
     #expect(acknowledged.values.isEmpty)
     maySync.fire()
     var kept: [String] = []
@@ -84,7 +86,7 @@ import Testing
       kept.append("\(n)")
     }
     #expect(kept.count == 60 && runs.values.sorted() == Array(-1..<100))
-    #expect(vault.store.groupCommit.counts == (waiting: 0, syncs: syncsBefore + 1))
+    #expect(vault.store.committer.syncCounts == (waiting: 0, syncs: syncsBefore + 1))
     try await fixture.restart()
     try await fixture.vault.unlock()
     #expect(try await fixture.vault.lines("SELECT n FROM t WHERE n >= 0") == kept)

@@ -66,7 +66,7 @@ private final class Backup: @unchecked Sendable {
     self.output = output
     time = store.settings.now()
     let catalog = try transaction.withConnection { connection in
-      guard connection.layout.signingKey != nil else {
+      guard connection.layout.isUnlocked else {
         throw CofferError(
           .locked, "A backup needs the vault unlocked.", hint: "Unlock the vault first.")
       }
@@ -76,7 +76,7 @@ private final class Backup: @unchecked Sendable {
       return connection.schema.catalog
     }
     let directory = store.layout.directory
-    guard try transaction.emptyLogs(of: Set(catalog.compartments), in: store, endingReads: nil),
+    guard try transaction.emptyLogs(of: Set(catalog.compartments), endingReads: nil),
       let pin = try Pin(directory)
     else { throw Pin.taken }
     self.pin = pin
@@ -86,13 +86,13 @@ private final class Backup: @unchecked Sendable {
         $0.add(try $1.backupExclusions(on: connection))
       }
     }
-    stream = try store.commitLock.shared {
-      guard let secret = store.layout.signingKey else {
-        throw CofferError(.locked, "The vault locked as the backup began.")
+    let stream = try store.withStableLayout { layout in
+      try layout.withSigningKey {
+        try BackupStream.Writer(BackupStream.Header(keybag), secret: $0, emit: output.write)
       }
-      return try BackupStream.Writer(
-        BackupStream.Header(keybag), secret: secret, emit: output.write)
     }
+    guard let stream else { throw CofferError(.locked, "The vault locked as the backup began.") }
+    self.stream = stream
     for compartment in catalog.compartments.sorted() {
       let copy = BackupCopy(compartment: compartment, exclusions: exclusions)
       parts.append(

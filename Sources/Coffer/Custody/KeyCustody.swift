@@ -27,6 +27,7 @@ final class KeyCustody: Sendable {
   private let state: Monitor<State> = Monitor(State())
 
   var keys: OpenKeys { state.read(\.machine.keys) }
+  var isClosed: Bool { state.read(\.machine.isClosed) }
   var holdCount: Int { state.read(\.machine.holdCount) }
 
   /// `body` must keep no reference to the bytes. If the key has been wiped, using them throws `locked`.

@@ -1,9 +1,14 @@
+/// A transaction that another thread may want stopped.
+protocol Interruptible: AnyObject {
+  var isInterrupted: Bool { get }
+}
+
 /// Decides what a user's SQL may do. Coffer's own SQL is not judged.
 final class Authorizer {
   var schema: Schema
   var attached: [Compartment] = []
   /// The one that has the connection.
-  unowned(unsafe) var transaction: Transaction?
+  unowned(unsafe) var transaction: (any Interruptible)?
   private let privateTables: Set<Name>
   private let changesSchema: Bool
   private var facts: StatementFacts?

@@ -128,7 +128,9 @@ struct Rotation {
   private func removeUnlisted(_ file: CompartmentFile) throws {
     guard try file.exists() else { return }
     let connection = try file.open()
-    guard try file.generation(on: connection, as: "main") == 0 else { throw Layout.catalogIsOld }
+    guard try file.generation(on: connection, as: "main") == 0 else {
+      throw CofferError.catalogIsOld
+    }
     connection.close()
     try file.entry.remove()
     try directory.log(file.compartment).remove()

@@ -26,10 +26,9 @@ extension Vault {
   public func exportKey(forTable table: String) async throws -> ExportedKey {
     let store = store
     return try await scheduler.workers.run {
-      // With the commit lock shared, a lock cannot wipe the key halfway through the copy.
+
       try store.lease.withClaim {
-        try store.commitLock.shared {
-          let layout = store.layout
+        try store.withStableLayout { layout in
           let name = Name(table)
           let schema = try layout.schema.get()
           guard let compartment = schema.compartment(of: name) else {
@@ -38,11 +37,11 @@ extension Vault {
               hint: table.closest(in: schema.catalog.tables.map(\.name.description))
                 .map { "Did you mean \($0)?" })
           }
-          guard let key = layout.keys[compartment] else {
+          guard layout.hasKey(for: compartment) else {
             throw CofferError.locked(table: name, in: compartment)
           }
           try store.audit.record(.keyExport, table: name.description, note: compartment.description)
-          return try ExportedKey(key, of: compartment)
+          return try layout.withFile(compartment) { try ExportedKey($0.key, of: compartment) }
         }
       }
     }

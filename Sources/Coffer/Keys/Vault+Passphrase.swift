@@ -130,23 +130,3 @@ extension Layout {
     }
   }
 }
-
-extension Store {
-  /// Swaps the keys of compartments that have no file, at the same moment as `save` stores them.
-  fileprivate func replaceKeys(
-    of compartments: [Compartment], from keySet: KeySet, save: () throws -> Void
-  ) throws {
-    try commitLock.exclusive {
-      // A vault that closed during the derivation may belong to another process by now.
-      _ = try layout.schema.get()
-      try save()
-      let old = layout
-      var keys = old.keys
-      for compartment in compartments where keys[compartment] != nil {
-        keys[compartment] = keySet.key(for: compartment)
-      }
-      guard !compartments.isEmpty else { return }
-      replaceLayout(with: old.with(keys: keys))
-    }
-  }
-}

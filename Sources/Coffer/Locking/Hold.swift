@@ -15,17 +15,7 @@ public final class Hold: Sendable {
   private let isLive: Monitor<Bool> = Monitor(true)
 
   fileprivate init(_ vault: Vault) throws {
-    let store = vault.store
-    // With the commit lock shared, a lock either has happened or will see this hold.
-    try store.commitLock.shared {
-      _ = try store.layout.schema.get()
-      guard store.layout.keys.keys.contains(where: { $0.protection == .completeUnlessOpen }) else {
-        throw CofferError(
-          .locked, "A hold can be taken only while the vault is unlocked.",
-          hint: "Until then, `append` can add rows.")
-      }
-      store.state.update { $0.holds += 1 }
-    }
+    try vault.store.takeHold()
     self.vault = vault
   }
 
@@ -92,8 +82,7 @@ public final class Hold: Sendable {
       return isLive
     }
     guard wasLive else { return }
-    vault.store.state.update { $0.holds -= 1 }
-    vault.lifecycle.closeUnheld()
+    vault.lifecycle.releaseHold()
   }
 }
 

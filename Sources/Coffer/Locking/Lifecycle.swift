@@ -115,7 +115,7 @@ final class Lifecycle: Sendable {
   /// their tables, unless a lock comes first. That is awaited off the queue, and holds up no lock.
   func mergingAppends(_ open: () throws -> [ProtectionClass]) rethrows {
     var classes: [ProtectionClass] = []
-    store.mergeBarrier.willMerge(isHolding: store.state.read(\.holds) > 0)
+    store.mergeBarrier.willMerge(isHolding: store.holdCount > 0)
     defer {
       let (merge, locks, earlier) = state.read { ($0.mergeAppends, $0.locksBegun, $0.opening) }
       let task = Task.detached { [self, classes] in
@@ -148,7 +148,7 @@ final class Lifecycle: Sendable {
   }
 
   private var isWhollyOpen: Bool {
-    machine.state == .unlocked && store.layout.keys.count == Compartment.all.count
+    machine.state == .unlocked && Compartment.all.allSatisfy(store.layout.hasKey)
   }
 
   /// `merge` runs before an unlock is announced, and `maintenance` after that, before the did-open hooks.
@@ -163,19 +163,17 @@ final class Lifecycle: Sendable {
 
   /// Returns once no new transaction can reach highly sensitive data. Its keys are wiped as soon
   /// as the transactions that are running have let go of them.
-  func closeHighlySensitive() {
-    close { $0.layout.allKeys.filter { $0.key.classification == .highlySensitive } }
-  }
+  func closeHighlySensitive() { finishClosing(store.retireHighlySensitiveKeys()) }
 
-  /// Likewise for the keys that holds kept through a lock, if the last hold has ended.
-  func closeUnheld() { close { $0.holds == 0 ? $0.layout.heldKeys : [:] } }
+  /// Likewise for the keys that holds kept through a lock, if this is the last hold.
+  func releaseHold() { finishClosing(store.releaseHold()) }
 
-  private func close(_ choose: (Store.State) -> Layout.Keys) {
-    guard let withdrawal = store.withdraw(choose) else { return }
+  private func finishClosing(_ retirement: Store.Retirement?) {
+    guard let retirement else { return }
     let deadline = Deadline(after: configuration.gracePeriod)
     queue.submit { [self] in
       wipingStack {
-        store.finishClosing(withdrawal) {
+        store.finishClosing(retirement) {
           state.read { ($0.deadlines + [deadline]).min() ?? deadline }
         }
       }

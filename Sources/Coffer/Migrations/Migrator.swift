@@ -95,9 +95,9 @@ struct Migrator: Sendable {
         rules(for: unit, direction, in: catalog).compartments(
           for: direction == .up ? unit.up : unit.down))
     }
-    let keys = scheduler.store.layout.keys
+    let layout = scheduler.store.layout
     return .schemaChange(
-      using: wanted.count == Compartment.all.count ? wanted.filter { keys[$0] != nil } : wanted)
+      using: wanted.count == Compartment.all.count ? wanted.filter(layout.hasKey) : wanted)
   }
 
   private func rules(for unit: MigrationUnit, _ direction: Direction, in catalog: Catalog)

@@ -67,7 +67,7 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
       guard let schema = try? layout.schema.get(), schema.catalog.generation == generation else {
         return true
       }
-      return tables.compactMap(schema.compartment).contains { layout.keys[$0] == nil }
+      return tables.compactMap(schema.compartment).contains { !layout.hasKey(for: $0) }
     }
 
     /// Nil if there is nothing new to say.

@@ -3,6 +3,14 @@ import FoundationEssentials
 /// This process as the others that share its vault see it. It answers their requests, puts the
 /// vault down when the lease leaves, and picks it up again.
 final class PeerCoordinator: LeaseDelegate {
+  /// What has happened since the lease last came.
+  private struct State {
+    /// What others have been told. Once is enough: to act on it they must take the lease.
+    var announced: Set<ControlRequest.Kind> = []
+    /// The keys that rotations have handed over.
+    var successions: [Succession] = []
+  }
+
   /// Names this process for as long as it has the vault open.
   let name: String
   private let store: Store
@@ -11,8 +19,7 @@ final class PeerCoordinator: LeaseDelegate {
 
   /// Called after another process has sealed appends.
   let didSeeAppends: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
-  /// What others have been told since the lease came. Once is enough: to act on it they must take the lease.
-  private let announced: Monitor<Set<ControlRequest.Kind>> = Monitor([])
+  private let state: Monitor<State> = Monitor(State())
 
   init(store: Store, keyring: Keyring, lifecycle: Lifecycle, server: ControlServer?) {
     self.store = store
@@ -32,30 +39,13 @@ final class PeerCoordinator: LeaseDelegate {
 
   // MARK: The lease
 
-  func willRelease() -> Bool {
-    do {
-      // Undone later, it would take the next holder's commits with it.
-      try store.undoFailedCommit()
-    } catch {
-      store.failures.report(
-        error, as: .storageTrouble, "The vault cannot be handed to another process.")
-      return false
-    }
-    store.commitLock.exclusive { store.closeIdle() }
-    store.audit.suspend()
-    return true
-  }
+  func willRelease() -> Bool { store.suspend() }
 
   func didReacquire() throws {
     try store.layout.directory.requireNotWiped()
     try keyring.reload()
-    try store.intent.recover()
-    try store.layout.directory.tidyAfterOthers()
-    let keys = KeyRenewal(keyring: keyring, successions: store.state.read(\.successions))
-    try store.reread(with: keys)
-    try store.audit.resume { try keys.current($0, or: \.auditLogKey)?.key }
-    store.state.update { $0.successions = [] }
-    announced.update { $0 = [] }
+    try store.resume(with: KeyRenewal(keyring: keyring, successions: state.read(\.successions)))
+    state.update { $0 = State() }
   }
 
   func peerIsWaiting() { store.endIdleTransactions() }
@@ -73,7 +63,7 @@ final class PeerCoordinator: LeaseDelegate {
   }
 
   private func announce(_ kind: ControlRequest.Kind) {
-    guard announced.update({ $0.insert(kind).inserted }) else { return }
+    guard state.update({ $0.announced.insert(kind).inserted }) else { return }
     ControlClient.tellAll(ControlRequest(kind), in: store.layout.directory, but: name)
   }
 
@@ -92,7 +82,7 @@ final class PeerCoordinator: LeaseDelegate {
       didSeeAppends.read { $0 }?()
     case .succession:
       let succession = Succession(encoded: request.secret?.withOwnBytes { Array($0) } ?? [])
-      store.state.update { $0.successions = $0.successions.suffix(15) + [succession] }
+      state.update { $0.successions = $0.successions.suffix(15) + [succession] }
       reply(status)
       // So that the old keys go as soon as the rotation ends, and not at this process's next call,
       // which throws whatever goes wrong here.
@@ -122,6 +112,6 @@ final class PeerCoordinator: LeaseDelegate {
     ControlReply(
       name: String(ProcessInfo.processInfo.processName.prefix(200)),
       state: lifecycle.machine.state.rawValue,
-      holds: store.state.read(\.holds), hasLease: store.lease.isHeld)
+      holds: store.holdCount, hasLease: store.lease.isHeld)
   }
 }

@@ -56,7 +56,7 @@ struct CompartmentFile {
   func verify(against catalog: Catalog, on sqlite: Connection) throws {
     let generation = try generation(on: sqlite, as: compartment.schemaName)
     let expected = catalog.compartments.contains(compartment) ? catalog.generation : 0
-    if generation > expected { throw Layout.catalogIsOld }
+    if generation > expected { throw CofferError.catalogIsOld }
     if generation < expected {
       throw CofferError.damaged(compartment, "is from before a migration")
     }

@@ -4,17 +4,18 @@
 /// over: what is wrong with it was done with the device key, and must be noticed.
 enum MainFileFallback {
   /// The catalog, and the main file's fault if it came from a copy.
-  static func catalog(of layout: Layout, verifyingKey: [UInt8]) throws -> (
-    schema: Schema, fault: CofferError?
-  ) {
-    let main = try layout.file(.main)
+  static func catalog(of layout: Layout) throws -> (schema: Schema, fault: CofferError?) {
+    func read(from compartment: Compartment) throws -> Schema {
+      try layout.withFile(compartment) { try $0.readCatalog() }.verified(
+        vaultID: layout.vaultID, key: layout.verifyingKey)
+    }
     do {
-      return (try main.readCatalog().verified(vaultID: layout.vaultID, key: verifyingKey), nil)
+      return (try read(from: .main), nil)
     } catch let fault as CofferError
-      where fault.code == .damaged && fault.compartment == .main && !isSound(main)
+      where fault.code == .damaged && fault.compartment == .main && !isMainFileSound(in: layout)
     {
-      let copies = layout.keys.keys.filter { $0.protection != .none }.compactMap {
-        try? layout.file($0).readCatalog().verified(vaultID: layout.vaultID, key: verifyingKey)
+      let copies = layout.keys.files.keys.filter { $0.protection != .none }.compactMap {
+        try? read(from: $0)
       }
       guard let newest = copies.max(by: { $0.catalog.generation < $1.catalog.generation }) else {
         throw fault
@@ -38,10 +39,12 @@ enum MainFileFallback {
     return connection
   }
 
-  private static func isSound(_ file: CompartmentFile) -> Bool {
+  private static func isMainFileSound(in layout: Layout) -> Bool {
     let outcome = Result {
-      try PageScan(file.entry.open(.read), named: "", key: file.key).run { _ in }
-      try file.open().run(CompartmentFile.probe("main"))
+      try layout.withFile(.main) { file in
+        try PageScan(file.entry.open(.read), named: "", key: file.key).run { _ in }
+        try file.open().run(CompartmentFile.probe("main"))
+      }
     }
     return (try? outcome.get()) != nil
   }

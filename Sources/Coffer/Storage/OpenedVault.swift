@@ -98,9 +98,8 @@ struct OpenedVault {
     let withoutKeys = CofferError(
       .locked, "The vault is locked, and no device key of it is here, so nothing is open.",
       hint: "Unlock it with the passphrase.")
-    store = Store(
-      Layout(directory: directory, vaultID: keybag.vaultID, schema: .failure(withoutKeys)),
-      lease: lease, intent: try IntentRecord(recovering: directory),
+    store = try Store(
+      directory, vaultID: keybag.vaultID, unusable: withoutKeys, lease: lease,
       audit: AuditLog(at: directory.audit, lease: lease, settings: configuration.auditSettings),
       settings: configuration.engineSettings)
     machine = LockMachine(hasDeviceKey: false)
@@ -125,7 +124,7 @@ struct OpenedVault {
       }
     } catch let error as CofferError where error.code == .damaged && allKeys == nil {
       // Every use throws this, but the keys can still be exported.
-      store.commitLock.exclusive { store.replaceLayout(with: store.layout.closed(because: error)) }
+      store.refuseTransactions(because: error)
       return
     }
     machine = LockMachine(hasDeviceKey: true)

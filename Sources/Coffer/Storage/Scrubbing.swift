@@ -37,30 +37,3 @@ extension Connection {
     try run("DROP TABLE \(spare)")
   }
 }
-
-extension Scheduler {
-  /// Empties the logs of `compartments`, which still have the pages from before a deletion.
-  ///
-  /// It ends the reads that keep those pages alive, and waits for a backup that is running. Cancelling
-  /// the caller does not stop it.
-  func emptyLogs(of compartments: Set<Compartment>, isHeld: Bool = false) async throws {
-    guard !compartments.isEmpty else { return }
-    let reason = CofferError(
-      .busy, "This read was ended, since it kept erased data alive.", hint: "Run it again.")
-    let deadline = store.settings.handOverTimeout.map(Deadline.init)
-    try await Task { [store] in
-      while try await !run(
-        .write, countsAsActivity: false, isHeld: isHeld,
-        { try $0.emptyLogs(of: compartments, in: store, endingReads: reason) })
-      {
-        guard deadline?.hasPassed != true else {
-          throw CofferError(
-            .busy,
-            "The change is made, but what it deleted stays in a log until the backup that is running ends.",
-            hint: "The next lock or unlock after that empties the log.")
-        }
-        try await Task.sleep(nanoseconds: 200_000_000)
-      }
-    }.value
-  }
-}

@@ -76,11 +76,11 @@ final class VaultConnection {
     authorizer = Authorizer(
       schema: try layout.schema.get(), privateTables: settings.features.privateTables,
       changesSchema: role == .schemaEditor)
-    let main = try layout.file(.main)
+
     let mainCache = PageCache(budget)
     sqlite =
       try layout.mainFault == nil
-      ? mainCache.serving(main.open)
+      ? layout.withFile(.main) { try mainCache.serving($0.open) }
       : MainFileFallback.open(authorizer.schema, in: layout.directory, features: settings.features)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
@@ -105,7 +105,7 @@ final class VaultConnection {
     try sqlite.run("PRAGMA temp_store = MEMORY")
     faults[.main] = layout.mainFault
     if layout.mainFault == nil {
-      try main.verify(against: schema.catalog, on: sqlite)
+      try layout.withFile(.main) { try $0.verify(against: schema.catalog, on: sqlite) }
       try admit(.main)
     }
 
@@ -117,7 +117,7 @@ final class VaultConnection {
       let cache = PageCache(budget)
       sqlite.caches.append(cache)
       caches.append((compartment, cache))
-      try cache.serving { try attach(layout.file(compartment, held: isHeld)) }
+      try cache.serving { try layout.withFile(compartment, held: isHeld, attach) }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installCrossFileObjects() }
@@ -136,7 +136,7 @@ final class VaultConnection {
       try file.attach(to: sqlite)
       try file.verify(against: schema.catalog, on: sqlite)
       try admit(file.compartment)
-    } catch let error as CofferError where error != Layout.catalogIsOld {
+    } catch let error as CofferError where error != CofferError.catalogIsOld {
       // A file that stayed attached would answer queries, although it failed its checks.
       let name = file.compartment.schemaName
       if sqlite.hasFile(named: name) { try sqlite.run("DETACH \(name)") }

@@ -153,7 +153,7 @@ extension VaultConnection {
     else { return nil }
     if let fault = faults[compartment] { return fault }
     let locked = CofferError.locked(table: object.table, in: compartment)
-    let isOpenElsewhere = role == .partialReader && layout.keys[compartment] != nil
+    let isOpenElsewhere = role == .partialReader && layout.hasKey(for: compartment)
     return isOpenElsewhere ? NeedsFullReader(ifLocked: locked) : locked
   }
 }

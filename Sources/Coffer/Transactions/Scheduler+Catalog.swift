@@ -4,7 +4,7 @@ extension Scheduler {
   func addToCatalog(
     _ compartment: Compartment, amend: @escaping @Sendable (inout Catalog) -> Void = { _ in }
   ) async throws {
-    _ = try store.layout.file(compartment)
+    guard store.layout.hasKey(for: compartment) else { throw CofferError.locked(compartment) }
     do {
       try await run(.schemaChange(using: [compartment])) { transaction in
         var (catalog, attached) = try transaction.withConnection {

@@ -5,7 +5,7 @@ import Synchronization
 ///
 /// Each call that the closure makes holds `mutex`, and the closure's own code never does. So
 /// another thread can always end the transaction, however stuck the closure is.
-final class Transaction: @unchecked Sendable {
+final class Transaction: ConnectionUser, @unchecked Sendable {
   enum Kind: Equatable {
     case read, write
     /// A write that may change the schema, and put tables in these compartments.
@@ -14,21 +14,11 @@ final class Transaction: @unchecked Sendable {
     var isRead: Bool { if case .read = self { true } else { false } }
   }
 
-  /// What another thread wants of this transaction.
-  enum Demand {
-    /// Let go of these compartments. Only a transaction that uses one of them ends.
-    case release(Set<Compartment>)
-    case end(CofferError)
-  }
-
-  /// How long a statement that is running at a demand may take to finish by itself.
-  private static let patience: Duration = .milliseconds(100)
-
   let kind: Kind
   /// Whether it runs under a hold.
   let isHeld: Bool
   let queue: TransactionQueue
-  private let store: Store
+  let store: Store
   private let mergeWatch: MergeBarrier.Watch
   /// With nil, as long as the configuration says.
   private let leaseWait: Duration?
@@ -36,8 +26,8 @@ final class Transaction: @unchecked Sendable {
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
   private let mustInterrupt: Atomic<Bool> = Atomic(false)
-  /// The store's `demanding` guards this.
-  private var demands: [Demand] = []
+  /// Made by the first demand, since most transactions get none.
+  private let mailbox: AtomicLazyReference<Monitor<[Demand]>> = AtomicLazyReference()
   /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
   private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
 
@@ -56,6 +46,8 @@ final class Transaction: @unchecked Sendable {
   private var ending: (any Error)?
   /// What a schema change wants stored and signed at commit.
   private var newCatalog: Catalog?
+  /// The files that were made for a schema change.
+  private var newFiles: Set<Compartment> = []
   private var hasCommitted: Bool = false
   private var touchedHighlySensitive: Bool = false
   private var claim: Lease.Claim?
@@ -81,14 +73,14 @@ final class Transaction: @unchecked Sendable {
     }
     // No other thread knows of this transaction yet.
     claim = try store.lease.claim(within: leaseWait) { isCancelled }
-    store.add(self)
+    store.pool.add(self)
     if isCancelled { throw CancellationError() }
     if !kind.isRead { try withConnection { _ in } }
     let result = try body(self)
     try enter {
       guard !kind.isRead, let connection else { return }
       finishCursors()
-      let ticket = try store.commit(connection, catalog: newCatalog)
+      let ticket = try store.committer.commit(connection, catalog: newCatalog)
       hasCommitted = true
       unsynced = ticket.map { ($0, claim.take()) }
     }
@@ -104,13 +96,13 @@ final class Transaction: @unchecked Sendable {
       undoCommitIfFailed()
       claim.map(store.lease.release)
     }
-    try store.groupCommit.wait(for: ticket, in: store)
+    try store.committer.waitUntilSynced(ticket)
   }
 
   private func undoCommitIfFailed() {
-    guard !kind.isRead, store.state.read({ $0.failedCommit != nil }) else { return }
+    guard !kind.isRead, store.committer.hasFailedCommit else { return }
     // If this fails, the next call tries again, and throws.
-    store.lease.ifHeld { try? store.undoFailedCommit() }
+    store.lease.ifHeld { try? store.committer.undoFailedCommit() }
   }
 
   private static let hasEnded: any Error = CofferError(
@@ -134,7 +126,9 @@ final class Transaction: @unchecked Sendable {
       } catch let need as NeedsFullReader {
         let full: VaultConnection
         do {
-          full = try store.upgradeToFullReader(self, for: sql)
+          full = try store.commitLock.shared {
+            try store.pool.upgradeToFullReader(self, for: sql, $0)
+          }
         } catch let error as CofferError where error.code == .locked {
           throw need.ifLocked ?? error
         }
@@ -223,7 +217,7 @@ final class Transaction: @unchecked Sendable {
   }
 
   private func connect(for sql: String?) throws -> VaultConnection {
-    let (new, seen) = try store.checkOut(for: self, firstStatement: sql)
+    let (new, seen) = try checkOut(firstStatement: sql)
     _ = adopt(new)
     // Nothing shows what a power cut could still take back: no read, and no write by its error.
     guard kind != .write else {
@@ -231,13 +225,38 @@ final class Transaction: @unchecked Sendable {
       return new
     }
     do {
-      try store.groupCommit.wait(for: seen, in: store)
+      try store.committer.waitUntilSynced(seen)
     } catch {
       new.isReusable = false
       end(error)
       throw error
     }
     return new
+  }
+
+  /// A connection on which the transaction has begun, and the newest commit that it sees and that may
+  /// not be on disk.
+  private func checkOut(firstStatement sql: String?) throws -> (
+    VaultConnection, GroupCommit.Ticket?
+  ) {
+    let pool = store.pool
+    if kind.isRead, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
+      return (kept, nil)
+    }
+    return try store.committer.whenSound { lock in
+      let connection: VaultConnection
+      switch kind {
+      case .read:
+        connection = try pool.beginRead(for: self, firstStatement: sql, lock)
+      case .write:
+        let hasCompany = queue.hasQueue || store.committer.lastUnsynced != nil
+        connection = try pool.beginWrite(for: self, sharingSync: hasCompany, lock)
+      case .schemaChange(let compartments):
+        try store.createMissingFiles(of: compartments, noting: &newFiles, lock)
+        connection = try pool.beginSchemaChange(for: self, adding: compartments, lock)
+      }
+      return (connection, store.committer.lastUnsynced)
+    }
   }
 
   private func adopt(_ new: VaultConnection) -> VaultConnection {
@@ -260,12 +279,12 @@ final class Transaction: @unchecked Sendable {
     finishCursors()
     if let partial = partial.take() {
       finish(on: partial)
-      store.putBack(partial)
+      store.pool.putBack(partial)
     }
     if let connection { finish(on: connection) }
-    store.remove(self, returning: connection.take())
+    store.pool.remove(self, returning: connection.take())
 
-    if case .schemaChange = kind, claim != nil || hasCommitted { store.removeUnusedFiles() }
+    if !newFiles.isEmpty { store.removeUnlistedFiles(among: newFiles) }
     claim.take().map(store.lease.release)
     queue.leave()
   }
@@ -293,31 +312,18 @@ final class Transaction: @unchecked Sendable {
     return hasIdled
   }
 
-  /// Returns once every one of `transactions` has met the demand.
-  static func demand(_ demand: Demand, of transactions: [Transaction]) {
-    make(transactions.map { ($0, demand) })
-  }
-
-  static func make(_ demands: [(Transaction, Demand)]) {
-    for (transaction, demand) in demands {
-      transaction.store.demanding.withLock {
-        transaction.demands.append(demand)
-        transaction.hasDemands.store(true, ordering: .releasing)
-      }
-    }
-    let deadline = Deadline(after: patience)
-    var unmet = demands.map(\.0)
-    while true {
-      unmet.removeAll { $0.press(interrupting: deadline.hasPassed) }
-      if unmet.isEmpty { return }
-      pause(for: .milliseconds(1))
+  func post(_ demand: Demand) {
+    demands.update {
+      $0.append(demand)
+      hasDemands.store(true, ordering: .releasing)
     }
   }
 
-  /// The closure meets demands at its next call. If it makes none, this thread does it.
-  private func press(interrupting: Bool) -> Bool {
+  private var demands: Monitor<[Demand]> { mailbox.load() ?? mailbox.storeIfNil(Monitor([])) }
+
+  func tryToMeetDemands(interrupting: Bool) -> Bool {
     mutex.ifFree { meetDemands() }
-    return store.demanding.withLock {
+    return demands.read { demands in
       if interrupting && !demands.isEmpty { mustInterrupt.store(true, ordering: .releasing) }
       return demands.isEmpty
     }
@@ -325,14 +331,14 @@ final class Transaction: @unchecked Sendable {
 
   private func meetDemands(interrupted: Bool = false) {
     guard hasDemands.load(ordering: .acquiring) else { return }
-    let pending = store.demanding.withLock { demands }
+    let pending = demands.read { $0 }
     for demand in pending {
       switch demand {
       case .end(let reason): end(reason)
       case .release(let closing): release(closing, interrupted: interrupted)
       }
     }
-    store.demanding.withLock {
+    demands.update { demands in
       demands.removeFirst(pending.count)
       hasDemands.store(!demands.isEmpty, ordering: .releasing)
       mustInterrupt.store(false, ordering: .releasing)

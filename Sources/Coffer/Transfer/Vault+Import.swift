@@ -70,7 +70,7 @@ extension Vault {
   {
     let job = try await scheduler.workers.run { [store, placement] in
       try store.layout.directory.requireOutside(path)
-      guard store.layout.signingKey != nil else { throw CofferError.schemaNeedsUnlock }
+      guard store.layout.isUnlocked else { throw CofferError.schemaNeedsUnlock }
       return try store.audit.countingRefusal {
         try DatabaseImport(path, options: options, placement: placement, store: store)
       }

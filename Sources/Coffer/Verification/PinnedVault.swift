@@ -18,7 +18,7 @@ final class PinnedVault: @unchecked Sendable {
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
     guard let pin = try Pin(directory) else { throw Pin.taken }
     self.pin = pin
-    store.closeIdle()
+    store.closeIdleConnections()
     for file in try files() {
       let name = file.compartment.fileName
       // Whatever keeps the file from being read at all is for the check of its pages to name.
@@ -64,7 +64,7 @@ final class PinnedVault: @unchecked Sendable {
         guard let connection = try? file.openImmutable(),
           (try? file.generation(on: connection, as: "main")) ?? 0 > 0
         else { return }
-        throw Layout.catalogIsOld
+        throw CofferError.catalogIsOld
       }
     }
     try ContentsCheck(catalog, files: sound, settings: settings, progress: progress).run(

@@ -16,7 +16,7 @@ extension Vault {
     let classifier = configuration.classifier
     try options.requireTables(among: [name])
     let exists = Schema(try await scheduler.catalog())[name] != nil
-    guard exists || store.layout.signingKey != nil else {
+    guard exists || store.layout.isUnlocked else {
       throw CofferError(
         .locked, "The vault has no table \(table), and making one needs it unlocked.",
         hint: "Unlock the vault first.")

@@ -1,7 +1,15 @@
 /// Keeps snapshots and commits apart: any number may take snapshots, or one may commit.
 ///
+/// SQLite commits attached files one by one, so a snapshot that was taken meanwhile could see half of a
+/// commit. A change of keys counts as a commit: no connection is opened with a key that is being retired.
+///
 /// The two sides alternate when both wait, so neither starves.
 final class CommitLock: Sendable {
+  /// The proof that the lock is held by one of several. A function that needs that takes it.
+  struct Shared: ~Copyable { fileprivate init() {} }
+
+  /// The proof that the lock is held alone.
+  struct Exclusive: ~Copyable { fileprivate init() {} }
   private struct State {
     var sharers: Int = 0
     var isExclusive: Bool = false
@@ -16,7 +24,7 @@ final class CommitLock: Sendable {
 
   private let state: Monitor<State> = Monitor(State())
 
-  func shared<T>(_ body: () throws -> T) rethrows -> T {
+  func shared<T>(_ body: (borrowing Shared) throws -> T) rethrows -> T {
     state.update { $0.waitingSharers += 1 }
     state.update(when: \.admitsSharer) {
       $0.waitingSharers -= 1
@@ -24,10 +32,10 @@ final class CommitLock: Sendable {
       $0.sharers += 1
     }
     defer { state.update { $0.sharers -= 1 } }
-    return try body()
+    return try body(Shared())
   }
 
-  func exclusive<T>(_ body: () throws -> T) rethrows -> T {
+  func exclusive<T>(_ body: (borrowing Exclusive) throws -> T) rethrows -> T {
     state.update { $0.waitingExclusives += 1 }
     state.update(when: \.admitsExclusive) {
       $0.waitingExclusives -= 1
@@ -39,6 +47,6 @@ final class CommitLock: Sendable {
         $0.owedToSharers = $0.waitingSharers
       }
     }
-    return try body()
+    return try body(Exclusive())
   }
 }
