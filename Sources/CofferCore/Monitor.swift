@@ -70,6 +70,17 @@ import Glibc
     return body(&state)
   }
 
+  /// Blocks until `isReady` holds, or a deadline that another thread may bring forward passes.
+  @discardableResult
+  package func wait(until isReady: (State) -> Bool, deadline: () -> Deadline) -> Bool {
+    while !read(isReady) {
+      if deadline().hasPassed { return false }
+      let slice = min(deadline(), Deadline(after: .milliseconds(50)))
+      update(when: isReady, orAt: { _ in slice }, { _ in })
+    }
+    return true
+  }
+
   /// False if `limit` had already passed.
   @usableFromInline func wait(until limit: Deadline?) -> Bool {
     if limit?.hasPassed == true { return false }

@@ -1,5 +1,6 @@
 import CCofferShims
 import Glibc
+import Synchronization
 
 /// Threads for blocking work, so that none of it runs on Swift's cooperative pool.
 ///
@@ -52,11 +53,13 @@ package final class WorkerPool: Sendable {
   package func runCancellable<T: Sendable>(
     _ job: @escaping @Sendable (_ check: @escaping @Sendable () throws -> Void) throws -> T
   ) async throws -> T {
-    let isCancelled = Monitor(false)
+    let isCancelled = Atomic(false)
     return try await withTaskCancellationHandler {
-      try await run { try job { if isCancelled.read({ $0 }) { throw CancellationError() } } }
+      try await run {
+        try job { if isCancelled.load(ordering: .relaxed) { throw CancellationError() } }
+      }
     } onCancel: {
-      isCancelled.update { $0 = true }
+      isCancelled.store(true, ordering: .relaxed)
     }
   }
 

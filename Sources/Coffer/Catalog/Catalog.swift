@@ -97,7 +97,8 @@ final class Schema: Sendable {
   private let relations: [Name: Catalog.Object]
   private let triggers: [Name: Catalog.Object]
   private let policies: [Name: TablePolicy]
-  private let definitions: Monitor<[[Compartment]: [String]]> = Monitor([:])
+  /// The definitions of the user's views, as each new connection runs them. The first one works them out.
+  let temporaryViews: SetOnce<[String]> = SetOnce()
 
   init(_ catalog: Catalog) {
     self.catalog = catalog
@@ -108,14 +109,6 @@ final class Schema: Sendable {
     let named = catalog.objects.map { ($0.name, $0) }
     relations = Dictionary(named.filter { $0.1.type != .trigger }) { first, _ in first }
     triggers = Dictionary(named.filter { $0.1.type == .trigger }) { first, _ in first }
-  }
-
-  /// The SQL that each new connection with these files runs, worked out once.
-  func views(with attached: [Compartment]) -> [String] {
-    if let known = definitions.read({ $0[attached] }) { return known }
-    let made = CrossFileObjects(schema: self, attached: attached).views
-    definitions.update { $0[attached] = made }
-    return made
   }
 
   subscript(name: Name) -> Catalog.Object? { relations[name] }

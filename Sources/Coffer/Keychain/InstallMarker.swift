@@ -1,3 +1,5 @@
+import Synchronization
+
 /// Clears the keychain when the vault turns up under a fresh install.
 ///
 /// Each item is stamped with the install that wrote it. A fresh one gets a new stamp at once, which
@@ -14,7 +16,7 @@ final class InstallMarker: Sendable {
 
   private let path: String
   private let scheduler: Scheduler
-  private let isChecked: Monitor<Bool> = Monitor(false)
+  private let isChecked: Atomic<Bool> = Atomic(false)
 
   init(at path: String, scheduler: Scheduler) {
     self.path = path
@@ -24,7 +26,7 @@ final class InstallMarker: Sendable {
   /// Compares the marker with the one that the vault last saw, once. A vault that has seen none
   /// keeps its items.
   func check() async throws {
-    guard !isChecked.read({ $0 }) else { return }
+    guard !isChecked.load(ordering: .acquiring) else { return }
     let directory = scheduler.store.layout.directory
     let isFresh = try await scheduler.run(.write, countsAsActivity: false) { [path] transaction in
       let marker = SQLValue.blob(
@@ -41,7 +43,7 @@ final class InstallMarker: Sendable {
         return seen != .null
       }
     }
-    isChecked.update { $0 = true }
+    isChecked.store(true, ordering: .releasing)
     if isFresh {
       scheduler.store.settings.onNotice(
         Notice(.keychainCleared, "\(path) shows a fresh install, so the keychain was cleared."))

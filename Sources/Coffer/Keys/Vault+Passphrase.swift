@@ -1,3 +1,5 @@
+import Synchronization
+
 extension Vault {
   /// Whether the vault has a recovery key.
   public var hasRecoveryKey: Bool { keyring.keybag.hasRecoveryKey }
@@ -46,15 +48,15 @@ extension Vault {
   private func replacePassphrase(_ current: Passphrase?, with new: Passphrase?, cost: KDFCost?)
     async throws
   {
-    let isChanged = Monitor(false)
+    let isChanged = Atomic(false)
     do {
       // In the writer's turn, so that no table that needs a passphrase is made meanwhile.
       try await scheduler.run(.write, countsAsActivity: false) { transaction in
         try self.rewriteKeybag(current, with: new, cost: cost, in: transaction)
-        isChanged.update { $0 = true }
+        isChanged.store(true, ordering: .releasing)
         self.store.audit.recordOrNotify(.passphraseChange, note: new == nil ? "removed" : nil)
       }
-    } catch  where isChanged.read({ $0 }) {
+    } catch  where isChanged.load(ordering: .acquiring) {
       // A cancellation, a lock or a close has ended the empty transaction. The keybag is no part of that.
     }
   }

@@ -1,3 +1,5 @@
+import Synchronization
+
 /// Keeps the `complete-unless-open` class open through a lock, for its own transactions alone.
 ///
 /// ```swift
@@ -12,7 +14,7 @@
 /// which dropping a hold also does.
 public final class Hold: Sendable {
   let vault: Vault
-  private let isLive: Monitor<Bool> = Monitor(true)
+  private let isLive: Atomic<Bool> = Atomic(true)
 
   fileprivate init(_ vault: Vault) throws {
     try vault.store.takeHold()
@@ -71,17 +73,13 @@ public final class Hold: Sendable {
   }
 
   private func requireLive() throws {
-    guard isLive.read({ $0 }) else {
+    guard isLive.load(ordering: .acquiring) else {
       throw CofferError(.misuse, "A hold was used after its release.")
     }
   }
 
   @Sendable private func drop() {
-    let wasLive = isLive.update { isLive in
-      defer { isLive = false }
-      return isLive
-    }
-    guard wasLive else { return }
+    guard isLive.exchange(false, ordering: .acquiringAndReleasing) else { return }
     vault.lifecycle.releaseHold()
   }
 }

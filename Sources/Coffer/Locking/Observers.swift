@@ -17,13 +17,19 @@ final class Observers: Sendable {
 
   private struct State {
     var availability: [ProtectionClass: Availability]
+    var hooks: [Int: Registration] = [:]
+    var listeners: [Int: Listener] = [:]
+    var lastID: Int = 0
     var isFinished: Bool = false
     /// The subject of notifications.
     weak var vault: Vault?
+
+    mutating func nextID() -> Int {
+      lastID += 1
+      return lastID
+    }
   }
 
-  private let hooks: Registry<Registration> = Registry()
-  private let listeners: Registry<Listener> = Registry()
   private let state: Monitor<State>
   private let center: NotificationCenter
   private let notify: @Sendable (Notice) -> Void
@@ -39,7 +45,14 @@ final class Observers: Sendable {
   func add(_ hook: @escaping Hook, for protection: ProtectionClass, at moment: Availability)
     -> Subscription
   {
-    hooks.add(Registration(protection: protection, moment: moment, hook: hook))
+    let id = state.update { state in
+      let id = state.nextID()
+      state.hooks[id] = Registration(protection: protection, moment: moment, hook: hook)
+      return id
+    }
+    // Released outside the lock: what a hook captured may do anything as it goes.
+    return Subscription { [weak self] in _ = self?.state.update { $0.hooks.removeValue(forKey: id) }
+    }
   }
 
   func availability(of protection: ProtectionClass) -> Availability {
@@ -49,23 +62,31 @@ final class Observers: Sendable {
   func stream(for protection: ProtectionClass) -> AsyncStream<Availability> {
     let (stream, continuation) = AsyncStream.makeStream(
       of: Availability.self, bufferingPolicy: .bufferingNewest(64))
-    state.read { state in
+    // Nobody awaits the stream yet, so yielding here runs no other code.
+    let id = state.update { state -> Int? in
       continuation.yield(state.availability[protection] ?? .closed)
-      guard !state.isFinished else { return continuation.finish() }
-      let subscription = listeners.add(Listener(protection: protection, stream: continuation))
-      continuation.onTermination = { _ in subscription.cancel() }
+      guard !state.isFinished else { return nil }
+      let id = state.nextID()
+      state.listeners[id] = Listener(protection: protection, stream: continuation)
+      return id
+    }
+    if let id {
+      continuation.onTermination = { [weak self] _ in
+        _ = self?.state.update { $0.listeners.removeValue(forKey: id) }
+      }
+    } else {
+      continuation.finish()
     }
     return stream
   }
 
+  /// Calls come one at a time, from the lifecycle's queue, which keeps each stream in order.
   func announce(_ availability: Availability, of classes: [ProtectionClass]) {
-    let vault = state.update { state in
+    let (vault, listeners) = state.update { state in
       for protection in classes { state.availability[protection] = availability }
-      for listener in listeners.values where classes.contains(listener.protection) {
-        listener.stream.yield(availability)
-      }
-      return state.vault
+      return (state.vault, state.listeners.values.filter { classes.contains($0.protection) })
     }
+    for listener in listeners { listener.stream.yield(availability) }
     guard let vault else { return }
     for protection in classes {
       switch availability {
@@ -81,7 +102,9 @@ final class Observers: Sendable {
   func runHooks(
     at moment: Availability, of classes: [ProtectionClass], until deadline: () -> Deadline
   ) {
-    let due = hooks.values.filter { $0.moment == moment && classes.contains($0.protection) }
+    let due = state.read(\.hooks).sorted { $0.key < $1.key }.map(\.value).filter {
+      $0.moment == moment && classes.contains($0.protection)
+    }
     let remaining = Monitor(due.count)
     let tasks = due.map { registration in
       Task.detached {
@@ -96,21 +119,10 @@ final class Observers: Sendable {
 
   /// Ends the streams, and lets go of the hooks and whatever they captured.
   func finish() {
-    state.update { $0.isFinished = true }
-    for listener in listeners.removeAll() { listener.stream.finish() }
-    _ = hooks.removeAll()
-  }
-}
-
-extension Monitor {
-  /// Blocks until `isReady` holds, or a deadline that another thread may bring forward passes.
-  @discardableResult
-  func wait(until isReady: (State) -> Bool, deadline: () -> Deadline) -> Bool {
-    while !read(isReady) {
-      if deadline().hasPassed { return false }
-      let slice = min(deadline(), Deadline(after: .milliseconds(50)))
-      update(when: isReady, orAt: { _ in slice }, { _ in })
+    let (_, listeners) = state.update { state in
+      state.isFinished = true
+      return (exchange(&state.hooks, with: [:]), exchange(&state.listeners, with: [:]))
     }
-    return true
+    for listener in listeners.values { listener.stream.finish() }
   }
 }

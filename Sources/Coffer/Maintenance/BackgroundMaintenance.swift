@@ -29,7 +29,7 @@ final class BackgroundMaintenance: Sendable {
     }
     if let installMarker { Task.detached { await installMarker.checkOrNotify(sweeping: false) } }
     if !configuration.leavesLeaseWhenIdle {
-      peers.didSeeAppends.update { $0 = { [weak self] in self?.mergeOthersAppends() } }
+      peers.didSeeAppends.set { [weak self] in self?.mergeOthersAppends() }
     }
     lifecycle.atEachUnlock(
       merge: { await scheduler.mergeOrNotify() },
@@ -42,9 +42,7 @@ final class BackgroundMaintenance: Sendable {
       lifecycle.mergingAppends { [] }
     }
     if configuration.policy.highlySensitiveCloses != .onLock {
-      scheduler.didUseHighlySensitiveData.update {
-        $0 = { [weak self] in self?.didUseHighlySensitiveData() }
-      }
+      scheduler.didUseHighlySensitiveData.set { [weak self] in self?.didUseHighlySensitiveData() }
       restartIdleTime()
     }
     guard let interval = configuration.purgeInterval else { return }
@@ -60,10 +58,11 @@ final class BackgroundMaintenance: Sendable {
   }
 
   func stop() {
-    state.update {
+    let timer = state.update {
       $0.isStopped = true
-      $0.purgeTimer?.cancel()
+      return $0.purgeTimer
     }
+    timer?.cancel()
   }
 
   /// The unlock waits for the purge, so that expired rows are not seen, but not for long: the

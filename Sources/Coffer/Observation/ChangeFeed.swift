@@ -8,46 +8,62 @@ final class ChangeFeed: Sendable {
     var isUnknown: Bool = false
   }
 
-  /// One observer's end of the feed. Changes pile up in it, so a slow observer costs nothing.
+  /// One observer's end of the feed. Changes pile up for it, so a slow observer costs nothing.
   final class Inbox: Sendable {
     /// Has an element whenever there may be changes.
     let wakeUps: AsyncStream<Void>
     fileprivate let waker: AsyncStream<Void>.Continuation
-    fileprivate let changes: Monitor<Changes> = Monitor(Changes())
-
     init() { (wakeUps, waker) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1)) }
+  }
 
-    func take() -> Changes {
-      changes.update { changes in
-        defer { changes = Changes() }
-        return changes
-      }
+  typealias CommitListener = @Sendable (_ hasQueuedRows: Bool) -> Void
+
+  private struct State {
+    var unread: [ObjectIdentifier: (inbox: Inbox, changes: Changes)] = [:]
+    var commitListeners: [CommitListener] = []
+  }
+
+  private let state: Monitor<State> = Monitor(State())
+
+  func add(_ inbox: Inbox) -> Subscription {
+    let id = ObjectIdentifier(inbox)
+    state.update { $0.unread[id] = (inbox, Changes()) }
+    return Subscription { [weak self] in
+      _ = self?.state.update { $0.unread.removeValue(forKey: id) }
     }
   }
 
-  private let inboxes: Registry<Inbox> = Registry()
-  private let commitListeners: Registry<@Sendable (_ hasQueuedRows: Bool) -> Void> = Registry()
-
-  func add(_ inbox: Inbox) -> Subscription { inboxes.add(inbox) }
+  /// What has piled up for `inbox` since the last call.
+  func take(for inbox: Inbox) -> Changes {
+    state.update { state in
+      defer { state.unread[ObjectIdentifier(inbox)]?.changes = Changes() }
+      return state.unread[ObjectIdentifier(inbox)]?.changes ?? Changes()
+    }
+  }
 
   /// `listener` runs on the committing thread, before the commit is acknowledged.
-  func onCommit(_ listener: @escaping @Sendable (_ hasQueuedRows: Bool) -> Void) {
-    _ = commitListeners.add(listener)
+  func onCommit(_ listener: @escaping CommitListener) {
+    state.update { $0.commitListeners.append(listener) }
   }
 
   func didChangeElsewhere() { post { $0.isUnknown = true } }
 
   func didCommit(_ statements: [StatementFacts], hasQueuedRows: Bool) {
-    for listener in commitListeners.values { listener(hasQueuedRows) }
+    for listener in state.read(\.commitListeners) { listener(hasQueuedRows) }
     post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
   }
 
   func didChangeLayout() { post { $0.hasNewLayout = true } }
 
   private func post(_ change: (inout Changes) -> Void) {
-    for inbox in inboxes.values {
-      inbox.changes.update(change)
-      inbox.waker.yield()
+    let inboxes = state.update { state in
+      state.unread = state.unread.mapValues { entry in
+        var entry = entry
+        change(&entry.changes)
+        return entry
+      }
+      return state.unread.values.map(\.inbox)
     }
+    for inbox in inboxes { inbox.waker.yield() }
   }
 }

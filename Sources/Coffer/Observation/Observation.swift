@@ -45,7 +45,7 @@ public struct QueryObservation<Value: Sendable>: AsyncSequence, Sendable {
       var wakeUps = inbox.wakeUps.makeAsyncIterator()
       while true {
         if case .finished = progress { return nil }
-        if isStale(after: inbox.take()) {
+        if isStale(after: observation.vault.store.changes.take(for: inbox)) {
           if let observed = try await fetch() { return observed }
         } else if await wakeUps.next() == nil {
           return nil

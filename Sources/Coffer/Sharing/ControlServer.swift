@@ -6,16 +6,20 @@ final class ControlServer: Sendable {
   typealias Handler =
     @Sendable (ControlRequest, _ reply: @escaping @Sendable (ControlReply) -> Void) -> Void
 
+  private struct State {
+    /// Nil once it has stopped.
+    var listener: Socket?
+    var connectionCount: Int = 0
+  }
+
   private static let mostConnections: Int = 32
   /// How long a process can go on unreachable, with its vault moved or its socket removed.
   private static let watchInterval: Duration = .milliseconds(500)
 
   let name: String
   private let directory: VaultDirectory
-  /// Nil once it has stopped.
-  private let listener: Monitor<Socket?>
+  private let state: Monitor<State>
   private let workers: WorkerPool = WorkerPool()
-  private let connections: Monitor<Int> = Monitor(0)
 
   /// Needs the lease: a socket is bound a moment before it listens, and then looks like a dead one.
   init(_ directory: VaultDirectory) throws {
@@ -24,7 +28,7 @@ final class ControlServer: Sendable {
     }
     self.directory = directory
     name = VaultDirectory.newSocketName()
-    listener = Monitor(try Self.listen(at: directory.handle[name]))
+    state = Monitor(State(listener: try Self.listen(at: directory.handle[name])))
   }
 
   deinit { stop() }
@@ -36,10 +40,11 @@ final class ControlServer: Sendable {
       while true {
         do {
           if isInPlace() { try restoreSocket() }
-          guard let socket = listener.read({ $0 }) else { return }
+          guard let socket = state.read(\.listener) else { return }
           guard let connection = try socket.accept() else { continue }
           guard directory.trusts(try connection.peer()) else { continue }
-          connections.update(when: { $0 < Self.mostConnections }, { $0 += 1 })
+          state.update(
+            when: { $0.connectionCount < Self.mostConnections }, { $0.connectionCount += 1 })
           workers.submit { self.serve(connection, handle) }
         } catch {
           // Out of descriptors or disk space, most likely.
@@ -50,10 +55,10 @@ final class ControlServer: Sendable {
   }
 
   func stop() {
-    listener.update { listener in
+    state.update { state in
       // The next process to open the vault removes a dead socket.
       try? directory.handle[name].remove()
-      listener.take()?.shutDown()
+      state.listener.take()?.shutDown()
     }
   }
 
@@ -65,14 +70,14 @@ final class ControlServer: Sendable {
 
   /// Without its socket a process cannot be locked, and cleaners of old files remove sockets too.
   private func restoreSocket() throws {
-    try listener.update { listener in
-      guard listener != nil, try !directory.handle[name].exists() else { return }
-      listener = try Self.listen(at: directory.handle[name])
+    try state.update { state in
+      guard state.listener != nil, try !directory.handle[name].exists() else { return }
+      state.listener = try Self.listen(at: directory.handle[name])
     }
   }
 
   private func serve(_ connection: Socket, _ handle: Handler) {
-    defer { connections.update { $0 -= 1 } }
+    defer { state.update { $0.connectionCount -= 1 } }
     let reply: @Sendable (ControlReply) -> Void = { reply in
       try? JSONEncoder().encode(reply).withUnsafeBytes(connection.send)
     }

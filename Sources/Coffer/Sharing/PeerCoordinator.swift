@@ -18,7 +18,7 @@ final class PeerCoordinator: LeaseDelegate {
   private let lifecycle: Lifecycle
 
   /// Called after another process has sealed appends.
-  let didSeeAppends: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
+  let didSeeAppends: SetOnce<@Sendable () -> Void> = SetOnce()
   private let state: Monitor<State> = Monitor(State())
 
   init(store: Store, keyring: Keyring, lifecycle: Lifecycle, server: ControlServer?) {
@@ -79,7 +79,7 @@ final class PeerCoordinator: LeaseDelegate {
     case .changed:
       store.changes.didChangeElsewhere()
     case .appended:
-      didSeeAppends.read { $0 }?()
+      didSeeAppends.value?()
     case .succession:
       let succession = Succession(encoded: request.secret?.withOwnBytes { Array($0) } ?? [])
       state.update { $0.successions = $0.successions.suffix(15) + [succession] }

@@ -10,7 +10,10 @@ struct CrossFileObjects {
     schema.compartment(of: table).map(attached.contains) ?? true
   }
 
-  var views: [String] { systemViews + temporary { $0.type == .view } }
+  var views: [String] {
+    systemViews
+      + (schema.temporaryViews.value ?? schema.temporaryViews.set(temporary { $0.type == .view }))
+  }
 
   var triggers: [String] {
     SystemTableEdits.definitions + temporary { $0.type == .trigger && $0.compartment == nil }

@@ -160,7 +160,7 @@ final class VaultConnection {
 
   private func installCrossFileObjects() throws {
     let objects = CrossFileObjects(schema: schema, attached: attached)
-    var definitions = schema.views(with: attached)
+    var definitions = objects.views
     if role == .writer {
       let replacements = objects.replacementsForStoredTriggers
       if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }

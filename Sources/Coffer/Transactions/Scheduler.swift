@@ -11,7 +11,7 @@ final class Scheduler: Sendable {
   let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
-  let didUseHighlySensitiveData: Monitor<(@Sendable () -> Void)?> = Monitor(nil)
+  let didUseHighlySensitiveData: SetOnce<@Sendable () -> Void> = SetOnce()
 
   init(_ store: Store) {
     self.store = store
@@ -95,7 +95,7 @@ final class Scheduler: Sendable {
   {
     defer {
       if countsAsActivity, transaction.usedHighlySensitiveData {
-        didUseHighlySensitiveData.read { $0 }?()
+        didUseHighlySensitiveData.value?()
       }
     }
     return try Nesting.inside(directory, writes: !transaction.kind.isRead) {

@@ -1,6 +1,7 @@
 import CUTF8Proc
 import Coffer
 import Glibc
+import Synchronization
 
 /// Results go to standard output; messages and progress to standard error. Nothing is buffered.
 enum Console {
@@ -75,16 +76,13 @@ enum Console {
     progress(work.description)
   }
 
-  private static let isShowingProgress: Monitor<Bool> = Monitor(false)
+  private static let isShowingProgress: Atomic<Bool> = Atomic(false)
   private static let nextProgress: Monitor<Deadline> = Monitor(Deadline(after: .zero))
 
   /// Shows a line that the next one replaces.
   static func progress(_ text: String) {
     guard showsProgress,
-      isShowingProgress.update({ isShowing in
-        defer { isShowing = !text.isEmpty }
-        return isShowing || !text.isEmpty
-      })
+      isShowingProgress.exchange(!text.isEmpty, ordering: .relaxed) || !text.isEmpty
     else { return }
     send("\r\u{1B}[K" + text.escapingControls, to: STDERR_FILENO)
   }
