@@ -23,8 +23,13 @@ final class CommitLock: Sendable {
   }
 
   private let state: Monitor<State> = Monitor(State())
+  private let place: LockPlace
+
+  init(of directory: VaultDirectory) { place = LockPlace(.commit, of: directory.handle) }
 
   func shared<T>(_ body: (borrowing Shared) throws -> T) rethrows -> T {
+    place.willLock()
+    defer { place.didUnlock() }
     state.update { $0.waitingSharers += 1 }
     state.update(when: \.admitsSharer) {
       $0.waitingSharers -= 1
@@ -36,6 +41,8 @@ final class CommitLock: Sendable {
   }
 
   func exclusive<T>(_ body: (borrowing Exclusive) throws -> T) rethrows -> T {
+    place.willLock()
+    defer { place.didUnlock() }
     state.update { $0.waitingExclusives += 1 }
     state.update(when: \.admitsExclusive) {
       $0.waitingExclusives -= 1

@@ -99,7 +99,7 @@ public final class Vault: Sendable {
   /// The vault's directory, as an absolute path.
   public var path: String { directory.path }
 
-  var directory: VaultDirectory { store.layout.directory }
+  var directory: VaultDirectory { store.directory }
 
   /// What this vault's own `verify` and `rotateKeys` work on. Once closed, it only stands for its path.
   func directoryToMaintain() async throws -> VaultDirectory {

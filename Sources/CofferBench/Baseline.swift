@@ -102,7 +102,7 @@ final class Baseline: Contender, @unchecked Sendable {
   /// One connection behind a mutex, which is quicker than SQLite's waiting for a busy file.
   func insert(sideBySide items: [[Item]]) async throws {
     let connection = try connection
-    let mutex = PlainMutex()
+    let mutex = OrderedMutex(.caller)
     _ = try await onThreads(items.count) { writer in
       for item in items[writer] { try mutex.withLock { try connection.insert(item) } }
       return 0

@@ -5,17 +5,20 @@ import Glibc
   case all, one, nobody
 }
 
-/// A mutex with a condition to wait on, guarding `State`.
+/// A mutex with a condition to wait on, guarding `State`. It is a leaf in `LockRank`, unless it says otherwise.
 ///
 /// Built on pthreads because Thread Sanitizer reports false races on `Synchronization.Mutex`.
+/// `mutex` guards `state` and `waiters`.
 @usableFromInline package final class Monitor<State>: @unchecked Sendable {
   @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
   @usableFromInline let condition: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
+  @usableFromInline let place: LockPlace
   @exclusivity(unchecked) @usableFromInline var state: State
   @exclusivity(unchecked) @usableFromInline var waiters: Int = 0
 
-  package init(_ state: State) {
+  package init(_ state: State, rank: LockRank = .leaf) {
     self.state = state
+    place = LockPlace(rank)
     pthread_mutex_init(mutex, nil)
     var attributes = pthread_condattr_t()
     pthread_condattr_init(&attributes)
@@ -33,8 +36,8 @@ import Glibc
 
   /// Looks at the state.
   @inlinable package func read<T>(_ body: (State) throws -> T) rethrows -> T {
-    pthread_mutex_lock(mutex)
-    defer { pthread_mutex_unlock(mutex) }
+    lock()
+    defer { unlock(waking: .nobody) }
     return try body(state)
   }
 
@@ -43,7 +46,7 @@ import Glibc
   @inlinable package func update<T>(waking: Waking = .all, _ body: (inout State) throws -> T)
     rethrows -> T
   {
-    pthread_mutex_lock(mutex)
+    lock()
     defer { unlock(waking: waking) }
     return try body(&state)
   }
@@ -61,7 +64,7 @@ import Glibc
     when isReady: (State) -> Bool, orAt deadline: (State) -> Deadline?, waking: Waking = .all,
     _ body: (inout State) -> T
   ) -> T {
-    pthread_mutex_lock(mutex)
+    lock()
     defer { unlock(waking: waking) }
     while !isReady(state) {
       guard wait(until: deadline(state)) else { break }
@@ -94,6 +97,11 @@ import Glibc
     return true
   }
 
+  @inlinable func lock() {
+    place.willLock()
+    pthread_mutex_lock(mutex)
+  }
+
   @inlinable func unlock(waking: Waking) {
     if waiters > 0 {
       switch waking {
@@ -103,30 +111,6 @@ import Glibc
       }
     }
     pthread_mutex_unlock(mutex)
-  }
-}
-
-/// A plain mutex, for state that is not one value.
-@usableFromInline package final class PlainMutex: @unchecked Sendable {
-  @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
-
-  package init() { pthread_mutex_init(mutex, nil) }
-
-  deinit {
-    pthread_mutex_destroy(mutex)
-    mutex.deallocate()
-  }
-
-  @inlinable package func withLock<T>(_ body: () throws -> T) rethrows -> T {
-    pthread_mutex_lock(mutex)
-    defer { pthread_mutex_unlock(mutex) }
-    return try body()
-  }
-
-  /// Runs `body` unless another thread holds the mutex.
-  package func ifFree(_ body: () -> Void) {
-    guard pthread_mutex_trylock(mutex) == 0 else { return }
-    defer { pthread_mutex_unlock(mutex) }
-    body()
+    place.didUnlock()
   }
 }

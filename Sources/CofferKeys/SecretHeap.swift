@@ -8,10 +8,11 @@ import CofferCore
 enum SecretHeap {
   private static let slotSize: Int = 128
   private static let slotsPerSlab: Int = 127
+  /// Memory that nobody uses while it is in the list.
   private struct Slot: @unchecked Sendable { let start: UnsafeMutableRawPointer }
 
   /// Slabs are kept for the life of the process.
-  private static let freeSlots: Monitor<[Slot]> = Monitor([])
+  private static let freeSlots: Monitor<[Slot]> = Monitor([], rank: .secretHeap)
 
   static func allocate(_ size: Int) -> UnsafeMutableRawPointer {
     guard size <= slotSize else { return guarded(size) }

@@ -126,7 +126,8 @@ public final class Fixture: Sendable {
     let reopened = try await Vault.open(
       at: directory["vault"], unlockingWith: nil, configuration: configuration)
     try reopened.follow(device)
-    current.update { $0 = reopened }
+    // The old one is released outside the lock.
+    _ = current.update { exchange(&$0, with: reopened) }
   }
 
   /// The files of the vault in which any of `values` can be read, as UTF-8 or UTF-16.

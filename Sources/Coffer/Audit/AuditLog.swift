@@ -1,6 +1,8 @@
 import FoundationEssentials
 
 /// Writes the audit log: events at once and synced, counts in batches and with no sync.
+///
+/// `mutex` guards every variable of it.
 final class AuditLog: @unchecked Sendable {
   struct Settings: Sendable {
     /// How many entries each chain keeps.
@@ -27,8 +29,7 @@ final class AuditLog: @unchecked Sendable {
   private let batch: Monitor<Batch> = Monitor(Batch())
   private let flusher: WorkerPool = WorkerPool(limit: 1)
 
-  // The mutex guards the rest.
-  private let mutex: PlainMutex = PlainMutex()
+  private let mutex: OrderedMutex
   private var key: SecretBytes?
   private var file: AuditFile?
   /// Events that could not be written yet, such as a failed unlock with no device key.
@@ -40,6 +41,7 @@ final class AuditLog: @unchecked Sendable {
 
   init(at location: DirectoryEntry, lease: Lease, settings: Settings) {
     self.location = location
+    mutex = OrderedMutex(.auditLog, of: location.directory)
     self.lease = lease
     self.settings = settings
   }

@@ -5,7 +5,7 @@ struct BackupCopy {
 
   /// The copy is encrypted as the original is, and has no name once this returns.
   func make(of original: PageScan, in store: Store, progress: (Int) throws -> Void) throws -> File {
-    let scratch = store.layout.directory.newScratchFile()
+    let scratch = store.directory.newScratchFile()
     // Whoever next takes the lease removes what is left.
     defer { for suffix in ["", "-wal"] { try? scratch.appending(suffix).remove() } }
     let copy = try scratch.open(.create)

@@ -34,7 +34,7 @@ extension Vault {
     to path: String, replacing: Bool = false, progress: WorkProgress.Handler? = nil
   ) async throws -> BackupSummary {
     let output = try await scheduler.workers.run { [store] in
-      try store.layout.directory.requireOutside(path)
+      try store.directory.requireOutside(path)
       return try OutputFile(path, replacing: replacing)
     }
     defer { output.discard() }
@@ -75,7 +75,7 @@ private final class Backup: @unchecked Sendable {
       }
       return connection.schema.catalog
     }
-    let directory = store.layout.directory
+    let directory = store.directory
     guard try transaction.emptyLogs(of: Set(catalog.compartments), endingReads: nil),
       let pin = try Pin(directory)
     else { throw Pin.taken }

@@ -20,7 +20,7 @@ final class Committer: Sendable {
   private let settings: EngineSettings
   private let state: Monitor<State> = Monitor(State())
   /// Lets one thread at a time undo a failed commit.
-  private let recovery: PlainMutex = PlainMutex()
+  private let recovery: OrderedMutex
 
   /// Undoes the commit that a crash interrupted, if any. Needs the lease.
   init(
@@ -29,6 +29,7 @@ final class Committer: Sendable {
     failures: FailureReporter, settings: EngineSettings
   ) throws {
     self.directory = directory
+    recovery = OrderedMutex(.recovery, of: directory.handle)
     intent = try IntentRecord(recovering: directory)
     self.commitLock = commitLock
     self.pool = pool

@@ -27,7 +27,7 @@ final class InstallMarker: Sendable {
   /// keeps its items.
   func check() async throws {
     guard !isChecked.load(ordering: .acquiring) else { return }
-    let directory = scheduler.store.layout.directory
+    let directory = scheduler.store.directory
     let isFresh = try await scheduler.run(.write, countsAsActivity: false) { [path] transaction in
       let marker = SQLValue.blob(
         try locating("The install marker") { try Self.read(path, outside: directory) })

@@ -4,6 +4,8 @@ import FoundationEssentials
 ///
 /// A copy of the keybag is authentic once a secret has unlocked it. Until then nothing is written,
 /// removed or enrolled on its word.
+///
+/// `mutex` guards `throttle`.
 final class Keyring: @unchecked Sendable {
   struct Settings: Sendable {
     let device: DeviceKeyLocator.Settings
@@ -31,14 +33,15 @@ final class Keyring: @unchecked Sendable {
   private let directory: VaultDirectory
   private let settings: Settings
   private let state: Monitor<State>
-  /// Held from opening the keybag to writing it, and for the throttle.
-  private let mutex: PlainMutex = PlainMutex()
+  /// Held from opening the keybag to writing it.
+  private let mutex: OrderedMutex
   private var throttle: Throttle
 
   /// Needs the lease. It also finishes the step of a rotation that was interrupted.
   init(_ directory: VaultDirectory, settings: Settings) throws {
     self.directory = directory
     self.settings = settings
+    mutex = OrderedMutex(.keybag, of: directory.handle)
     let copies = try KeybagCopies(loading: directory)
     state = Monitor(State(copies: copies, keybag: copies.newest))
     throttle = Throttle(directory: directory.handle)

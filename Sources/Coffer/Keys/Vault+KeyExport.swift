@@ -52,7 +52,7 @@ extension Vault {
   /// This is the way to the data when the catalog is damaged and the vault will not unlock.
   public func exportKeys(with passphrase: Passphrase?) async throws -> [ExportedKey] {
     let keyring = keyring
-    let directory = store.layout.directory
+    let directory = store.directory
     let audit = store.audit
     return try await lifecycle.exclusively {
       try audit.notingFailure {

@@ -138,7 +138,7 @@ final class Lifecycle: Sendable {
 
   private func checkPosture() throws {
     guard !configuration.refusesUnlockOn.isEmpty else { return }
-    let concerns = Posture.concerns() + keyring.concerns(in: store.layout.directory)
+    let concerns = Posture.concerns() + keyring.concerns(in: store.directory)
     guard let concern = concerns.first(where: { configuration.refusesUnlockOn.contains($0.check) })
     else { return }
     let refusal = CofferError(

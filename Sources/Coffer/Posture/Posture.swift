@@ -74,7 +74,7 @@ extension Vault {
   ///
   /// - Parameter passphraseFile: The file that the passphrase is read from, if there is one.
   public func posture(passphraseFile: String? = nil) -> [Posture.Concern] {
-    Posture.concerns(passphraseFile: passphraseFile) + keyring.concerns(in: store.layout.directory)
+    Posture.concerns(passphraseFile: passphraseFile) + keyring.concerns(in: store.directory)
   }
 }
 

@@ -5,7 +5,7 @@ extension Vault {
     let items = try await scheduler.run(.read, countsAsActivity: false) { transaction in
       try Self.storedFeatures.flatMap { try $0.inventory(in: Reader(transaction)) }
     }
-    let warnings = keyring.concerns(in: store.layout.directory).filter {
+    let warnings = keyring.concerns(in: store.directory).filter {
       $0.check != .loosePermissions
     }
     return Inventory(

@@ -223,8 +223,9 @@ final class Lease: Sendable {
   func handOver() { startHandOver(isAsked: true) }
 
   private func startHandOver(isAsked: Bool) {
+    guard state.read(\.delegate) != nil else { return }
     let mayStart = state.update { state in
-      guard state.delegate != nil, state.phase == .held, !state.isHandingOver else { return false }
+      guard state.phase == .held, !state.isHandingOver else { return false }
       state.isHandingOver = true
       return true
     }

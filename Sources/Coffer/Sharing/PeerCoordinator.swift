@@ -42,7 +42,7 @@ final class PeerCoordinator: LeaseDelegate {
   func willRelease() -> Bool { store.suspend() }
 
   func didReacquire() throws {
-    try store.layout.directory.requireNotWiped()
+    try store.directory.requireNotWiped()
     try keyring.reload()
     try store.resume(with: KeyRenewal(keyring: keyring, successions: state.read(\.successions)))
     state.update { $0 = State() }
@@ -55,7 +55,7 @@ final class PeerCoordinator: LeaseDelegate {
       store.settings.onNotice(
         Notice(
           .vaultMoved,
-          "\(store.layout.directory.path) was removed, moved or replaced while it was open, or its lease file was. "
+          "\(store.directory.path) was removed, moved or replaced while it was open, or its lease file was. "
             + "This process locks it, and takes no calls until that is back or the vault is opened again."
         ))
     }
@@ -64,7 +64,7 @@ final class PeerCoordinator: LeaseDelegate {
 
   private func announce(_ kind: ControlRequest.Kind) {
     guard state.update({ $0.announced.insert(kind).inserted }) else { return }
-    ControlClient.tellAll(ControlRequest(kind), in: store.layout.directory, but: name)
+    ControlClient.tellAll(ControlRequest(kind), in: store.directory, but: name)
   }
 
   // MARK: Requests

@@ -139,6 +139,6 @@ public struct VaultProcess: Sendable {
 extension Vault {
   /// The other processes that have this vault open.
   public func otherProcesses() async throws -> [VaultProcess] {
-    try await VaultProcess.all(in: store.layout.directory, but: peers.name)
+    try await VaultProcess.all(in: store.directory, but: peers.name)
   }
 }

@@ -20,7 +20,7 @@ extension Store {
   /// Takes in what other processes have done: a crash, a migration, a rotation. No connection is open.
   func resume(with renewal: KeyRenewal) throws {
     try committer.recoverInterruptedCommit()
-    try layout.directory.tidyAfterOthers()
+    try directory.tidyAfterOthers()
     try commitLock.exclusive { try rereadCatalog(with: renewal, $0) }
     try audit.resume { try renewal.current($0, or: \.auditLogKey)?.key }
   }

@@ -30,8 +30,8 @@ extension Store {
     else { return }
     // A file that stays is empty, and the next change of schema that needs one takes it.
     for compartment in made.subtracting(listed) {
-      try? layout.directory.database(compartment).remove()
-      try? layout.directory.log(compartment).remove()
+      try? directory.database(compartment).remove()
+      try? directory.log(compartment).remove()
     }
   }
 }

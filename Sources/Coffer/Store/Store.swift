@@ -3,6 +3,7 @@
 /// Each of the three keeps its own state, and the store has none. It takes the steps that need more than
 /// one of them, such as a lock, under the commit lock.
 final class Store: Sendable {
+  let directory: VaultDirectory
   let settings: EngineSettings
   let lease: Lease
   let audit: AuditLog
@@ -10,7 +11,7 @@ final class Store: Sendable {
   let mergeBarrier: MergeBarrier = MergeBarrier()
   let failures: FailureReporter
 
-  let commitLock: CommitLock = CommitLock()
+  let commitLock: CommitLock
   let custody: KeyCustody = KeyCustody()
   let pool: ConnectionPool
   let committer: Committer
@@ -21,10 +22,12 @@ final class Store: Sendable {
     audit: AuditLog,
     settings: EngineSettings
   ) throws {
+    self.directory = directory
     self.settings = settings
     self.lease = lease
     self.audit = audit
     failures = FailureReporter(settings.onNotice)
+    commitLock = CommitLock(of: directory)
     let layout = Layout(directory: directory, vaultID: vaultID, custody: custody, unusable: reason)
     pool = ConnectionPool(layout, settings: settings, changes: changes)
     committer = try Committer(

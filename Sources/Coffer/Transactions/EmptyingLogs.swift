@@ -32,8 +32,8 @@ extension Transaction {
   func emptyLogs(
     of compartments: Set<Compartment>, endingReads reason: CofferError?
   ) throws -> Bool {
-    guard !Pin.isTaken(in: store.layout.directory) else { return false }
-    try store.layout.directory.removeScratchFiles()
+    guard !Pin.isTaken(in: store.directory) else { return false }
+    try store.directory.removeScratchFiles()
     try store.committer.syncCommits()
     let deadline = Deadline(after: store.settings.gracePeriod)
     // Reads that begin before the pages are copied use the log too, so it may take two rounds.

@@ -15,7 +15,7 @@ final class Scheduler: Sendable {
 
   init(_ store: Store) {
     self.store = store
-    directory = store.layout.directory.handle.identity
+    directory = store.directory.handle.identity
     reads = JobBatcher(workers)
     writes = JobBatcher(workers)
     readers = TransactionQueue(capacity: max(1, store.settings.maximumReaders))

@@ -5,6 +5,8 @@ import Synchronization
 ///
 /// Each call that the closure makes holds `mutex`, and the closure's own code never does. So
 /// another thread can always end the transaction, however stuck the closure is.
+///
+/// `mutex` guards every variable of it but `unsynced`.
 final class Transaction: ConnectionUser, @unchecked Sendable {
   enum Kind: Equatable {
     case read, write
@@ -22,7 +24,7 @@ final class Transaction: ConnectionUser, @unchecked Sendable {
   private let mergeWatch: MergeBarrier.Watch
   /// With nil, as long as the configuration says.
   private let leaseWait: Duration?
-  private let mutex: PlainMutex = PlainMutex()
+  private let mutex: OrderedMutex
   private let cancelled: Atomic<Bool> = Atomic(false)
   private let hasDemands: Atomic<Bool> = Atomic(false)
   private let mustInterrupt: Atomic<Bool> = Atomic(false)
@@ -61,6 +63,7 @@ final class Transaction: ConnectionUser, @unchecked Sendable {
     self.kind = kind
     self.isHeld = isHeld
     self.store = store
+    mutex = OrderedMutex(.transaction, of: store.directory.handle)
     mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
     self.queue = queue
   }

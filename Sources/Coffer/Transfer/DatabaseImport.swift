@@ -10,7 +10,7 @@ struct DatabaseImport: Sendable {
     let classifier = store.settings.classifier
     source =
       try options.cipher == nil && ImportSource(path) == .dump
-      ? SQLDump.load(path, in: store.layout.directory, options: options, functions: functions)
+      ? SQLDump.load(path, in: store.directory, options: options, functions: functions)
       : SourceDatabase(path, cipher: options.cipher, functions: functions)
 
     self.options = options

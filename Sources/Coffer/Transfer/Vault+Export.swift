@@ -81,7 +81,7 @@ extension Vault {
           ? "A collection is exported as JSON or JSON Lines." : "Only a database can be encrypted.",
         hint: "Change the file's extension.")
     }
-    try store.layout.directory.requireOutside(path)
+    try store.directory.requireOutside(path)
     let output = try await scheduler.workers.run {
       try OutputFile(path, replacing: options.replaces)
     }

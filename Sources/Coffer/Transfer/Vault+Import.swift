@@ -69,7 +69,7 @@ extension Vault {
     -> [ImportedTable]
   {
     let job = try await scheduler.workers.run { [store, placement] in
-      try store.layout.directory.requireOutside(path)
+      try store.directory.requireOutside(path)
       guard store.layout.isUnlocked else { throw CofferError.schemaNeedsUnlock }
       return try store.audit.countingRefusal {
         try DatabaseImport(path, options: options, placement: placement, store: store)

@@ -12,7 +12,7 @@ final class PinnedVault: @unchecked Sendable {
   /// `vault` has the lease, and nothing else is running on it.
   init(_ vault: Vault, passphrase: Passphrase?) throws {
     let store = vault.store
-    directory = store.layout.directory
+    directory = store.directory
     vaultID = store.layout.vaultID
     settings = vault.configuration
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }

@@ -26,7 +26,7 @@ final class SharedVault: Sendable {
     self.configuration = configuration
     let vault = try await Vault.open(
       at: directory + "/vault", unlockingWith: nil, configuration: configuration)
-    state = Monitor(State(vault: vault))
+    state = Monitor(State(vault: vault), rank: .caller)
   }
 
   var vault: Vault { state.read(\.vault) }

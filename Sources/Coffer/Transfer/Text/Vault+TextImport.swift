@@ -22,7 +22,7 @@ extension Vault {
         hint: "Unlock the vault first.")
     }
     let plan = try await scheduler.workers.run { [store] in
-      try store.layout.directory.requireOutside(path)
+      try store.directory.requireOutside(path)
       guard !exists else { return nil as NewTablePlan? }
       return try store.audit.countingRefusal {
         try locating(path) {
@@ -59,7 +59,7 @@ extension Vault {
       throw CofferError(
         .invalidInput, "Importing records takes a file that can be read twice, not a pipe.")
     }
-    try store.layout.directory.requireOutside(path)
+    try store.directory.requireOutside(path)
     let job = RecordImport(
       path: path, idField: idField, format: format,
       maker: records.maker(for: collection, options: options))
