@@ -2,6 +2,8 @@ import Coffer
 import FoundationEssentials
 
 /// SQLCipher by hand, in WAL mode with `synchronous = FULL`.
+///
+/// One workload runs at a time. Its threads have a connection each, or share one under a mutex.
 final class Baseline: Contender, @unchecked Sendable {
   enum Settings: String, CaseIterable {
     /// A passphrase, and the defaults.

@@ -2,6 +2,8 @@ import Coffer
 import FoundationEssentials
 
 /// Coffer, through its public API and with its default settings.
+///
+/// `current` changes only between workloads, when no other task is running.
 final class CofferContender: Contender, @unchecked Sendable {
   private let directory: String
   private var current: Vault?

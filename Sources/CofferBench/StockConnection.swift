@@ -2,6 +2,8 @@ import CSQLCipher
 import Coffer
 
 /// A connection as a careful user of the C API has it: no mutex, and each statement prepared once.
+///
+/// One thread has it at a time.
 final class StockConnection: @unchecked Sendable {
   typealias Handle = StockLibrary.Handle
 

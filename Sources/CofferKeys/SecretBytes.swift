@@ -6,6 +6,8 @@ import Synchronization
 /// out of core dumps, fenced from the heap by guard pages, and wiped on release.
 ///
 /// Once wiped it refuses every use, so that a race with a lock is an error and never a key of zeros.
+///
+/// `usage` guards the bytes: only a wipe writes to them, and never during a use.
 package final class SecretBytes: @unchecked Sendable, Equatable, CustomStringConvertible,
   CustomReflectable
 {

@@ -1,6 +1,8 @@
 import CCofferShims
 
 /// Memory that the page caches of several connections share, each as it needs it.
+///
+/// The C code behind `handle` has a mutex of its own.
 package final class PageBudget: @unchecked Sendable {
   fileprivate let handle: OpaquePointer?
 

@@ -2,6 +2,8 @@ import CofferTesting
 import Foundation
 
 /// A real child process, with no controlling terminal and only the environment that it is given.
+///
+/// One test has it, and changes it only from its own task.
 public final class Subprocess: @unchecked Sendable {
   public struct Outcome: Sendable {
     /// 128 plus the signal, if one ended it.

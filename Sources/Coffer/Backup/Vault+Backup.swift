@@ -51,6 +51,8 @@ extension Vault {
 }
 
 /// A vault's files, pinned at one moment.
+///
+/// One thread has it at a time: the one that makes it, and then the one that writes it.
 private final class Backup: @unchecked Sendable {
   private let store: Store
   private let output: OutputFile

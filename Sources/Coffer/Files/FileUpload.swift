@@ -1,6 +1,8 @@
 import FoundationEssentials
 
-/// Stores one file, a few chunks to a transaction. One task uses it.
+/// Stores one file, a few chunks to a transaction.
+///
+/// One task has it, and awaits each piece of work that it hands to another thread.
 final class FileUpload: @unchecked Sendable {
   private static let chunksPerWrite: Int = 16
 

@@ -1,5 +1,5 @@
 /// Fetches a long result's next rows on another thread while the caller decodes the last ones.
-final class ReadAhead: @unchecked Sendable {
+final class ReadAhead: Sendable {
   private struct State {
     /// Filled, with whether more may follow.
     var ready: Queue<Result<(RowBatch, hasMore: Bool), any Error>> = Queue()

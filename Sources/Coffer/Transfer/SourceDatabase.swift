@@ -1,4 +1,6 @@
 /// A database to import, held at one snapshot and never written.
+///
+/// One thread has it at a time: the one that opens it, and then the transaction that copies it.
 final class SourceDatabase: @unchecked Sendable {
   private static let magic: [UInt8] = Array("SQLite format 3\0".utf8)
 

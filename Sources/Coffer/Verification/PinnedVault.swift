@@ -1,4 +1,6 @@
 /// A vault's files at one moment, with every key, to be checked while other processes go on.
+///
+/// One thread has it at a time: the one that makes it, and then the one that verifies it.
 final class PinnedVault: @unchecked Sendable {
   private let directory: VaultDirectory
   private let vaultID: [UInt8]
