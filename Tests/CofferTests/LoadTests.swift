@@ -45,8 +45,10 @@ import Testing
     }.compactMap { Int($0) }
     #expect(
       sums[0] == sums[1] && (0...kills).contains(sums[0] - figures[0] - intruded) && figures[1] > 0)
-    // The most descriptors, threads and memory in the second half, against the first.
-    #expect(figures[5] <= max(figures[2], 100) + 20 && figures[6] <= max(figures[3], 60) + 20)
+    // The most descriptors, threads and memory in the second half, against the first. A full pool
+    // has some 150 descriptors, and every sample of a half may miss that, since a hand-over empties it.
+    #expect(figures[5] <= max(figures[2], 155) + 20, "\(figures)")
+    #expect(figures[6] <= max(figures[3], 60) + 20, "\(figures)")
     #expect(figures[7] <= figures[4] + 30_000 || !sanitizerOptions.isEmpty)
   }
 
