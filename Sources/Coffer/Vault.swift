@@ -15,6 +15,8 @@ public final class Vault: Sendable {
   let scheduler: Scheduler
   let lifecycle: Lifecycle
   let peers: PeerCoordinator
+  /// Nil unless the configuration names one.
+  let installMarker: InstallMarker?
   let maintenance: BackgroundMaintenance
   let configuration: Configuration
 
@@ -28,9 +30,12 @@ public final class Vault: Sendable {
       configuration: configuration)
     peers = PeerCoordinator(
       store: store, keyring: keyring, lifecycle: lifecycle, server: parts.server)
+    installMarker = configuration.installMarkerPath.map { [scheduler] in
+      InstallMarker(at: $0, scheduler: scheduler)
+    }
     maintenance = BackgroundMaintenance(
       store: store, scheduler: scheduler, lifecycle: lifecycle, peers: peers,
-      configuration: configuration)
+      installMarker: installMarker, configuration: configuration)
     lifecycle.observers.setSubject(self)
   }
 
@@ -155,4 +160,9 @@ public final class Vault: Sendable {
   public func write<T>(_ body: (Writer) throws -> T) throws -> T {
     try withExtendedLifetime(self) { try scheduler.runBlocking(.write) { try body(Writer($0)) } }
   }
+}
+
+extension Vault: CustomReflectable {
+  /// Shows nothing, so that `dump` leaks nothing.
+  public var customMirror: Mirror { Mirror(self, children: []) }
 }

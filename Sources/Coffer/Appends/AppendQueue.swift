@@ -12,9 +12,9 @@ struct AppendQueue {
     let bytes: [UInt8]
   }
 
-  static let name: Name = Name(Schema.reservedPrefix + "appends")
+  static let name: Name = Name(Name.reservedPrefix + "appends")
   /// In each `complete-unless-open` file, the seed of its key pair.
-  static let keyTable: Name = Name(Schema.reservedPrefix + "append_key")
+  static let keyTable: Name = Name(Name.reservedPrefix + "append_key")
 
   /// A position counts the bytes up to the end of its box, so the queue's size takes no scan.
   static let definitions: [String] = [

@@ -122,7 +122,7 @@ extension VaultConnection {
       return CofferError(.notFound, "\(home) has no table of that name that takes appends.")
     }
     let sql = RecordSQL.insertText(into: table, row.map(\.column))
-    let savepoint = Schema.reservedPrefix + "append"
+    let savepoint = Name.reservedPrefix + "append"
     try sqlite.cached("SAVEPOINT \(savepoint)").run()
     do {
       let prepared = try statements.statement(for: sql) ?? compile(SQLText(sql), keptAs: sql)

@@ -38,7 +38,7 @@ struct SetAsideEraser {
     for link in planner.links where acting && link.treatment == .clear {
       let others = try ids(in: cells, by: link, doomed: doomed)
       for home in homes {
-        _ = try db.runInternal(
+        try db.runInternal(
           "UPDATE \(home.qualify(SetAsideTable.name)) SET value = NULL WHERE id IN \(list(others)) AND col IN (\(literals(link.columns)))"
         )
       }

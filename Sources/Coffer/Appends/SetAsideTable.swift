@@ -3,7 +3,7 @@ import FoundationEssentials
 /// The appended rows that could not join their table. They stay in its compartment, a cell to a
 /// row, so that renames, retention and erasure reach them by SQL.
 struct SetAsideTable {
-  static let name: Name = Name(Schema.reservedPrefix + "set_aside")
+  static let name: Name = Name(Name.reservedPrefix + "set_aside")
 
   /// Each row has a first cell with no column, which holds the reason.
   static let definitions: [String] = [
@@ -52,7 +52,7 @@ struct SetAsideTable {
   func add(unreadable box: AppendQueue.Box, in home: Compartment) throws {
     try box.bytes.withUnsafeBytes {
       try add(
-        [(Name(Schema.reservedPrefix + "box"), .bytes($0, isText: false))], of: box.table, in: home,
+        [(Name(Name.reservedPrefix + "box"), .bytes($0, isText: false))], of: box.table, in: home,
         appendedAt: 0,
         reason: "Its sealed box does not open: it was forged or altered.")
     }

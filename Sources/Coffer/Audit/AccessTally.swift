@@ -30,3 +30,16 @@ struct AccessTally {
     runs = 0
   }
 }
+
+extension Access {
+  static func audited(in facts: StatementFacts, schema: Schema) -> [Access] {
+    let uses =
+      facts.readTables.map { (AuditEntry.Event.read, $0) }
+      + facts.writtenTables.map { (.write, $0) }
+    return Array(
+      Set(
+        uses.compactMap { event, name in
+          schema[name].flatMap { Access(event, of: $0.table, $0.compartment?.classification) }
+        }))
+  }
+}

@@ -361,10 +361,3 @@ final class SchemaEditor {
     }
   }
 }
-
-extension Schema {
-  /// Whether `name` is a table in another compartment than `table`.
-  func isElsewhere(_ name: Name, than table: Catalog.Object) -> Bool {
-    compartment(of: name) ?? table.compartment != table.compartment
-  }
-}

@@ -1,3 +1,7 @@
+enum ObjectType: String, Codable, Sendable, CaseIterable {
+  case table, index, view, trigger
+}
+
 /// The head of a `CREATE`, `DROP` or `ALTER` statement. SQLite judges the rest.
 struct SchemaStatement {
   enum Verb: Equatable {
@@ -81,5 +85,12 @@ struct SchemaStatement {
     guard let name = sql.name(at: column) else { return nil }
     if sql.is(index, "drop") { return .dropColumn(name) }
     return sql.name(at: column + 2).map { .renameColumn(name, to: $0) }
+  }
+}
+
+extension SQLText {
+  /// Whether `REPLACE` stands here as a conflict resolution, and not as the function.
+  var mayReplace: Bool {
+    tokens.indices.contains { self.is($0, "replace") && !self.is($0 + 1, "(") }
   }
 }

@@ -4,7 +4,7 @@ enum SystemTable: String, CaseIterable {
   case tableList = "table_list"
 
   /// What statements have asked to change in the stand-ins that can be written.
-  static let edits: Name = Name(Schema.reservedPrefix + "edits")
+  static let edits: Name = Name(Name.reservedPrefix + "edits")
 
   init?(named name: Name) {
     guard let table = Self.allCases.first(where: { $0.names.contains(name) }) else { return nil }
@@ -23,7 +23,7 @@ enum SystemTable: String, CaseIterable {
   }
 
   /// The stand-in: a view if it can be written, and otherwise a table function.
-  var relation: Name { Name(Schema.reservedPrefix + rawValue) }
+  var relation: Name { Name(Name.reservedPrefix + rawValue) }
 
   var isWritable: Bool { !columns.isEmpty }
 

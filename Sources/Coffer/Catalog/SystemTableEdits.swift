@@ -3,32 +3,9 @@
 /// A trigger cannot choose between tables of one name in several files. So those on the stand-ins
 /// only note each edit, and it is carried out in the right file when the statement ends.
 struct SystemTableEdits {
-  /// The most columns that a writable system table has.
-  private static let width: Int = 3
 
   let connection: VaultConnection
   private var sqlite: Connection { connection.sqlite }
-
-  static var definitions: [String] {
-    let columns = ["o", "n"].flatMap { side in (0..<width).map { "\(side)\($0)" } }
-    return ["CREATE TEMP TABLE \(SystemTable.edits) (target, \(columns.joined(separator: ", ")))"]
-      + SystemTable.allCases.filter(\.isWritable).flatMap { table in
-        TableReferences.Event.allCases.map { trigger(on: table, $0) }
-      }
-  }
-
-  private static func trigger(on table: SystemTable, _ event: TableReferences.Event) -> String {
-    func row(_ name: String, exists: Bool) -> [String] {
-      let cells = exists ? table.columns.map { "\(name).\($0)" } : []
-      return cells + Array(repeating: "NULL", count: width - cells.count)
-    }
-    let values = row("OLD", exists: event != .insert) + row("NEW", exists: event != .delete)
-    return """
-      CREATE TEMP TRIGGER \(table.relation)_\(event) INSTEAD OF \(event) ON \(table.relation) BEGIN
-      INSERT INTO \(SystemTable.edits) VALUES ('\(table.rawValue)', \(values.joined(separator: ", ")));
-      END
-      """
-  }
 
   /// Carries out the edits, and returns how many there were.
   func apply() throws -> Int {
@@ -37,7 +14,7 @@ struct SystemTableEdits {
     for edit in edits {
       guard let table = SystemTable(rawValue: try edit.decode("target")) else { continue }
       let old = Array(edit.values.dropFirst().prefix(table.columns.count))
-      let new = Array(edit.values.dropFirst(1 + Self.width).prefix(table.columns.count))
+      let new = Array(edit.values.dropFirst(1 + SystemTable.editWidth).prefix(table.columns.count))
       if let file = home(of: old, in: table) { try delete(old, from: table, in: file) }
       guard let file = home(of: new, in: table) else { continue }
       if table == .sequence {

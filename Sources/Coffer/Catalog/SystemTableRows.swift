@@ -1,14 +1,12 @@
 /// What the stand-ins for SQLite's own tables show.
 extension VaultConnection {
-  /// The rows of every attached file's `sqlite_stat1`, of which each file has its own or none.
-  fileprivate static let statisticsFunction: String = Schema.reservedPrefix + "statistics_rows"
 
   func addSystemTables() throws {
     try sqlite.addTableFunction(
       SystemTable.schema.relation.description,
       columns: "type TEXT, name TEXT, tbl_name TEXT, rootpage INT, sql TEXT"
     ) { [unowned self] _ in schemaRows() }
-    try sqlite.addTableFunction(Self.statisticsFunction, columns: "tbl, idx, stat") {
+    try sqlite.addTableFunction(SystemTable.statisticsFunction, columns: "tbl, idx, stat") {
       [unowned self] _ in try statisticsRows()
     }
     try sqlite.addTableFunction(
@@ -52,7 +50,7 @@ extension VaultConnection {
     return try files.flatMap { file in
       try sqlite.rows("SELECT tbl, idx, stat FROM \(file.qualify(SystemTable.statistics.name))")
         .map(\.values).filter {
-          !Name(String(sqlValue: $0[0]) ?? "").hasPrefix(Schema.reservedPrefix)
+          !Name(String(sqlValue: $0[0]) ?? "").hasPrefix(Name.reservedPrefix)
         }
     }
   }
@@ -62,41 +60,10 @@ extension VaultConnection {
     var seen: Set<Name> = []
     return try sqlite.rows("PRAGMA table_list" + argument).compactMap { row in
       let name = Name(try row.decode("name"))
-      guard !name.hasPrefix(Schema.reservedPrefix), seen.insert(name).inserted else { return nil }
+      guard !name.hasPrefix(Name.reservedPrefix), seen.insert(name).inserted else { return nil }
       let isTemporary = row.values[0] == .text("temp") && schema[name] == nil
       return [.text(isTemporary ? "temp" : "main")] + row.values.dropFirst()
     }
-  }
-}
-
-extension CrossFileObjects {
-  /// Each names a closed table on purpose, so that the answer is "locked" and not "no such row".
-  var systemViews: [String] {
-    let sequences = firstTables(where: \.countsRows).map { file, table in
-      attached.contains(file)
-        ? "SELECT name, seq FROM \(file.qualify(SystemTable.sequence.name))"
-        : "SELECT NULL, NULL FROM \(table.quoted)"
-    }
-    let statistics = firstTables { $0.type == .table && !isOpen($0.name) }.map {
-      "SELECT NULL, NULL, NULL FROM \($0.table.quoted)"
-    }
-    return [
-      view(.sequence, of: sequences.isEmpty ? ["SELECT NULL, NULL WHERE 0"] : sequences),
-      view(.statistics, of: ["SELECT * FROM \(VaultConnection.statisticsFunction)"] + statistics),
-    ]
-  }
-
-  private func view(_ table: SystemTable, of queries: [String]) -> String {
-    "CREATE TEMP VIEW \(table.relation) (\(table.columns.joined(separator: ", "))) AS "
-      + queries.joined(separator: " UNION ALL ")
-  }
-
-  /// One table for each compartment that has such a one.
-  private func firstTables(where isWanted: (Catalog.Object) -> Bool) -> [(
-    file: Compartment, table: Name
-  )] {
-    let tables = Dictionary(grouping: schema.catalog.objects.filter(isWanted), by: \.compartment)
-    return Compartment.all.compactMap { file in tables[file]?.first.map { (file, $0.name) } }
   }
 }
 

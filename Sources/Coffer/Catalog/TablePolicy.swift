@@ -171,3 +171,14 @@ struct TablePolicy: Codable, Sendable {
     return type.utf8.firstRange(of: "int".utf8) == nil ? .perhaps : .yes
   }
 }
+
+extension TablePolicy.Exception {
+  init(kind: String, column: Name, among kinds: [Finding.Kind]) throws {
+    guard let known = kinds.first(where: { $0.description.folded == kind.folded }) else {
+      throw CofferError(
+        .invalidInput, "There is no detector \(kind).",
+        hint: kind.suggestion(from: kinds.map(\.description)))
+    }
+    self.init(kind: known.description, column: column)
+  }
+}

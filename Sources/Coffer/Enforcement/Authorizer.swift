@@ -119,9 +119,9 @@ final class Authorizer {
 
   private func note(_ action: Action, on table: Name, in facts: StatementFacts) {
     let source = action.source.map { Name($0) }
-    guard !facts.isCompiled, !table.hasPrefix(Schema.reservedPrefix), !table.hasPrefix("sqlite_")
+    guard !facts.isCompiled, !table.hasPrefix(Name.reservedPrefix), !table.hasPrefix("sqlite_")
     else { return }
-    guard source?.hasPrefix(Schema.reservedPrefix) != true else {
+    guard source?.hasPrefix(Name.reservedPrefix) != true else {
       if action.kind == .update || action.kind == .delete { facts.cascades.insert(table) }
       return
     }
@@ -144,7 +144,7 @@ final class Authorizer {
   private func verdict(onWriting table: Name, _ action: Action, _ facts: StatementFacts) throws
     -> Action.Verdict
   {
-    guard table.hasPrefix(Schema.reservedPrefix) else {
+    guard table.hasPrefix(Name.reservedPrefix) else {
       if action.kind == .update, let column = action.detail {
         facts.updatedColumns[table, default: []].insert(Name(column))
       }
@@ -180,7 +180,7 @@ final class Authorizer {
 
   /// A user's trigger writes the tables of a key only in the steps that Coffer has added to it.
   private func mayWrite(_ trigger: Name, ownTable table: Name) -> Bool {
-    if trigger.hasPrefix(Schema.reservedPrefix) { return true }
+    if trigger.hasPrefix(Name.reservedPrefix) { return true }
     let written = schema.object(named: trigger, like: .trigger)?.sql
     return ForeignKeyTriggers.number(in: table) != nil
       && written?.holds(word: table.description.folded) != true
@@ -216,8 +216,8 @@ final class Authorizer {
     hint: "Put the statement in a migration, where a table gets its `-- coffer:class`.")
 
   static func requireUnreserved(_ name: Name) throws {
-    guard name.hasPrefix(Schema.reservedPrefix) else { return }
-    throw refusal("Names that begin with \(Schema.reservedPrefix) are Coffer's own.")
+    guard name.hasPrefix(Name.reservedPrefix) else { return }
+    throw refusal("Names that begin with \(Name.reservedPrefix) are Coffer's own.")
   }
 
   static func refusal(_ message: String, hint: String? = nil) -> CofferError {

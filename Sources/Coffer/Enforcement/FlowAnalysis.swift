@@ -60,7 +60,7 @@ struct FlowAnalysis {
   }
 
   private func isJudged(_ trigger: Name) -> Bool {
-    !trigger.hasPrefix(Schema.reservedPrefix)
+    !trigger.hasPrefix(Name.reservedPrefix)
       && schema.catalog.declassifiedTriggers[trigger.description.folded] == nil
   }
 
@@ -128,7 +128,7 @@ struct FlowAnalysis {
   }
 
   private func place(_ table: Name, isTemporary: Bool) -> Flow.Place? {
-    if table.hasPrefix("sqlite_") || table.hasPrefix(Schema.reservedPrefix) { return nil }
+    if table.hasPrefix("sqlite_") || table.hasPrefix(Name.reservedPrefix) { return nil }
     if isTemporary { return Flow.Place(table: table, classification: nil) }
     return schema.compartment(of: table).map {
       Flow.Place(table: table, classification: $0.classification)

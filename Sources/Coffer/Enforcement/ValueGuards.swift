@@ -31,7 +31,7 @@ final class ValueGuards {
 
   }
 
-  static let function: String = Schema.reservedPrefix + "guard"
+  static let function: String = Name.reservedPrefix + "guard"
 
   private let classifier: Classifier
   private var columns: [Guarded] = []

@@ -9,8 +9,8 @@ struct FileTable {
     var subject: Subject?
   }
 
-  static let name: Name = Name(Schema.reservedPrefix + "files")
-  static let chunks: Name = Name(Schema.reservedPrefix + "chunks")
+  static let name: Name = Name(Name.reservedPrefix + "files")
+  static let chunks: Name = Name(Name.reservedPrefix + "chunks")
   static let label: Name = "files:"
   static let chunkSize: Int = 256 << 10
 

@@ -11,7 +11,7 @@ struct ForeignKeyTriggers {
     case changed = 2
   }
 
-  private static let prefix: String = Schema.reservedPrefix + "fk_"
+  private static let prefix: String = Name.reservedPrefix + "fk_"
 
   let key: ForeignKey
   private let number: Int

@@ -5,7 +5,7 @@ import Synchronization
 /// Each item is stamped with the install that wrote it. A fresh one gets a new stamp at once, which
 /// hides the old items, and they are deleted as their compartments open.
 final class InstallMarker: Sendable {
-  static let table: Name = Name(Schema.reservedPrefix + "install")
+  static let table: Name = Name(Name.reservedPrefix + "install")
   static let definitions: [String] = [
     "CREATE TABLE \(table) (marker BLOB, stamp BLOB NOT NULL)",
     "INSERT INTO \(table) VALUES (NULL, x'')",

@@ -158,7 +158,7 @@ public struct Keychain: Sendable {
   private func with<T: Sendable>(
     _ kind: Transaction.Kind, _ body: @escaping @Sendable (KeychainTable) throws -> T
   ) async throws -> T {
-    let marker = vault.maintenance.installMarker
+    let marker = vault.installMarker
     try await marker?.check()
     return try await vault.scheduler.run(kind) { [keyring = vault.keyring] transaction in
       try transaction.withConnection {

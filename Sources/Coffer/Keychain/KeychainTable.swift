@@ -11,7 +11,7 @@ struct KeychainTable {
     let enrolment: [UInt8]?
   }
 
-  static let name: Name = Name(Schema.reservedPrefix + "keychain")
+  static let name: Name = Name(Name.reservedPrefix + "keychain")
   static let label: Name = "keychain:"
   /// A condition: that an item goes when the vault's passphrase is removed.
   static let goesWithPassphrase: String =

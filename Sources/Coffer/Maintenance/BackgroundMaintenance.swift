@@ -7,8 +7,8 @@ final class BackgroundMaintenance: Sendable {
     var isStopped: Bool = false
   }
 
-  let installMarker: InstallMarker?
   let purger: Purger
+  private let installMarker: InstallMarker?
   private let store: Store
   private let scheduler: Scheduler
   private let lifecycle: Lifecycle
@@ -17,16 +17,14 @@ final class BackgroundMaintenance: Sendable {
 
   init(
     store: Store, scheduler: Scheduler, lifecycle: Lifecycle, peers: PeerCoordinator,
-    configuration: Vault.Configuration
+    installMarker: InstallMarker?, configuration: Vault.Configuration
   ) {
     self.store = store
     self.scheduler = scheduler
     self.lifecycle = lifecycle
     self.configuration = configuration
     purger = Purger(scheduler: scheduler, processName: peers.name)
-    installMarker = configuration.installMarkerPath.map {
-      InstallMarker(at: $0, scheduler: scheduler)
-    }
+    self.installMarker = installMarker
     if let installMarker { Task.detached { await installMarker.checkOrNotify(sweeping: false) } }
     if !configuration.leavesLeaseWhenIdle {
       peers.didSeeAppends.set { [weak self] in self?.mergeOthersAppends() }

@@ -1,5 +1,5 @@
 /// Runs a migration's statements through a schema editor, with the policy that their directives give.
-final class ScriptRunner {
+final class ScriptRunner: MigrationContext {
   /// Settings that other tools' files make, and that are Coffer's to choose: with any value, or with
   /// one of these. Asking for less safety is still refused.
   private static let ownPragmas: [Name: [String]] = [
@@ -32,6 +32,10 @@ final class ScriptRunner {
       try locating(path) { try step(Writer(transaction, migrating: self)) }
     }
   }
+
+  var schemaChangeCount: Int { editor.changeCount }
+
+  func requireSchemaUnchanged(since count: Int) throws { try editor.requireUnchanged(since: count) }
 
   /// For SQL from a migration in Swift. Returns false if it is none of the editor's business.
   func run(ifEditing sql: SQL) throws -> Bool {

@@ -86,7 +86,7 @@ struct RecordFeature: StoredFeature {
     let rows = "\(home.qualify(table.name)) WHERE \(condition)"
     let counts = try db.runInternal(
       "SELECT collection, count(*) AS n FROM \(rows) GROUP BY 1", values)
-    if !isDryRun, !counts.isEmpty { _ = try db.runInternal("DELETE FROM \(rows)", values) }
+    if !isDryRun, !counts.isEmpty { try db.runInternal("DELETE FROM \(rows)", values) }
     return try counts.map { try ($0.decode("collection"), $0.decode("n")) }
   }
 

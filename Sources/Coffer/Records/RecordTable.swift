@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// One collection's records, in the table that each compartment has for them.
 struct RecordTable {
-  static let name: Name = Name(Schema.reservedPrefix + "records")
+  static let name: Name = Name(Name.reservedPrefix + "records")
 
   /// A record with what an update inherits from it.
   struct Stored {

@@ -6,7 +6,7 @@ import FoundationEssentials
 /// that it could be, so that its row goes only when it has expired on every reading.
 enum RowTime {
   /// An SQL function that gives Unix seconds, or NULL for a value that is not surely a time.
-  static let function: String = Schema.reservedPrefix + "time"
+  static let function: String = Name.reservedPrefix + "time"
 
   /// Seconds, milliseconds, microseconds and nanoseconds, for the years 2000 to 2286. Today as
   /// 20261231, a Julian day, .NET ticks or Core Data's seconds would pass for an earlier year, and

@@ -57,11 +57,6 @@ struct ControlClient {
 }
 
 extension VaultDirectory {
-  private static let socketPrefix: String = "control-"
-
-  static func newSocketName() -> String { socketPrefix + Sodium.randomBytes(8).hex }
-
-  static func isSocket(_ name: String) -> Bool { name.hasPrefix(socketPrefix) }
 
   /// One for each process that has the vault open, and any that dead ones left.
   func sockets() throws -> [String] {

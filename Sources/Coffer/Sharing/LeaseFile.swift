@@ -82,3 +82,16 @@ final class LeaseFile: Sendable {
     return line.isEmpty ? "another process" : String(decoding: line, as: UTF8.self)
   }
 }
+
+extension VaultDirectory {
+  /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
+  static func beginCreation(at path: String, leaseWait: Duration) throws -> (
+    VaultDirectory, LeaseFile
+  ) {
+    let directory = try VaultDirectory(making: path)
+    let lease = try LeaseFile(directory)
+    try lease.take(by: Deadline(after: leaseWait))
+    try directory.beginCreation()
+    return (directory, lease)
+  }
+}

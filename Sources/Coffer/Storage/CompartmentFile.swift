@@ -2,7 +2,7 @@
 struct CompartmentFile {
   /// One row that says whose file this is. Without it, an emptied file would open under any key
   /// as a database with no tables. It also has a copy of the catalog.
-  static let identityTable: Name = Name(Schema.reservedPrefix + "vault")
+  static let identityTable: Name = Name(Name.reservedPrefix + "vault")
 
   let compartment: Compartment
   let directory: VaultDirectory
@@ -80,7 +80,7 @@ struct CompartmentFile {
     let foreign = stored.first { object in
       let isImplied =
         owners.contains(object.name.ownerIfShadow) || object.name.hasPrefix("sqlite_")
-        || object.name.hasPrefix(Schema.reservedPrefix)
+        || object.name.hasPrefix(Name.reservedPrefix)
       return !owners.contains(object.name)
         && !(isImplied && [.table, .index].contains(object.type))
     }

@@ -16,7 +16,7 @@ struct CrossFileObjects {
   }
 
   var triggers: [String] {
-    SystemTableEdits.definitions + temporary { $0.type == .trigger && $0.compartment == nil }
+    SystemTable.editDefinitions + temporary { $0.type == .trigger && $0.compartment == nil }
   }
 
   /// Release 1.0 stored some triggers with a text that has lost their meaning. Until a migration
@@ -45,15 +45,5 @@ struct CrossFileObjects {
     schema.catalog.objects
       .filter { isWanted($0) && isOpen($0.table) }
       .compactMap { definition(of: $0, place: "temp") }
-  }
-}
-
-extension Catalog.Object {
-  /// Whether this is a table with `AUTOINCREMENT`.
-  var countsRows: Bool {
-    guard type == .table, let sql, sql.holds(word: "autoincrement")
-    else { return false }
-    let text = SQLText(sql)
-    return text.tokens.indices.contains { text.is($0, "autoincrement") }
   }
 }

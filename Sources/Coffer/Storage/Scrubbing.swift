@@ -29,7 +29,7 @@ extension Connection {
     let columns = names.map(\.quoted).joined(separator: ", ")
     // In the same file, so that it takes no memory and stays under the same key.
     let table = "\(file).\(name.quoted)"
-    let spare = "\(file).\(Schema.reservedPrefix)spare"
+    let spare = "\(file).\(Name.reservedPrefix)spare"
     try run("CREATE TABLE \(spare) (\(names.indices.map { "c\($0)" }.joined(separator: ", ")))")
     try run("INSERT INTO \(spare) SELECT \(columns) FROM \(table)")
     try run("DELETE FROM \(table)")

@@ -90,10 +90,3 @@ extension Connection {
     try outcome.get()
   }
 }
-
-extension Name {
-  /// The virtual table that a shadow table of this name belongs to.
-  var ownerIfShadow: Name {
-    Name(String(description.reversed().drop { $0 != "_" }.dropFirst().reversed()))
-  }
-}

@@ -95,7 +95,7 @@ final class VaultConnection {
       authorizer.schema
     }
     try addSystemTables()
-    try RTreeCheck.add(to: self)
+    try addRTreeCheck()
     if role.writes { try guards.addFunction(to: sqlite) }
     try RowTime.addFunction(to: sqlite, now: settings.now)
     // Coffer's own statements move SQLite's count, though never between those of one trigger.

@@ -102,6 +102,12 @@ struct VaultDirectory: Sendable {
     }
   }
 
+  private static let socketPrefix: String = "control-"
+
+  static func newSocketName() -> String { socketPrefix + Sodium.randomBytes(8).hex }
+
+  static func isSocket(_ name: String) -> Bool { name.hasPrefix(socketPrefix) }
+
   private static let scratchPrefix: String = "scratch-"
 
   /// Whether Coffer would have made a file of this name.
@@ -124,20 +130,19 @@ struct VaultDirectory: Sendable {
     _ = try VaultDirectory(Directory(path)).leftovers()
   }
 
-  /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
-  static func beginCreation(at path: String, leaseWait: Duration) throws -> (
-    VaultDirectory, LeaseFile
-  ) {
-    try requireRoom(at: path)
-    try FileSystem.makeDirectory(resolve(path))
-    let directory = try VaultDirectory(Directory(path))
-    let lease = try LeaseFile(directory)
-    try lease.take(by: Deadline(after: leaseWait))
-    for entry in try directory.leftovers() { try entry.remove() }
-    try directory.handle.restrictToOwner()
-    try directory.marker.open(.updateOrCreate).sync()
-    try directory.handle.sync()
-    return (directory, lease)
+  /// Makes the directory if need be. Throws unless a vault could be made there.
+  init(making path: String) throws {
+    try Self.requireRoom(at: path)
+    try FileSystem.makeDirectory(Self.resolve(path))
+    handle = try Directory(path)
+  }
+
+  /// Clears what an interrupted attempt left, and marks this one. Needs the lease.
+  func beginCreation() throws {
+    for entry in try leftovers() { try entry.remove() }
+    try handle.restrictToOwner()
+    try marker.open(.updateOrCreate).sync()
+    try handle.sync()
   }
 
   /// Call once the keybag is known to be good, and before any data is written.

@@ -1,6 +1,6 @@
 /// A table in which a feature keeps its data. docs/format.md specifies each.
 struct FeatureTable: Sendable {
-  /// It begins with `Schema.reservedPrefix`.
+  /// It begins with `Name.reservedPrefix`.
   let name: Name
   /// Whether a compartment's file has it.
   let isIn: @Sendable (Compartment) -> Bool

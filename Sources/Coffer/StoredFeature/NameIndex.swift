@@ -8,7 +8,7 @@ struct NameIndex {
     case files
   }
 
-  static let name: Name = Name(Schema.reservedPrefix + "names")
+  static let name: Name = Name(Name.reservedPrefix + "names")
   static let table: FeatureTable = FeatureTable(name, definitions: definitions) { $0 == .main }
   private static let definitions: [String] = [
     """

@@ -22,7 +22,7 @@ final class ErasurePlanner {
 
   /// Finds them afresh.
   func markRows() throws {
-    for table in tables { _ = try db.runInternal("DELETE FROM \(marks(table))") }
+    for table in tables { try db.runInternal("DELETE FROM \(marks(table))") }
     counts = [:]
     let named = { (column: Name) in
       "\(column.quoted) IN (\(self.subject.spellings.map { _ in "?" }.joined(separator: ", ")))"
@@ -161,7 +161,7 @@ final class ErasurePlanner {
   private func mark(_ table: TablePolicy, where condition: String, _ values: [SQLValue] = []) throws
   {
     try prepare(table)
-    _ = try db.runInternal(
+    try db.runInternal(
       "INSERT OR IGNORE INTO \(marks(table)) SELECT \(list(table.identity)) FROM \(table.name.quoted) WHERE \(condition)",
       values)
     counts[table.name] = try db.runInternal("SELECT count(*) FROM \(marks(table))")[0].decode(
@@ -173,7 +173,7 @@ final class ErasurePlanner {
     try requireIdentity(of: table)
     tables.append(table)
     let columns = table.identity.indices.map { "k\($0)" }.joined(separator: ", ")
-    _ = try db.runInternal("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
+    try db.runInternal("CREATE TEMP TABLE \(marks(table)) (\(columns), UNIQUE (\(columns)))")
   }
 
   /// If columns have taken every name of the rowid, a row with no primary key cannot be marked.
@@ -204,7 +204,7 @@ final class ErasurePlanner {
   }
 
   private func marks(_ table: TablePolicy) -> String {
-    "\(Schema.reservedPrefix)erasing_\(tables.firstIndex { $0.name == table.name } ?? 0)"
+    "\(Name.reservedPrefix)erasing_\(tables.firstIndex { $0.name == table.name } ?? 0)"
   }
 
   private func count(_ table: TablePolicy, _ clause: String) throws -> Int {

@@ -1,9 +1,3 @@
-/// The statement needs a compartment that a partial reader leaves out.
-struct NeedsFullReader: Error {
-  /// What to say if that compartment has closed since the read began.
-  var ifLocked: CofferError?
-}
-
 /// From a user's SQL to a statement that may run.
 extension VaultConnection {
   /// Compiles one statement, and keeps it under `text`. Nil if it has nothing to do.
@@ -56,7 +50,7 @@ extension VaultConnection {
       ? []
       : try sqlite.rows(
         "SELECT * FROM sqlite_temp_schema WHERE type = 'table' AND name NOT GLOB ?",
-        [.text(Schema.reservedPrefix + "*")]
+        [.text(Name.reservedPrefix + "*")]
       ).map(Catalog.Object.init)
     let text = Namespace(sql, temporaryTables: temporary) { [schema] in schema[$0] }.text
     guard role == .writer, SchemaStatement(sql)?.event != nil else { return text }
@@ -125,42 +119,4 @@ extension VaultConnection {
   /// A user's temporary trigger could replace too.
   private var schemaMayReplace: Bool { canWrite && (!isReusable || schema.mayReplace) }
 
-  /// Gives the true cause of a failure: a closed table is not missing, and a page that failed its
-  /// check is no mistake in the SQL. A lock or a cancellation interrupts `body`.
-  func translatingErrors<T>(_ body: () throws -> T) throws -> T {
-    do {
-      return try authorizer.interruptibly(body)
-    } catch let error as CofferError {
-      if error.code == .sql, let table = error.table {
-        let bare = table.split(separator: ".", maxSplits: 1).last.map(String.init) ?? table
-        throw absence(of: Name(table)) ?? absence(of: Name(bare))
-          ?? CofferError(
-            .sql, error.message,
-            hint: bare.closest(in: schema.catalog.tables.map(\.name.description)).map {
-              "Did you mean \($0)?"
-            })
-      }
-      if error.code == .damaged || error.code == .io { isReusable = false }
-      if [.sql, .damaged, .constraint].contains(error.code) { try checkPages(force: true) }
-      throw error
-    }
-  }
-
-  /// Why this connection cannot see a table that the catalog has.
-  func absence(of table: Name) -> (any Error)? {
-    guard let object = schema[table], let compartment = object.compartment,
-      !attached.contains(compartment)
-    else { return nil }
-    if let fault = faults[compartment] { return fault }
-    let locked = CofferError.locked(table: object.table, in: compartment)
-    let isOpenElsewhere = role == .partialReader && layout.hasKey(for: compartment)
-    return isOpenElsewhere ? NeedsFullReader(ifLocked: locked) : locked
-  }
-}
-
-extension SQLText {
-  /// Whether `REPLACE` stands here as a conflict resolution, and not as the function.
-  var mayReplace: Bool {
-    tokens.indices.contains { self.is($0, "replace") && !self.is($0 + 1, "(") }
-  }
 }

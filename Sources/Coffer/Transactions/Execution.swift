@@ -3,7 +3,7 @@
 /// A query is stepped as its rows are wanted. A statement that writes runs to its end at once, so
 /// that no row of `RETURNING` is seen before the statement is known to hold.
 final class Execution {
-  private static let savepoint: String = Schema.reservedPrefix + "statement"
+  private static let savepoint: String = Name.reservedPrefix + "statement"
 
   let connection: VaultConnection
   private(set) var columns: Row.Columns?
@@ -67,6 +67,14 @@ final class Execution {
     row = try step(prepared)
     return row
   }
+
+  func rest() throws -> [Row] {
+    var rows: [Row] = []
+    while let row = try next() { rows.append(row) }
+    return rows
+  }
+
+  func runToEnd() throws { while try next() != nil {} }
 
   /// Adds rows until the batch is full. Returns whether there may be more.
   func fill(_ batch: inout RowBatch) throws -> Bool {

@@ -56,19 +56,3 @@ final class InsertPlan {
     }
   }
 }
-
-extension VaultConnection {
-  func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> (SQL, hasRowID: Bool) {
-    if let plan = statements.insertPlans.first(where: { $0.table == table }),
-      let sql = try plan.sql(for: fields)
-    {
-      return (sql, plan.hasRowID)
-    }
-    let shape = try shape(of: table)
-    let plan = try InsertPlan(for: fields, into: table, shape: shape)
-    statements.insertPlans = [plan] + statements.insertPlans.filter { $0.table != table }.prefix(15)
-    return try (
-      plan.sql(for: fields) ?? RecordSQL(shape).insert(fields, upserting: false), shape.hasRowID
-    )
-  }
-}

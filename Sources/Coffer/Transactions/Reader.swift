@@ -82,6 +82,16 @@ public class Reader {
     return try fetchOne(type, sql.select(key: speller.fields.map(\.value)))
   }
 
+  /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
+  @discardableResult
+  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try transaction.withConnection { connection in
+      let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
+      try connection.checkPages()
+      return rows
+    }
+  }
+
   func shape(of table: String) throws -> TableShape {
     try transaction.withConnection(for: table) { try $0.shape(of: table) }
   }
@@ -116,17 +126,6 @@ public final class Cursor<Element> {
   public func next() throws -> Element? { try transaction.next(fromCursor: id).map(decode) }
 }
 
-extension Reader {
-  /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
-  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
-    try transaction.withConnection { connection in
-      let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
-      try connection.checkPages()
-      return rows
-    }
-  }
-}
-
 extension VaultConnection {
   func shape(of table: String) throws -> TableShape {
     let name = Name(table)
@@ -149,14 +148,4 @@ extension VaultConnection {
     }
     return try Execution(compile(parts[0].sql, keptAs: sql.text), values: sql.values[...], on: self)
   }
-}
-
-extension Execution {
-  func rest() throws -> [Row] {
-    var rows: [Row] = []
-    while let row = try next() { rows.append(row) }
-    return rows
-  }
-
-  func runToEnd() throws { while try next() != nil {} }
 }

@@ -124,7 +124,8 @@ extension TableShape.Column {
 
   private func keepsDigits(of text: String) -> Bool {
     // A number of 15 digits is safe in any column.
-    guard text.utf8.count > 15 || text.hasPrefix("0"), let numeral = Numeral(text, mark: .point)
+    guard text.utf8.count > 15 || text.hasPrefix("0"),
+      let numeral = Numeral(text, hasDecimalComma: false)
     else { return true }
     return numeral.value.map { affinity != .real || Double(sqlValue: $0) != nil } ?? false
   }

@@ -40,7 +40,7 @@ extension Writer {
   @discardableResult
   public func run(script: String) throws -> [StatementResult] {
     let parts = SQLScript(script).statements
-    let savepoint = Schema.reservedPrefix + "script"
+    let savepoint = Name.reservedPrefix + "script"
     var begunAt: Int?
     var results: [StatementResult] = []
     func run(_ part: SQLScript.Part, on connection: VaultConnection) throws {

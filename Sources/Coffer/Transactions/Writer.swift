@@ -9,11 +9,11 @@
 public final class Writer: Reader {
   private var savepointDepth: Int = 0
   /// Set in a migration that is written in Swift.
-  private let migration: ScriptRunner?
+  private let migration: (any MigrationContext)?
   /// Of the tables that records were stored in since the last SQL of the caller's own.
   private var knownConventions: [String: TableConventions] = [:]
 
-  init(_ transaction: Transaction, migrating migration: ScriptRunner? = nil) {
+  init(_ transaction: Transaction, migrating migration: (any MigrationContext)? = nil) {
     self.migration = migration
     super.init(transaction)
   }
@@ -60,15 +60,15 @@ public final class Writer: Reader {
   public func savepoint<T>(_ body: () throws -> T) throws -> T {
     savepointDepth += 1
     defer { savepointDepth -= 1 }
-    let name = "\(Schema.reservedPrefix)savepoint_\(savepointDepth)"
-    let changes = migration?.editor.changeCount
+    let name = "\(Name.reservedPrefix)savepoint_\(savepointDepth)"
+    let changes = migration?.schemaChangeCount
     try transaction.withConnection { try $0.sqlite.cached("SAVEPOINT \(name)").run() }
     do {
       let result = try body()
       try transaction.withConnection { try $0.sqlite.cached("RELEASE \(name)").run() }
       return result
     } catch {
-      try changes.map { try migration?.editor.requireUnchanged(since: $0) }
+      try changes.map { try migration?.requireSchemaUnchanged(since: $0) }
       // If this fails, the transaction has ended, and its next call or its commit says why.
       try? transaction.withConnection { try $0.abandon(savepoint: name) }
       throw error
@@ -174,5 +174,23 @@ public final class Writer: Reader {
     let new = TableConventions(shape)
     knownConventions[table] = new
     return new
+  }
+}
+
+extension VaultConnection {
+  fileprivate func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> (
+    SQL, hasRowID: Bool
+  ) {
+    if let plan = statements.insertPlans.first(where: { $0.table == table }),
+      let sql = try plan.sql(for: fields)
+    {
+      return (sql, plan.hasRowID)
+    }
+    let shape = try shape(of: table)
+    let plan = try InsertPlan(for: fields, into: table, shape: shape)
+    statements.insertPlans = [plan] + statements.insertPlans.filter { $0.table != table }.prefix(15)
+    return try (
+      plan.sql(for: fields) ?? RecordSQL(shape).insert(fields, upserting: false), shape.hasRowID
+    )
   }
 }

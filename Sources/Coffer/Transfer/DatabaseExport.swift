@@ -1,6 +1,6 @@
 /// Writes tables to one SQLite or SQLCipher file, which is attached to the reading connection.
 struct DatabaseExport {
-  private static let target: String = Schema.reservedPrefix + "export"
+  private static let target: String = Name.reservedPrefix + "export"
 
   let options: ExportOptions
   let check: ExportCheck

@@ -4,7 +4,7 @@ struct Numeral {
   private let isWhole: Bool
 
   /// With a comma for the mark, points may group thousands.
-  init?(_ spelling: String, mark: TextFormat.DecimalMark) {
+  init?(_ spelling: String, hasDecimalComma: Bool) {
     var bytes = spelling.utf8[...]
     func digits() -> Int {
       let count = bytes.prefix { $0 &- 48 < 10 }.count
@@ -20,16 +20,16 @@ struct Numeral {
     }
     _ = take("+-")
     var count = digits()
-    let mayGroup = mark == .comma && (1...3).contains(count)
+    let mayGroup = hasDecimalComma && (1...3).contains(count)
     while mayGroup, take(".") { guard digits() == 3 else { return nil } }
-    let hasFraction = take(mark == .comma ? "," : ".")
+    let hasFraction = take(hasDecimalComma ? "," : ".")
     if hasFraction { count += digits() }
     let hasExponent = count > 0 && take("eE")
     if hasExponent { _ = take("+-") }
     guard count > 0, !hasExponent || digits() > 0, bytes.isEmpty else { return nil }
     isWhole = !hasFraction && !hasExponent
     text =
-      mark == .point
+      !hasDecimalComma
       ? spelling : String(spelling.compactMap { $0 == "." ? nil : $0 == "," ? "." : $0 })
   }
 

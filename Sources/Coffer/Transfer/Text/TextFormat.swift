@@ -40,3 +40,9 @@ public struct TextFormat: Sendable {
   /// Everything is found out.
   public init() {}
 }
+
+extension Numeral {
+  init?(_ spelling: String, mark: TextFormat.DecimalMark) {
+    self.init(spelling, hasDecimalComma: mark == .comma)
+  }
+}

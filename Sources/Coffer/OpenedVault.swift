@@ -166,7 +166,7 @@ struct OpenedVault {
         try Connection.inMemory().value(
           Bool.self, "SELECT 1 FROM pragma_function_list WHERE name = lower(?)",
           [.text(function.name)]) ?? false
-      guard isBuiltIn || Name(function.name).hasPrefix(Schema.reservedPrefix) else { continue }
+      guard isBuiltIn || Name(function.name).hasPrefix(Name.reservedPrefix) else { continue }
       throw CofferError(
         .misuse, "The function \(function.name) is built in, and cannot be replaced.")
     }
