@@ -3,10 +3,10 @@ extension CofferError {
   /// The command line puts its own remedy in the place of this.
   package static let unlockFirst: String = "Unlock the vault first"
 
-  static let vaultClosed: CofferError = CofferError(
+  package static let vaultClosed: CofferError = CofferError(
     .closed, "The vault is closed.", hint: "Open it again.")
 
-  static let vaultWiped: CofferError = CofferError(
+  package static let vaultWiped: CofferError = CofferError(
     .locked, "The vault has been wiped, and no key opens it.")
 
   static let vaultIsGone: CofferError = CofferError(
@@ -18,14 +18,14 @@ extension CofferError {
     .wrongPassphrase, "This vault has no passphrase.",
     hint: "Give none. If you did set one, someone has put another vault in its place.")
 
-  static let schemaNeedsUnlock: CofferError = CofferError(
+  package static let schemaNeedsUnlock: CofferError = CofferError(
     .locked, "The schema can be changed only while the vault is unlocked.",
     hint: "\(unlockFirst).")
 
-  static let catalogIsOld: CofferError = .tampered(
+  package static let catalogIsOld: CofferError = .tampered(
     "The file \(Compartment.main.fileName) was replaced by an older copy.", in: .main)
 
-  static func locked(table: Name, in compartment: Compartment) -> CofferError {
+  package static func locked(table: Name, in compartment: Compartment) -> CofferError {
     CofferError(
       .locked,
       "Table \(table) is locked: it is \(compartment.classification), with "
@@ -36,27 +36,28 @@ extension CofferError {
       table: table.description, compartment: compartment)
   }
 
-  static func locked(_ compartment: Compartment) -> CofferError {
+  package static func locked(_ compartment: Compartment) -> CofferError {
     CofferError(
       .locked, "The compartment \(compartment) is locked.", hint: "\(unlockFirst).",
       compartment: compartment)
   }
 
-  static func tampered(_ message: String, in compartment: Compartment? = nil) -> CofferError {
+  package static func tampered(_ message: String, in compartment: Compartment? = nil) -> CofferError
+  {
     CofferError(
       .damaged, message,
       hint: "Restore the vault from a backup, or rescue its data with `coffer key export --all`.",
       compartment: compartment)
   }
 
-  static func damaged(_ compartment: Compartment, _ problem: String) -> CofferError {
+  package static func damaged(_ compartment: Compartment, _ problem: String) -> CofferError {
     CofferError(
       .damaged, "The file \(compartment.fileName) \(problem).",
       hint: "Restore it from a backup. Tables in other compartments are not affected.",
       compartment: compartment)
   }
 
-  static func newerFormat(_ subject: String) -> CofferError {
+  package static func newerFormat(_ subject: String) -> CofferError {
     CofferError(
       .unsupportedFormat, "\(subject) is in a format that this release does not read.",
       hint: "Open the vault with the release of Coffer that last changed it, or a later one.")

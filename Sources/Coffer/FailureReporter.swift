@@ -1,15 +1,15 @@
 /// Tells the operator of a failure in work that has no caller to throw to.
-final class FailureReporter: Sendable {
+package final class FailureReporter: Sendable {
   /// Such work is tried again and again, and mostly fails the same way.
   private static let quietTime: Duration = .seconds(60)
 
   private let notify: @Sendable (Notice) -> Void
   private let recent: Monitor<[String: Deadline]> = Monitor([:])
 
-  init(_ notify: @escaping @Sendable (Notice) -> Void) { self.notify = notify }
+  package init(_ notify: @escaping @Sendable (Notice) -> Void) { self.notify = notify }
 
   /// Says nothing if the work only met a lock, a close or its own cancellation.
-  func report(_ error: any Error, as kind: Notice.Kind, _ consequence: String) {
+  package func report(_ error: any Error, as kind: Notice.Kind, _ consequence: String) {
     let code = (error as? CofferError)?.code
     guard code != .locked, code != .closed, !(error is CancellationError) else { return }
     let text = "\(consequence) \(error)"
@@ -22,13 +22,15 @@ final class FailureReporter: Sendable {
     if isNews { notify(Notice(kind, text)) }
   }
 
-  func attempt(
+  package func attempt(
     _ kind: Notice.Kind, orSay consequence: @autoclosure () -> String, _ work: () throws -> Void
   ) {
     do { try work() } catch { report(error, as: kind, consequence()) }
   }
 
-  func attempt(_ kind: Notice.Kind, orSay consequence: String, _ work: () async throws -> Void)
+  package func attempt(
+    _ kind: Notice.Kind, orSay consequence: String, _ work: () async throws -> Void
+  )
     async
   {
     do { try await work() } catch { report(error, as: kind, consequence) }

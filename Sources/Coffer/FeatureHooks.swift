@@ -1,20 +1,41 @@
 /// What the engine asks of the layer above it, which knows the features and their tables.
-struct FeatureHooks: Sendable {
+package struct FeatureHooks: Sendable {
   /// Rows for a closed table can be queued elsewhere, and join it when it opens.
-  struct RowQueue: Sendable {
+  package struct RowQueue: Sendable {
     /// The tables that rows are waiting for.
-    let waitingTables: @Sendable (VaultConnection) throws -> Set<Name>
+    package let waitingTables: @Sendable (VaultConnection) throws -> Set<Name>
     /// Moves the rows of open tables into them.
-    let merge: @Sendable (Scheduler) async throws -> Void
+    package let merge: @Sendable (Scheduler) async throws -> Void
     /// Puts in a catalog, before it is signed, the public keys by which rows are queued.
-    let publishKeys: @Sendable (inout Catalog, VaultConnection) throws -> Void
+    package let publishKeys: @Sendable (inout Catalog, VaultConnection) throws -> Void
+
+    package init(
+      waitingTables: @escaping @Sendable (VaultConnection) throws -> Set<Name>,
+      merge: @escaping @Sendable (Scheduler) async throws -> Void,
+      publishKeys: @escaping @Sendable (inout Catalog, VaultConnection) throws -> Void
+    ) {
+      self.waitingTables = waitingTables
+      self.merge = merge
+      self.publishKeys = publishKeys
+    }
   }
 
   /// The tables that a user's SQL may not read.
-  let privateTables: Set<Name>
+  package let privateTables: Set<Name>
   /// Makes those tables in a new file, which is the connection's main one.
-  let createTables: @Sendable (Compartment, Connection) throws -> Void
+  package let createTables: @Sendable (Compartment, Connection) throws -> Void
   /// Called in the transaction of a change of schema. Throwing refuses the change.
-  let follow: @Sendable (SchemaChange, VaultConnection) throws -> Void
-  let rowQueue: RowQueue
+  package let follow: @Sendable (SchemaChange, VaultConnection) throws -> Void
+  package let rowQueue: RowQueue
+
+  package init(
+    privateTables: Set<Name>,
+    createTables: @escaping @Sendable (Compartment, Connection) throws -> Void,
+    follow: @escaping @Sendable (SchemaChange, VaultConnection) throws -> Void, rowQueue: RowQueue
+  ) {
+    self.privateTables = privateTables
+    self.createTables = createTables
+    self.follow = follow
+    self.rowQueue = rowQueue
+  }
 }

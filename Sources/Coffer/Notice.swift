@@ -49,6 +49,9 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let unlockFailed: Kind = Kind(description: "unlock-failed")
     /// A query has several columns of one name, and a property was decoded from the first.
     public static let ambiguousColumn: Kind = Kind(description: "ambiguous-column")
+    /// A file among the migrations was not run, since release 1.0 migrated this vault without it.
+    public static let migrationPassedOver: Kind = Kind(
+      description: "migration-passed-over")
   }
 
   /// What it is about.
@@ -56,7 +59,7 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
   /// What happened. It holds no stored value, key or passphrase.
   public let description: String
 
-  init(_ kind: Kind, _ description: String) {
+  package init(_ kind: Kind, _ description: String) {
     self.kind = kind
     self.description = description
   }

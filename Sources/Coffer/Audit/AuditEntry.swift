@@ -60,7 +60,9 @@ public struct AuditEntry: Sendable, Equatable {
   /// The reason given, or the message of a refusal.
   public let note: String?
 
-  init(_ event: Event, at time: Date, table: String? = nil, count: Int = 1, note: String? = nil) {
+  package init(
+    _ event: Event, at time: Date, table: String? = nil, count: Int = 1, note: String? = nil
+  ) {
     self.event = event
     self.time = time
     self.table = table
@@ -70,16 +72,16 @@ public struct AuditEntry: Sendable, Equatable {
 }
 
 /// Something that the audit log counts.
-struct Access: Hashable {
-  let event: AuditEntry.Event
+package struct Access: Hashable {
+  package let event: AuditEntry.Event
   var table: Name?
-  var isHighlySensitive: Bool = false
+  package var isHighlySensitive: Bool = false
   var note: String?
 
-  init(_ event: AuditEntry.Event) { self.event = event }
+  package init(_ event: AuditEntry.Event) { self.event = event }
 
   /// Nil if the policy of `classification` does not audit it.
-  init?(_ event: AuditEntry.Event, of table: Name, _ classification: Classification?) {
+  package init?(_ event: AuditEntry.Event, of table: Name, _ classification: Classification?) {
     guard classification == .highlySensitive || classification == .sensitive && event == .write
     else { return nil }
     self.event = event

@@ -4,7 +4,7 @@ import FoundationEssentials
 ///
 /// Each entry is authenticated by a key that then ratchets forward. The file has only the next
 /// key, so the device key can add entries and cannot alter one; the seed is under the passphrase.
-struct AuditFile {
+package struct AuditFile {
   private static let chains: [Int64] = [0, 1]
   /// Checking ratchets through every number up to the last, so a forged one must not be endless.
   private static let highestNumber: Int64 = 1 << 31
@@ -24,7 +24,7 @@ struct AuditFile {
 
   init(_ connection: Connection) { self.connection = connection }
 
-  static func create(at entry: DirectoryEntry, keys: KeySet, first: AuditEntry) throws {
+  package static func create(at entry: DirectoryEntry, keys: KeySet, first: AuditEntry) throws {
     guard let key = keys.auditLogKey, let seed = keys.auditSeed else {
       throw CofferError.schemaNeedsUnlock
     }
@@ -61,7 +61,7 @@ struct AuditFile {
   func sync() throws { try connection.checkpoint("main", truncating: true) }
 
   /// The newest `limit`, oldest first.
-  func entries(limit: Int) throws -> [AuditEntry] {
+  package func entries(limit: Int) throws -> [AuditEntry] {
     try inTransaction {
       try connection.rows(
         "SELECT * FROM entries ORDER BY time DESC, chain DESC, number DESC LIMIT ?",
@@ -76,7 +76,7 @@ struct AuditFile {
   }
 
   /// Returns the number of entries.
-  func verify(seed: SecretBytes, limit: Int) throws -> Int {
+  package func verify(seed: SecretBytes, limit: Int) throws -> Int {
     try inTransaction {
       let total = try Self.chains.reduce(0) {
         try $0 + verify(chain: $1, seed: seed, limit: Int64(limit))
@@ -127,11 +127,11 @@ struct AuditFile {
   }
 
   /// The last time at which the clock was believed.
-  func trustedTime() throws -> Date? {
+  package func trustedTime() throws -> Date? {
     try connection.value(Date.self, "SELECT value FROM marks WHERE name = 'clock'")
   }
 
-  func setTrustedTime(_ time: Date) throws {
+  package func setTrustedTime(_ time: Date) throws {
     try connection.run("REPLACE INTO marks VALUES ('clock', ?)", [time.sqlValue])
   }
 
@@ -201,7 +201,7 @@ struct AuditFile {
     return result
   }
 
-  static func altered(_ problem: String) -> CofferError {
+  package static func altered(_ problem: String) -> CofferError {
     CofferError(.damaged, "The audit log \(problem).")
   }
 }

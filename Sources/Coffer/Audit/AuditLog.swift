@@ -3,14 +3,24 @@ import FoundationEssentials
 /// Writes the audit log: events at once and synced, counts in batches and with no sync.
 ///
 /// `mutex` guards every variable of it.
-final class AuditLog: @unchecked Sendable {
-  struct Settings: Sendable {
+package final class AuditLog: @unchecked Sendable {
+  package struct Settings: Sendable {
     /// How many entries each chain keeps.
-    let limit: Int
+    package let limit: Int
     /// Keeps values out of the reasons that callers give.
-    let classifier: Classifier
-    let now: @Sendable () -> Date
-    let onNotice: @Sendable (Notice) -> Void
+    package let classifier: Classifier
+    package let now: @Sendable () -> Date
+    package let onNotice: @Sendable (Notice) -> Void
+
+    package init(
+      limit: Int, classifier: Classifier, now: @escaping @Sendable () -> Date,
+      onNotice: @escaping @Sendable (Notice) -> Void
+    ) {
+      self.limit = limit
+      self.classifier = classifier
+      self.now = now
+      self.onNotice = onNotice
+    }
   }
 
   private struct Batch {
@@ -39,7 +49,7 @@ final class AuditLog: @unchecked Sendable {
   /// While another process has the lease.
   private var isSuspended: Bool = false
 
-  init(at location: DirectoryEntry, lease: Lease, settings: Settings) {
+  package init(at location: DirectoryEntry, lease: Lease, settings: Settings) {
     self.location = location
     mutex = OrderedMutex(.auditLog, of: location.directory)
     self.lease = lease
@@ -47,7 +57,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// With every key at hand, a log that is lost is started again, and says so in its first entry.
-  func open(with keys: KeySet, mayRestart: Bool = true) {
+  package func open(with keys: KeySet, mayRestart: Bool = true) {
     mutex.withLock {
       guard !batch.read(\.isClosed) else { return }
       key = keys.auditLogKey
@@ -63,7 +73,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// Writes what is waiting, and closes the file for another process to have.
-  func suspend() {
+  package func suspend() {
     mutex.withLock {
       if key != nil { reporting { try flush(syncing: false) } }
       file.take()?.close()
@@ -71,7 +81,7 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
-  func resume(renewing renew: (SecretBytes) throws -> SecretBytes?) rethrows {
+  package func resume(renewing renew: (SecretBytes) throws -> SecretBytes?) rethrows {
     try mutex.withLock {
       key = try key.flatMap(renew)
       isSuspended = false
@@ -79,7 +89,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// Fetches the lease, if that is quick, for entries that are not synced yet.
-  func flushBeforeClosing() {
+  package func flushBeforeClosing() {
     guard mutex.withLock({ key != nil && (hasUnsynced || !unwritten.isEmpty) }) else { return }
     // Without it, `close` reports what is lost.
     try? lease.withClaim(within: Self.batchInterval) {}
@@ -87,7 +97,7 @@ final class AuditLog: @unchecked Sendable {
 
   private var hasUnsynced: Bool { unsyncedBatches > 0 || batch.read { !$0.counts.isEmpty } }
 
-  func close() {
+  package func close() {
     batch.update { $0.isClosed = true }
     mutex.withLock {
       reporting { try flush(syncing: hasUnsynced && !isSuspended) }
@@ -99,7 +109,9 @@ final class AuditLog: @unchecked Sendable {
   // MARK: Writing
 
   /// Returns once the entry is on disk. What it records must not be done if this throws.
-  func record(_ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil)
+  package func record(
+    _ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil
+  )
     throws
   {
     if let kind = Array((note ?? "").utf8).withUnsafeBytes(settings.classifier.proofs).first {
@@ -113,14 +125,14 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// Likewise, with an entry for each table and one sync.
-  func record(_ event: AuditEntry.Event, tables: [String], note: String) throws {
+  package func record(_ event: AuditEntry.Event, tables: [String], note: String) throws {
     guard !tables.isEmpty else { return }
     let entries = tables.map { AuditEntry(event, at: settings.now(), table: $0, note: note) }
     try mutex.withLock { try flush(adding: entries, syncing: true) }
   }
 
   /// For an event that must not wait on the log: a broken log does not keep anyone from their data.
-  func recordOrNotify(
+  package func recordOrNotify(
     _ event: AuditEntry.Event, table: String? = nil, count: Int = 1, note: String? = nil
   ) {
     mutex.withLock {
@@ -133,7 +145,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// Records a wrong passphrase, if that is what `body` throws.
-  func notingFailure<T>(_ body: () throws -> T) throws -> T {
+  package func notingFailure<T>(_ body: () throws -> T) throws -> T {
     do {
       return try body()
     } catch let error as CofferError where error.code == .wrongPassphrase {
@@ -142,7 +154,7 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
-  func count(_ accesses: [Access: Int]) {
+  package func count(_ accesses: [Access: Int]) {
     let needsFlush = batch.update { batch in
       batch.counts.merge(accesses, uniquingKeysWith: +)
       defer { batch.isDue = true }
@@ -161,7 +173,7 @@ final class AuditLog: @unchecked Sendable {
   }
 
   /// For a check that is made outside a transaction.
-  func countingRefusal<T>(_ body: () throws -> T) throws -> T {
+  package func countingRefusal<T>(_ body: () throws -> T) throws -> T {
     do {
       return try body()
     } catch let error as CofferError where error.code == .refused {
@@ -170,7 +182,7 @@ final class AuditLog: @unchecked Sendable {
     }
   }
 
-  func count(refusal: CofferError) {
+  package func count(refusal: CofferError) {
     var access = Access(.refusal)
     access.table = refusal.table.map { Name($0) }
     access.note = String(refusal.message.prefix(500))
@@ -180,7 +192,7 @@ final class AuditLog: @unchecked Sendable {
   // MARK: Reading
 
   /// Runs `body` on the file, with everything so far in it.
-  func reading<T>(_ body: (AuditFile) throws -> T) throws -> T {
+  package func reading<T>(_ body: (AuditFile) throws -> T) throws -> T {
     let claim = try lease.claim()
     defer { lease.release(claim) }
     return try mutex.withLock {
@@ -192,7 +204,7 @@ final class AuditLog: @unchecked Sendable {
 
   /// A copy of the file as it is now, made at `scratch` and unlinked. The log is not pinned, since its
   /// entries are synced by checkpoints.
-  func snapshot(at scratch: DirectoryEntry) throws -> PageScan {
+  package func snapshot(at scratch: DirectoryEntry) throws -> PageScan {
     try reading { log in
       try log.sync()
       file.take()?.close()

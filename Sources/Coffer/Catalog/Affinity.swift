@@ -1,5 +1,5 @@
 /// What SQLite turns a column's values into, by its own rules for the declared type.
-enum Affinity: String {
+package enum Affinity: String {
   case text, blob, integer, real, numeric
   /// No type, or `ANY`. It converts nothing, as `blob` does not.
   case untyped

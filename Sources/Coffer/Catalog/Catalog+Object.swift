@@ -1,7 +1,7 @@
 /// What an object's definition says of it.
 extension Catalog.Object {
   /// From a row of `sqlite_schema`.
-  init(_ row: Row) throws {
+  package init(_ row: Row) throws {
     let sql: String? = try row.decode("sql")
     guard let type = ObjectType(rawValue: try row.decode("type")) else {
       throw CofferError(.damaged, "The schema has an object of an unknown type.")
@@ -11,9 +11,11 @@ extension Catalog.Object {
       sql: sql, compartment: nil, isImplied: sql == nil)
   }
 
-  var isVirtualTable: Bool { type == .table && sql?.folded.hasPrefix("create virtual") == true }
+  package var isVirtualTable: Bool {
+    type == .table && sql?.folded.hasPrefix("create virtual") == true
+  }
 
-  var isFullTextIndex: Bool {
+  package var isFullTextIndex: Bool {
     guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text) else {
       return false
     }
@@ -21,9 +23,9 @@ extension Catalog.Object {
   }
 
   /// The table whose text or terms a full-text table shows: SQLite looks for it in the same file.
-  var contentTable: Name? { content == "" ? nil : content }
+  package var contentTable: Name? { content == "" ? nil : content }
 
-  var isContentless: Bool { content == "" }
+  package var isContentless: Bool { content == "" }
 
   private var content: Name? {
     guard isVirtualTable, let text = sql.map(SQLText.init), let head = SchemaStatement(text)
@@ -38,7 +40,7 @@ extension Catalog.Object {
   }
 
   /// Whether this is a table with `AUTOINCREMENT`.
-  var countsRows: Bool {
+  package var countsRows: Bool {
     guard type == .table, let sql, sql.holds(word: "autoincrement")
     else { return false }
     let text = SQLText(sql)

@@ -1,9 +1,9 @@
 extension Name {
   /// The prefix of Coffer's own tables, views, triggers and savepoints.
-  static let reservedPrefix: String = "_coffer_"
+  package static let reservedPrefix: String = "_coffer_"
 
   /// The virtual table that a shadow table of this name belongs to.
-  var ownerIfShadow: Name {
+  package var ownerIfShadow: Name {
     Name(String(description.reversed().drop { $0 != "_" }.dropFirst().reversed()))
   }
 }

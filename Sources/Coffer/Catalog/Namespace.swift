@@ -2,7 +2,7 @@
 ///
 /// It changes a word only where `TableReferences` shows that it names a table or its schema, and
 /// leaves every result column its name.
-struct Namespace {
+package struct Namespace {
   private let sql: SQLText
   private let object: (Name) -> Catalog.Object?
   private let temporaryTables: [Catalog.Object]
@@ -13,7 +13,7 @@ struct Namespace {
   private(set) var isPortable: Bool = true
 
   /// `object` looks up a table or a view of the vault.
-  init(
+  package init(
     _ sql: SQLText, temporaryTables: [Catalog.Object] = [],
     object: @escaping (Name) -> Catalog.Object?
   ) {
@@ -28,11 +28,11 @@ struct Namespace {
     }
   }
 
-  static func rewrite(_ sql: SQLText, schema: Schema) -> String {
+  package static func rewrite(_ sql: SQLText, schema: Schema) -> String {
     Namespace(sql) { schema[$0] }.text
   }
 
-  var text: String {
+  package var text: String {
     sql.replacing(replacements.sorted { $0.key < $1.key }.map { ($0.key..<$0.key + 1, $0.value) })
   }
 

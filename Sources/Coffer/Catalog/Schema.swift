@@ -1,9 +1,9 @@
 /// A catalog, indexed for lookups.
-final class Schema: Sendable {
+package final class Schema: Sendable {
 
-  let catalog: Catalog
+  package let catalog: Catalog
   /// Whether a table or trigger resolves conflicts by `REPLACE`.
-  let mayReplace: Bool
+  package let mayReplace: Bool
   /// Tables, indexes and views, which share a namespace.
   private let relations: [Name: Catalog.Object]
   private let triggers: [Name: Catalog.Object]
@@ -11,7 +11,7 @@ final class Schema: Sendable {
   /// The definitions of the user's views, as each new connection runs them. The first one works them out.
   let temporaryViews: SetOnce<[String]> = SetOnce()
 
-  init(_ catalog: Catalog) {
+  package init(_ catalog: Catalog) {
     self.catalog = catalog
     mayReplace = catalog.objects.contains {
       $0.sql.map { $0.holds(word: "replace") && SQLText($0).mayReplace } == true
@@ -22,35 +22,35 @@ final class Schema: Sendable {
     triggers = Dictionary(named.filter { $0.1.type == .trigger }) { first, _ in first }
   }
 
-  subscript(name: Name) -> Catalog.Object? { relations[name] }
+  package subscript(name: Name) -> Catalog.Object? { relations[name] }
 
   /// The object that a new one of `type` with this name would clash with.
-  func object(named name: Name, like type: ObjectType) -> Catalog.Object? {
+  package func object(named name: Name, like type: ObjectType) -> Catalog.Object? {
     type == .trigger ? triggers[name] : relations[name]
   }
 
-  func policy(of table: Name) -> TablePolicy? { policies[table] }
+  package func policy(of table: Name) -> TablePolicy? { policies[table] }
 
   /// The compartment of a table or an index.
-  func compartment(of name: Name) -> Compartment? { relations[name]?.compartment }
+  package func compartment(of name: Name) -> Compartment? { relations[name]?.compartment }
 
   /// Whether `name` is a table in another compartment than `table`.
-  func isElsewhere(_ name: Name, than table: Catalog.Object) -> Bool {
+  package func isElsewhere(_ name: Name, than table: Catalog.Object) -> Bool {
     compartment(of: name) ?? table.compartment != table.compartment
   }
 }
 
 extension Compartment {
   /// Where consumer-grade data goes by default.
-  static let ordinary: Compartment = Compartment(.consumerGrade, .untilFirstUnlock)
+  package static let ordinary: Compartment = Compartment(.consumerGrade, .untilFirstUnlock)
 
   /// What connections call this compartment's file.
-  var schemaName: String { Self.schemaNames[Int(code)] }
+  package var schemaName: String { Self.schemaNames[Int(code)] }
 
   private static let schemaNames: [String] = (UInt8(0)..<64).map {
     $0 == main.code ? "main" : "\(Name.reservedPrefix)\($0 & 15)\($0 >> 4)"
   }
 
   /// `name` in this compartment, as SQL.
-  func qualify(_ name: Name) -> String { "\(schemaName).\(name.quoted)" }
+  package func qualify(_ name: Name) -> String { "\(schemaName).\(name.quoted)" }
 }

@@ -1,5 +1,5 @@
 /// A change to a user's table that data outside that table may have to follow.
-enum SchemaChange {
+package enum SchemaChange {
   case renamedTable(Name, to: Name)
   case renamedColumn(Name, to: Name, table: Name)
   /// No row has moved yet.

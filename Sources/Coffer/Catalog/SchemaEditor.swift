@@ -2,21 +2,21 @@
 ///
 /// Foreign keys are off meanwhile, so that rebuilding a table cascades into nothing, and are
 /// checked by `finish`.
-final class SchemaEditor {
+package final class SchemaEditor {
   private let transaction: Transaction
   private let model: SchemaModel
-  let original: Catalog
-  private(set) var policies: [Name: TablePolicy]
+  package let original: Catalog
+  package private(set) var policies: [Name: TablePolicy]
   /// For each name, the weakest compartment in which a table may end up under it.
   private var floors: [Name: Compartment]
   /// The compartments that tables were moved out of, whose logs still have their rows.
-  private(set) var vacated: Set<Compartment> = []
+  package private(set) var vacated: Set<Compartment> = []
   /// What `finish` has made.
-  private(set) var result: Catalog?
+  package private(set) var result: Catalog?
   /// Why the model may no longer match the files.
   private var mismatch: CofferError?
   /// How many changes of schema it has made.
-  private(set) var changeCount: Int = 0
+  package private(set) var changeCount: Int = 0
   private var changeCountAtSavepoint: Int?
 
   /// The `AUTOINCREMENT` marks of dropped tables, for tables that take over their names.
@@ -31,7 +31,7 @@ final class SchemaEditor {
   private var renames: [(old: Name, new: Name)] = []
 
   /// `previous` has finished in the same transaction, as in a dry run of several migrations.
-  init(_ transaction: Transaction, after previous: SchemaEditor? = nil) throws {
+  package init(_ transaction: Transaction, after previous: SchemaEditor? = nil) throws {
     self.transaction = transaction
     original = try previous?.result ?? transaction.withConnection { $0.schema.catalog }
     model = try SchemaModel(original, functions: transaction.settings.functions)
@@ -42,7 +42,7 @@ final class SchemaEditor {
   }
 
   /// Runs any statement. `policy` is asked about a table that the statement makes.
-  func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
+  package func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
     try transaction.withConnection { connection in
       if let head = SchemaStatement(sql), !head.dropsStatistics,
         try !isTemporary(head, on: connection)
@@ -62,7 +62,7 @@ final class SchemaEditor {
   }
 
   /// The model has no savepoints, so rolling back to one must not undo a change of schema.
-  func requireUnchanged(since count: Int) throws {
+  package func requireUnchanged(since count: Int) throws {
     guard changeCount > count else { return }
     let error = CofferError(
       .sql, "A migration cannot roll back part of its changes of schema.", hint: "Split it in two.")
@@ -71,10 +71,10 @@ final class SchemaEditor {
   }
 
   /// Readies the schema as it is now for statements that do not go through `run`.
-  func prepareForWrites() throws { try transaction.withConnection { try install(on: $0) } }
+  package func prepareForWrites() throws { try transaction.withConnection { try install(on: $0) } }
 
   /// Changes the rules of a table that exists.
-  func amend(_ table: Name, _ change: (inout TablePolicy) throws -> Void) throws {
+  package func amend(_ table: Name, _ change: (inout TablePolicy) throws -> Void) throws {
     changeCount += 1
     guard var policy = policies[table] else {
       throw CofferError(
@@ -122,15 +122,16 @@ final class SchemaEditor {
   }
 
   /// Says that a table's rules are final, so that it inherits none.
-  func settle(_ table: Name) { settled.insert(table) }
+  package func settle(_ table: Name) { settled.insert(table) }
 
-  func declassify(trigger: Name, reason: String) {
+  package func declassify(trigger: Name, reason: String) {
     declassifiedTriggers[trigger.description.folded] = reason
   }
 
   /// Checks the result, and has the transaction commit it with the catalog that `amend` leaves.
   /// Returns the warnings about the tables that changed.
-  func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in }) throws
+  package func finish(toleratingOrphans: Bool = false, _ amend: (inout Catalog) -> Void = { _ in })
+    throws
     -> [Notice]
   {
     if let mismatch { throw mismatch }

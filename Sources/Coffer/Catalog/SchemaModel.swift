@@ -2,17 +2,17 @@
 ///
 /// Every change of schema is made here first, so SQLite itself decides what it means: which names
 /// clash, and what a rename does to the views, triggers and keys in other compartments.
-final class SchemaModel {
-  let database: Connection
+package final class SchemaModel {
+  package let database: Connection
 
-  init(_ catalog: Catalog, functions: [SQLFunction]) throws {
+  package init(_ catalog: Catalog, functions: [SQLFunction]) throws {
     database = try Self.emptyDatabase(functions: functions)
     for object in catalog.objects where !object.isImplied {
       try object.sql.map { try database.run($0) }
     }
   }
 
-  static func emptyDatabase(functions: [SQLFunction]) throws -> Connection {
+  package static func emptyDatabase(functions: [SQLFunction]) throws -> Connection {
     let database = try Connection.inMemory()
     try database.add(functions)
     try database.run("PRAGMA foreign_keys = OFF")
@@ -20,7 +20,7 @@ final class SchemaModel {
     return database
   }
 
-  func object(named name: Name, like type: ObjectType) throws -> Catalog.Object? {
+  package func object(named name: Name, like type: ObjectType) throws -> Catalog.Object? {
     try objects(
       where: "name = ? COLLATE NOCASE AND (type = 'trigger') = ?",
       [.text(name.description), (type == .trigger).sqlValue]
@@ -28,7 +28,7 @@ final class SchemaModel {
   }
 
   /// The objects as a catalog lists them, given each table's compartment.
-  func objects(placedBy homes: [Name: Compartment]) throws -> [Catalog.Object] {
+  package func objects(placedBy homes: [Name: Compartment]) throws -> [Catalog.Object] {
     var objects = try objects(where: "name != 'sqlite_sequence'")
     var places = homes
     let virtualTables = objects.filter(\.isVirtualTable).map(\.name)

@@ -1,10 +1,10 @@
-enum ObjectType: String, Codable, Sendable, CaseIterable {
+package enum ObjectType: String, Codable, Sendable, CaseIterable {
   case table, index, view, trigger
 }
 
 /// The head of a `CREATE`, `DROP` or `ALTER` statement. SQLite judges the rest.
-struct SchemaStatement {
-  enum Verb: Equatable {
+package struct SchemaStatement {
+  package enum Verb: Equatable {
     case create, drop
     case renameTable(to: Name)
     case renameColumn(Name, to: Name)
@@ -12,28 +12,28 @@ struct SchemaStatement {
     case addColumn
   }
 
-  let verb: Verb
-  let type: ObjectType
-  let name: Name
+  package let verb: Verb
+  package let type: ObjectType
+  package let name: Name
   /// The tokens of the name, with its schema if it has one.
-  let nameSpan: Range<Int>
-  let schema: Name?
-  let isTemporary: Bool
-  let isVirtual: Bool
+  package let nameSpan: Range<Int>
+  package let schema: Name?
+  package let isTemporary: Bool
+  package let isVirtual: Bool
   /// Whether it has `IF EXISTS` or `IF NOT EXISTS`.
-  let isConditional: Bool
+  package let isConditional: Bool
   /// Whether it is `CREATE TABLE … AS SELECT`.
-  let selects: Bool
+  package let selects: Bool
   /// The table of an index or trigger that is being made.
-  let table: Name?
+  package let table: Name?
   /// The tokens of that table's name, with its schema if it has one.
   let tableSpan: Range<Int>?
   /// What fires a trigger that is being made.
-  let event: TableReferences.Event?
+  package let event: TableReferences.Event?
   /// Where its query, or its trigger's condition and body, begin. Past the end if it has none.
   let bodyStart: Int
 
-  init?(_ sql: SQLText) {
+  package init?(_ sql: SQLText) {
     guard sql.is(0, anyOf: "create", "drop", "alter") else { return nil }
     let saysTemporary = sql.is(1, anyOf: "temp", "temporary")
     isVirtual = sql.is(1, "virtual")
@@ -72,7 +72,7 @@ struct SchemaStatement {
   }
 
   /// Statistics are no part of the catalog, so this needs no migration.
-  var dropsStatistics: Bool {
+  package var dropsStatistics: Bool {
     verb == .drop && type == .table && name == SystemTable.statistics.name && !isTemporary
   }
 
@@ -90,7 +90,7 @@ struct SchemaStatement {
 
 extension SQLText {
   /// Whether `REPLACE` stands here as a conflict resolution, and not as the function.
-  var mayReplace: Bool {
+  package var mayReplace: Bool {
     tokens.indices.contains { self.is($0, "replace") && !self.is($0 + 1, "(") }
   }
 }

@@ -4,7 +4,7 @@ import FoundationEssentials
 ///
 /// A signature, not a MAC, so that a locked vault can check a catalog but holds nothing that
 /// could forge one.
-struct SignedCatalog {
+package struct SignedCatalog {
   let json: String
   let signature: [UInt8]
 
@@ -13,7 +13,7 @@ struct SignedCatalog {
     self.signature = signature
   }
 
-  init(_ catalog: Catalog, vaultID: [UInt8], signingKey: SecretBytes) throws {
+  package init(_ catalog: Catalog, vaultID: [UInt8], signingKey: SecretBytes) throws {
     json = try catalog.json()
     signature = try Sodium.signature(of: Self.message(json, vaultID), key: signingKey)
   }
@@ -21,7 +21,7 @@ struct SignedCatalog {
   /// The last few that were read. A process reads the same one at each unlock and each hand-over.
   private static let recent: Monitor<[(digest: [UInt8], schema: Schema)]> = Monitor([])
 
-  func verified(vaultID: [UInt8], key: [UInt8]) throws -> Schema {
+  package func verified(vaultID: [UInt8], key: [UInt8]) throws -> Schema {
     guard Sodium.verify(signature: signature, of: Self.message(json, vaultID), key: key) else {
       throw CofferError.tampered("The catalog was changed by someone without the passphrase.")
     }
@@ -41,7 +41,7 @@ struct SignedCatalog {
 }
 
 extension Catalog {
-  func json() throws -> String {
+  package func json() throws -> String {
     String(decoding: try JSONEncoder.stored.encode(self), as: UTF8.self)
   }
 }

@@ -1,5 +1,5 @@
 /// Work on the tables as their files have them, at the end of a change of schema.
-enum StoredTables {
+package enum StoredTables {
   /// Gives each table the model's definition, less its keys into other files, which SQLite would
   /// take for keys into tables that do not exist. SQLite documents editing `sqlite_schema` as the
   /// way to change a constraint that does not affect what is stored.
@@ -28,7 +28,7 @@ enum StoredTables {
 
   /// Counts the rows whose parent is missing, and throws if there are more than `allowed`.
   @discardableResult
-  static func countOrphans(_ catalog: Catalog, on sqlite: Connection, allowed: Int) throws
+  package static func countOrphans(_ catalog: Catalog, on sqlite: Connection, allowed: Int) throws
     -> Int
   {
     var found: [(child: String, parent: String, count: Int)] = []
@@ -50,7 +50,9 @@ enum StoredTables {
       table: found.first?.child)
   }
 
-  static func raiseSequence(of table: Name, to mark: Int64, in file: String, on sqlite: Connection)
+  package static func raiseSequence(
+    of table: Name, to mark: Int64, in file: String, on sqlite: Connection
+  )
     throws
   {
     let values = [SQLValue.text(table.description), .integer(mark)]

@@ -1,10 +1,10 @@
 /// One of SQLite's tables about a file. SQL that names it gets a stand-in for the whole vault.
-enum SystemTable: String, CaseIterable {
+package enum SystemTable: String, CaseIterable {
   case schema, sequence, statistics
   case tableList = "table_list"
 
   /// What statements have asked to change in the stand-ins that can be written.
-  static let edits: Name = Name(Name.reservedPrefix + "edits")
+  package static let edits: Name = Name(Name.reservedPrefix + "edits")
 
   init?(named name: Name) {
     guard let table = Self.allCases.first(where: { $0.names.contains(name) }) else { return nil }
@@ -13,7 +13,7 @@ enum SystemTable: String, CaseIterable {
 
   var names: [Name] { self == .schema ? [name, "sqlite_schema"] : [name] }
 
-  var name: Name {
+  package var name: Name {
     switch self {
     case .schema: "sqlite_master"
     case .sequence: "sqlite_sequence"
@@ -23,12 +23,12 @@ enum SystemTable: String, CaseIterable {
   }
 
   /// The stand-in: a view if it can be written, and otherwise a table function.
-  var relation: Name { Name(Name.reservedPrefix + rawValue) }
+  package var relation: Name { Name(Name.reservedPrefix + rawValue) }
 
-  var isWritable: Bool { !columns.isEmpty }
+  package var isWritable: Bool { !columns.isEmpty }
 
   /// Of one that can be written. The first names the table that a row is about.
-  var columns: [String] {
+  package var columns: [String] {
     switch self {
     case .sequence: ["name", "seq"]
     case .statistics: ["tbl", "idx", "stat"]
@@ -37,5 +37,5 @@ enum SystemTable: String, CaseIterable {
   }
 
   /// `CREATE TABLE`, as SQLite has it for one that can be written.
-  var definition: String { "CREATE TABLE \(name)(\(columns.joined(separator: ",")))" }
+  package var definition: String { "CREATE TABLE \(name)(\(columns.joined(separator: ",")))" }
 }

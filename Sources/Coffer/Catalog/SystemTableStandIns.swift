@@ -1,9 +1,9 @@
 /// The temporary views and triggers that stand in for the system tables that can be written.
 extension SystemTable {
   /// The most columns that such a table has.
-  static let editWidth: Int = 3
+  package static let editWidth: Int = 3
   /// Gives the rows of every attached file's `sqlite_stat1`, of which each file has its own or none.
-  static let statisticsFunction: String = Name.reservedPrefix + "statistics_rows"
+  package static let statisticsFunction: String = Name.reservedPrefix + "statistics_rows"
 
   static var editDefinitions: [String] {
     let columns = ["o", "n"].flatMap { side in (0..<editWidth).map { "\(side)\($0)" } }

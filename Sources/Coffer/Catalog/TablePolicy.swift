@@ -2,88 +2,115 @@ import FoundationEssentials
 
 /// Where a table lives, the rules that its directives gave it, and as much of its shape as
 /// enforcing those needs.
-struct TablePolicy: Codable, Sendable {
-  struct Retention: Codable, Sendable, Equatable, CustomStringConvertible {
-    static let forever: Retention = Retention()
+package struct TablePolicy: Codable, Sendable {
 
-    var days: Int?
-    var column: Name?
+  package struct Retention: Codable, Sendable, Equatable, CustomStringConvertible {
+    package static let forever: Retention = Retention()
 
-    var description: String {
+    package var days: Int?
+    package var column: Name?
+
+    package init(days: Int? = nil, column: Name? = nil) {
+      self.days = days
+      self.column = column
+    }
+
+    package var description: String {
       days.map { "\(counted($0, "day")) after \(column ?? "")" } ?? "forever"
     }
   }
 
   /// A column that says whom a row is about.
-  struct Subject: Codable, Sendable, Equatable {
-    var column: Name
+  package struct Subject: Codable, Sendable, Equatable {
+    package var column: Name
     /// The table of people that it refers to, if no foreign key says so.
-    var table: Name?
+    package var table: Name?
+
+    package init(column: Name, table: Name? = nil) {
+      self.column = column
+      self.table = table
+    }
   }
 
   /// A detector that is turned off for a column.
-  struct Exception: Codable, Sendable, Equatable, CustomStringConvertible {
-    let kind: String
-    var column: Name
+  package struct Exception: Codable, Sendable, Equatable, CustomStringConvertible {
+    package let kind: String
+    package var column: Name
 
-    var description: String { "\(kind) in \(column)" }
+    package var description: String { "\(kind) in \(column)" }
   }
 
-  struct Column: Codable, Sendable {
+  package struct Column: Codable, Sendable {
     /// Whether a column is an integer or UUID key, which may be copied to a lower class.
-    enum Key: String, Codable, Sendable {
+    package enum Key: String, Codable, Sendable {
       case no, yes
       /// A key whose type does not say. Its values do.
       case perhaps
     }
 
-    let name: Name
-    let isRequired: Bool
-    let isGenerated: Bool
+    package let name: Name
+    package let isRequired: Bool
+    package let isGenerated: Bool
     /// Whether it is a key by itself.
     let isUnique: Bool
-    let key: Key
+    package let key: Key
   }
 
   /// A foreign key, within the compartment or beyond it.
-  struct Reference: Codable, Sendable {
-    let columns: [Name]
-    let parent: Name
+  package struct Reference: Codable, Sendable {
+    package let columns: [Name]
+    package let parent: Name
     /// Empty for the parent's primary key.
-    let parentColumns: [Name]
-    let onDelete: ForeignKey.Action
+    package let parentColumns: [Name]
+    package let onDelete: ForeignKey.Action
   }
 
-  var name: Name
-  var compartment: Compartment
+  package var name: Name
+  package var compartment: Compartment
   /// Nil if none is stated.
-  var retention: Retention?
+  package var retention: Retention?
   /// Set during a migration for a table of the default class, which is kept forever unless it
   /// succeeds one with a retention.
-  var defaultsToForever: Bool?
-  var subjects: [Subject] = []
-  var exceptions: [Exception] = []
+  package var defaultsToForever: Bool?
+  package var subjects: [Subject] = []
+  package var exceptions: [Exception] = []
   /// Why it may be sensitive with no passphrase before it.
-  var acceptedRisk: String?
-  var isLeftOutOfBackups: Bool?
+  package var acceptedRisk: String?
+  package var isLeftOutOfBackups: Bool?
 
-  var columns: [Column] = []
-  var primaryKey: [Name] = []
+  package var columns: [Column] = []
+  package var primaryKey: [Name] = []
   /// The columns that tell its rows apart: the rowid, or else the primary key.
-  var identity: [Name] = []
-  var references: [Reference] = []
+  package var identity: [Name] = []
+  package var references: [Reference] = []
 
-  subscript(column: Name) -> Column? { columns.first { $0.name == column } }
+  /// Its rules. `readShape(from:)` adds its shape.
+  package init(
+    name: Name, compartment: Compartment, retention: Retention? = nil,
+    defaultsToForever: Bool? = nil, subjects: [Subject] = [], exceptions: [Exception] = [],
+    acceptedRisk: String? = nil, isLeftOutOfBackups: Bool? = nil
+  ) {
+    self.name = name
+    self.compartment = compartment
+    self.retention = retention
+    self.defaultsToForever = defaultsToForever
+    self.subjects = subjects
+    self.exceptions = exceptions
+    self.acceptedRisk = acceptedRisk
+    self.isLeftOutOfBackups = isLeftOutOfBackups
+  }
+
+  package subscript(column: Name) -> Column? { columns.first { $0.name == column } }
 
   /// This policy without the table's shape.
-  var rules: TablePolicy {
+  package var rules: TablePolicy {
     TablePolicy(
       name: name, compartment: compartment, retention: retention, subjects: subjects,
       exceptions: exceptions, acceptedRisk: acceptedRisk, isLeftOutOfBackups: isLeftOutOfBackups)
   }
 
   /// As they would stand above its `CREATE TABLE`, without the `-- coffer:`.
-  var directives: [String] {
+  package var directives: [String] {
     var lines = ["class \(compartment.classification)"]
     if compartment.protection != StoragePolicy().defaultProtection(for: compartment.classification)
     {
@@ -103,26 +130,28 @@ struct TablePolicy: Codable, Sendable {
   }
 
   /// The key column, if this is declared a table of people.
-  var personKey: Name? {
+  package var personKey: Name? {
     subjects.first { subject in
       subject.table == nil && !references.contains { $0.columns.contains(subject.column) }
     }?.column
   }
 
   /// Whether the vault may not lose its passphrase while it has this table.
-  var needsPassphrase: Bool { compartment.classification > .consumerGrade && acceptedRisk == nil }
+  package var needsPassphrase: Bool {
+    compartment.classification > .consumerGrade && acceptedRisk == nil
+  }
 
   /// For a retention in days: its column, and the Unix time before which a row has expired.
-  func expiry(at now: Date) -> (column: Name, cutoff: Double)? {
+  package func expiry(at now: Date) -> (column: Name, cutoff: Double)? {
     guard let days = retention?.days, let column = retention?.column else { return nil }
     return (column, now.timeIntervalSince1970 - Double(days) * 86_400)
   }
 
-  func allowedKinds(in column: Name) -> Set<String> {
+  package func allowedKinds(in column: Name) -> Set<String> {
     Set(exceptions.filter { $0.column == column }.map(\.kind))
   }
 
-  mutating func renameColumn(_ old: Name, to new: Name) {
+  package mutating func renameColumn(_ old: Name, to new: Name) {
     if retention?.column == old { retention?.column = new }
     for index in subjects.indices where subjects[index].column == old {
       subjects[index].column = new
@@ -133,7 +162,7 @@ struct TablePolicy: Codable, Sendable {
   }
 
   /// Takes the shape from a database that has the table with all of its foreign keys.
-  mutating func readShape(from database: Connection) throws {
+  package mutating func readShape(from database: Connection) throws {
     let shape = try TableShape(name, on: database)
     let rows = try database.rows(
       "SELECT * FROM pragma_foreign_key_list(?) ORDER BY id, seq", [.text(name.description)])
@@ -173,7 +202,7 @@ struct TablePolicy: Codable, Sendable {
 }
 
 extension TablePolicy.Exception {
-  init(kind: String, column: Name, among kinds: [Finding.Kind]) throws {
+  package init(kind: String, column: Name, among kinds: [Finding.Kind]) throws {
     guard let known = kinds.first(where: { $0.description.folded == kind.folded }) else {
       throw CofferError(
         .invalidInput, "There is no detector \(kind).",

@@ -2,8 +2,8 @@
 ///
 /// The same word elsewhere is a column, an alias or a string, and must never be taken for a table.
 /// Any tokens are accepted; judging them is SQLite's job.
-struct TableReferences {
-  enum Event: String, CaseIterable {
+package struct TableReferences {
+  package enum Event: String, CaseIterable {
     case insert, update, delete
   }
 

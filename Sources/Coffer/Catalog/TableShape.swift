@@ -1,28 +1,28 @@
 /// A table's columns and key, as SQLite reports them.
-struct TableShape {
-  struct Column {
-    let name: Name
-    let declaredType: String
-    let affinity: Affinity
-    let isRequired: Bool
-    let defaultSQL: String?
+package struct TableShape {
+  package struct Column {
+    package let name: Name
+    package let declaredType: String
+    package let affinity: Affinity
+    package let isRequired: Bool
+    package let defaultSQL: String?
     /// Its place in the primary key, from 1; 0 if it is no part of it.
-    let keyPosition: Int
-    let isGenerated: Bool
+    package let keyPosition: Int
+    package let isGenerated: Bool
 
     var takesDefaultForNull: Bool { isRequired && defaultSQL != nil }
   }
 
-  static let rowIDNames: [Name] = ["rowid", "_rowid_", "oid"]
+  package static let rowIDNames: [Name] = ["rowid", "_rowid_", "oid"]
 
-  let name: Name
-  let columns: [Column]
-  let hasRowID: Bool
+  package let name: Name
+  package let columns: [Column]
+  package let hasRowID: Bool
   /// Finds the column for a property.
-  let lookup: Row.Columns
+  package let lookup: Row.Columns
 
   /// A virtual table's hidden columns are left out.
-  init(_ name: Name, on connection: Connection) throws {
+  package init(_ name: Name, on connection: Connection) throws {
     let argument = [SQLValue.text(name.description)]
     self.name = name
     columns = try connection.rows("SELECT * FROM pragma_table_xinfo(?) WHERE hidden != 1", argument)
@@ -41,26 +41,26 @@ struct TableShape {
     hasRowID = try connection.rows("SELECT 1 FROM pragma_index_info(?)", argument).isEmpty
   }
 
-  subscript(column: Name) -> Column? { columns.first { $0.name == column } }
+  package subscript(column: Name) -> Column? { columns.first { $0.name == column } }
 
-  var primaryKey: [Name] {
+  package var primaryKey: [Name] {
     columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }.map(\.name)
   }
 
   /// What a copy of its rows has to carry.
-  func storedNames(dropping dropped: Set<Name> = []) -> [Name] {
+  package func storedNames(dropping dropped: Set<Name> = []) -> [Name] {
     (rowIDName.map { [$0] } ?? [])
       + columns.filter { !$0.isGenerated && !dropped.contains($0.name) }.map(\.name)
   }
 
   /// The column that is the rowid under another name.
-  var rowIDAlias: Name? {
+  package var rowIDAlias: Name? {
     hasRowID && primaryKey.count == 1 && self[primaryKey[0]]?.declaredType.folded == "integer"
       ? primaryKey[0] : nil
   }
 
   /// A name for the rowid that no column has taken.
-  var rowIDName: Name? {
+  package var rowIDName: Name? {
     hasRowID ? Self.rowIDNames.first { self[$0] == nil } : nil
   }
 }

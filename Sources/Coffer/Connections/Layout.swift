@@ -1,10 +1,10 @@
 /// The schema and the open keys at one moment. A lock, an unlock or a migration makes a new one,
 /// and connections made for the old one are not used again.
-final class Layout: Sendable {
-  let directory: VaultDirectory
-  let vaultID: [UInt8]
+package final class Layout: Sendable {
+  package let directory: VaultDirectory
+  package let vaultID: [UInt8]
   /// An error while the catalog cannot be read.
-  let schema: Result<Schema, CofferError>
+  package let schema: Result<Schema, CofferError>
   let keys: OpenKeys
   /// Checks the catalog's signature.
   let verifyingKey: [UInt8]
@@ -45,18 +45,18 @@ final class Layout: Sendable {
   // MARK: What is open
 
   /// Whether the catalog can be signed, and so changed.
-  var isUnlocked: Bool { keys.signing != nil }
+  package var isUnlocked: Bool { keys.signing != nil }
 
   /// Whether a transaction outside a hold gets its key. It need not have a file.
-  func hasKey(for compartment: Compartment) -> Bool { keys.files[compartment] != nil }
+  package func hasKey(for compartment: Compartment) -> Bool { keys.files[compartment] != nil }
 
   /// The compartments that have both a file and a key.
-  func openCompartments(held: Bool = false) throws -> [Compartment] {
+  package func openCompartments(held: Bool = false) throws -> [Compartment] {
     try schema.get().catalog.compartments.filter { keys.key(of: $0, held: held) != nil }.sorted()
   }
 
   /// Lends a compartment's file, with its key. `body` keeps neither.
-  func withFile<T>(
+  package func withFile<T>(
     _ compartment: Compartment, held: Bool = false, _ body: (CompartmentFile) throws -> T
   ) throws -> T {
     guard let key = keys.key(of: compartment, held: held) else {
@@ -69,7 +69,7 @@ final class Layout: Sendable {
   }
 
   /// Lends the key that signs the catalog; nil while the vault is locked.
-  func withSigningKey<T>(_ body: (SecretBytes) throws -> T) rethrows -> T? {
+  package func withSigningKey<T>(_ body: (SecretBytes) throws -> T) rethrows -> T? {
     try keys.signing.map { try custody.lend($0, body) }
   }
 

@@ -8,7 +8,7 @@ struct NeedsFullReader: Error {
 extension VaultConnection {
   /// Gives the true cause of a failure: a closed table is not missing, and a page that failed its
   /// check is no mistake in the SQL. A lock or a cancellation interrupts `body`.
-  func translatingErrors<T>(_ body: () throws -> T) throws -> T {
+  package func translatingErrors<T>(_ body: () throws -> T) throws -> T {
     do {
       return try authorizer.interruptibly(body)
     } catch let error as CofferError {
@@ -28,7 +28,7 @@ extension VaultConnection {
   }
 
   /// Why this connection cannot see a table that the catalog has.
-  func absence(of table: Name) -> (any Error)? {
+  package func absence(of table: Name) -> (any Error)? {
     guard let object = schema[table], let compartment = object.compartment,
       !attached.contains(compartment)
     else { return nil }

@@ -4,7 +4,7 @@ protocol Interruptible: AnyObject {
 }
 
 /// Decides what a user's SQL may do. Coffer's own SQL is not judged.
-final class Authorizer {
+package final class Authorizer {
   var schema: Schema
   var attached: [Compartment] = []
   /// The one that has the connection.
@@ -47,7 +47,7 @@ final class Authorizer {
   /// Other statements are never interrupted: a `COMMIT` could succeed and report failure.
   func shouldInterrupt() -> Bool { (facts != nil || isInterruptible) && isInterrupted }
 
-  var isInterrupted: Bool { transaction?.isInterrupted == true }
+  package var isInterrupted: Bool { transaction?.isInterrupted == true }
 
   var isChangesTheStatementsOwn: Bool { facts?.triggerCallsChanges == false }
 
@@ -211,7 +211,7 @@ final class Authorizer {
     facts.changesTemporarySchema = true
   }
 
-  static let schemaIsFixed: CofferError = refusal(
+  package static let schemaIsFixed: CofferError = refusal(
     "Only a migration or an import can change the schema.",
     hint: "Put the statement in a migration, where a table gets its `-- coffer:class`.")
 

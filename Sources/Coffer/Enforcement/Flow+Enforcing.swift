@@ -2,7 +2,7 @@ import FoundationEssentials
 
 extension Flow {
   /// Call before each run. Throws, or notes what each temporary table is about to be given.
-  func enforce(on connection: VaultConnection) throws {
+  package func enforce(on connection: VaultConnection) throws {
     guard !paths.isEmpty, !connection.isDeclassifying else { return }
     // A trigger may fill a temporary table that an earlier step reads on the next row.
     let temporary = paths.filter { $0.target.classification == nil }

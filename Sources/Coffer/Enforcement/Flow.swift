@@ -1,5 +1,5 @@
 /// The ways in which a statement could carry data to a lower class. Most statements have none.
-struct Flow {
+package struct Flow {
   struct Place: Hashable {
     let table: Name
     /// Nil for a temporary table, which is as high as what it has been given.

@@ -1,9 +1,14 @@
 /// The storage policy as it applies to one vault, at the moment of asking.
-struct Placement: Sendable {
-  let policy: StoragePolicy
-  let keyring: Keyring
+package struct Placement: Sendable {
+  package let policy: StoragePolicy
+  package let keyring: Keyring
 
-  func compartment(
+  package init(policy: StoragePolicy, keyring: Keyring) {
+    self.policy = policy
+    self.keyring = keyring
+  }
+
+  package func compartment(
     for table: Name, _ classification: Classification, _ protection: ProtectionClass?,
     acceptsRisk: Bool = false, wording: StoragePolicy.Wording? = nil
   )

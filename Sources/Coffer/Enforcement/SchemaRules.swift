@@ -1,7 +1,7 @@
 /// What must hold of a schema before a migration or an import may commit it.
-enum SchemaRules {
+package enum SchemaRules {
   /// `floors` has, for each name, the weakest compartment that a table of that name may have.
-  static func check(_ catalog: Catalog, floors: [Name: Compartment]) throws {
+  package static func check(_ catalog: Catalog, floors: [Name: Compartment]) throws {
     let schema = Schema(catalog)
     for table in catalog.tables {
       try check(table, in: schema)
@@ -29,7 +29,8 @@ enum SchemaRules {
   }
 
   /// Rules for tables that are new or changed. A vault may have an older one that breaks them.
-  static func check(changed names: Set<Name>, in catalog: Catalog, model: Connection) throws {
+  package static func check(changed names: Set<Name>, in catalog: Catalog, model: Connection) throws
+  {
     let schema = Schema(catalog)
     for table in catalog.tables where names.contains(table.name) {
       try requireContentIsNotCircular(of: table.name, in: schema)
@@ -63,7 +64,7 @@ enum SchemaRules {
       table: table.name.description)
   }
 
-  static func warnings(about table: TablePolicy) -> [String] {
+  package static func warnings(about table: TablePolicy) -> [String] {
     guard let key = table.personKey, table[key]?.isUnique == false else { return hints(in: table) }
     return hints(in: table) + [
       "Its subject \(key) is neither unique nor a foreign key, so no erasure reaches its rows. Write `subject \(key) of TABLE`."
@@ -128,7 +129,7 @@ enum SchemaRules {
 
 extension TablePolicy {
   /// The column by which a person in this table is named.
-  var erasureKey: Name? {
+  package var erasureKey: Name? {
     personKey
       ?? (primaryKey.count == 1 ? primaryKey.first : primaryKey.isEmpty ? identity.first : nil)
   }
@@ -136,7 +137,7 @@ extension TablePolicy {
 
 extension Compartment {
   /// In either respect.
-  func isWeaker(than other: Compartment) -> Bool {
+  package func isWeaker(than other: Compartment) -> Bool {
     classification < other.classification || protection < other.protection
   }
 }

@@ -1,11 +1,11 @@
 /// What the authorizer learned of a statement while SQLite compiled it.
-final class StatementFacts {
+package final class StatementFacts {
   /// One table or column that the user's SQL names.
-  struct Reference: Hashable {
-    let table: Name
-    let column: Name?
+  package struct Reference: Hashable {
+    package let table: Name
+    package let column: Name?
     /// The innermost trigger, view or subquery that names it.
-    let source: Name?
+    package let source: Name?
     let isTemporary: Bool
   }
 
@@ -36,17 +36,17 @@ final class StatementFacts {
   /// A table of it that a lock would close.
   var protectedTable: Name?
 
-  var reads: Set<Reference> = []
+  package var reads: Set<Reference> = []
   /// Inserts and updates.
-  var writes: Set<Reference> = []
-  var inserts: Set<Reference> = []
-  var deletes: Set<Reference> = []
+  package var writes: Set<Reference> = []
+  package var inserts: Set<Reference> = []
+  package var deletes: Set<Reference> = []
   /// The tables that foreign key actions between compartments may change.
   var cascades: Set<Name> = []
   /// Once set, these are final: what a virtual table runs later is its own business.
   var isCompiled: Bool = false
 
-  var flow: Flow = Flow()
+  package var flow: Flow = Flow()
   /// The virtual tables that it writes, which cannot have the value guard's triggers.
   var unguardedTables: [Name] = []
   /// What the audit log counts for each run.

@@ -3,7 +3,7 @@
 /// A temporary trigger on each table shows every new value to an SQL function. So it makes no
 /// difference whether a value is bound, literal, computed or copied, and one that a statement only
 /// searches for is not refused.
-final class ValueGuards {
+package final class ValueGuards {
   final class Guarded {
     let table: TablePolicy
     let column: Name
@@ -36,9 +36,9 @@ final class ValueGuards {
   private let classifier: Classifier
   private var columns: [Guarded] = []
 
-  init(classifier: Classifier) { self.classifier = classifier }
+  package init(classifier: Classifier) { self.classifier = classifier }
 
-  func addFunction(to connection: Connection) throws {
+  package func addFunction(to connection: Connection) throws {
     try connection.addFunction(Self.function, arity: 2) { [unowned self] arguments in
       guard case .integer(let number) = arguments[0], let index = Int(exactly: number),
         columns.indices.contains(index)
@@ -70,7 +70,7 @@ final class ValueGuards {
     }
   }
 
-  static func check(
+  package static func check(
     _ value: BorrowedValue, by rule: ValueGuard, for column: Name,
     of table: @autoclosure () -> TablePolicy
   ) throws {
@@ -88,7 +88,9 @@ final class ValueGuards {
   }
 
   /// Judges the rows of `source` as if they were written to a table with this policy.
-  func check(rowsOf source: String, against table: TablePolicy, on connection: Connection) throws {
+  package func check(rowsOf source: String, against table: TablePolicy, on connection: Connection)
+    throws
+  {
     let first = columns.count
     columns += guarded(table)
     defer { columns.removeSubrange(first...) }
@@ -154,7 +156,7 @@ final class ValueGuards {
 }
 
 extension ValueGuard {
-  init(_ column: Name, of table: TablePolicy, classifier: Classifier) {
+  package init(_ column: Name, of table: TablePolicy, classifier: Classifier) {
     self.init(
       column: column.description, classification: table.compartment.classification,
       allowed: table.allowedKinds(in: column), classifier: classifier)

@@ -1,6 +1,6 @@
 /// A foreign key whose child and parent are in different compartments.
-struct ForeignKey: Codable, Sendable {
-  enum Action: String, Codable, Sendable {
+package struct ForeignKey: Codable, Sendable {
+  package enum Action: String, Codable, Sendable {
     case noAction = "NO ACTION"
     case restrict = "RESTRICT"
     case cascade = "CASCADE"
@@ -8,28 +8,28 @@ struct ForeignKey: Codable, Sendable {
     case setDefault = "SET DEFAULT"
   }
 
-  struct Column: Codable, Sendable {
-    let child: Name
-    let parent: Name
+  package struct Column: Codable, Sendable {
+    package let child: Name
+    package let parent: Name
     /// The parent column's, which decide whether two keys are equal.
     let affinity: String
-    let collation: Name
+    package let collation: Name
     /// The child column's default, as SQL.
     let childDefault: String?
   }
 
-  let child: Name
-  let parent: Name
-  let columns: [Column]
-  let onDelete: Action
-  let onUpdate: Action
-  let isDeferred: Bool
+  package let child: Name
+  package let parent: Name
+  package let columns: [Column]
+  package let onDelete: Action
+  package let onUpdate: Action
+  package let isDeferred: Bool
   /// Whether a column of the key is generated, so that any update may change it.
   let isGenerated: Bool
   /// For each unique key of the parent, a condition on the rows that `NEW` would clash with.
   let parentConflicts: [String]
 
-  var violation: CofferError {
+  package var violation: CofferError {
     CofferError(breaking: .foreignKey, violationMessage + ".", table: child.description)
   }
 
@@ -39,17 +39,17 @@ struct ForeignKey: Codable, Sendable {
   }
 
   /// Whether an update of these columns of the parent can change a row's key.
-  func mayChange(bySetting updated: Set<Name>) -> Bool {
+  package func mayChange(bySetting updated: Set<Name>) -> Bool {
     isGenerated || !updated.isDisjoint(with: columns.map(\.parent) + TableShape.rowIDNames)
   }
 
   /// Joins one piece of SQL for each column; `body` gets the column's position too.
-  func each(_ separator: String = ", ", _ body: (Int, Column) -> String) -> String {
+  package func each(_ separator: String = ", ", _ body: (Int, Column) -> String) -> String {
     columns.enumerated().map(body).joined(separator: separator)
   }
 
   /// The statement that applies `action` to the children of the key `old`.
-  func statement(
+  package func statement(
     _ action: Action, old: (Int, Column) -> String, new: ((Int, Column) -> String)?
   ) -> String? {
     let rows = "WHERE " + each(" AND ") { "\(old($0, $1)) = \($1.child.quoted)" }
@@ -71,7 +71,7 @@ struct ForeignKey: Codable, Sendable {
   }
 
   /// Counts the child rows that have no parent.
-  var orphanCount: String {
+  package var orphanCount: String {
     """
     SELECT count(*) FROM \(child.quoted) AS c
     WHERE \(each(" AND ") { "c.\($1.child.quoted) IS NOT NULL" }) AND NOT EXISTS (

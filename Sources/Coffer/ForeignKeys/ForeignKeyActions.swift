@@ -16,13 +16,15 @@ extension ForeignKeyTriggers {
 
   /// The tables of notes. One that is left at the end of a statement is for a row that was passed
   /// over, and does nothing if it is deleted with `why` at 0.
-  var notes: [String] {
+  package var notes: [String] {
     (key.onDelete == .noAction ? [] : [leaving]) + (key.onUpdate == .noAction ? [] : [moving])
   }
 
   /// An insert into such a view is compiled to nothing for a statement that changes no key.
   /// Otherwise any update of the parent could open the child's file for writing.
-  static func servesOnlyKeyChanges(_ table: Name) -> Bool { table.description.hasSuffix("_move") }
+  package static func servesOnlyKeyChanges(_ table: Name) -> Bool {
+    table.description.hasSuffix("_move")
+  }
 
   var actions: [String] { deleteAction + updateAction }
 

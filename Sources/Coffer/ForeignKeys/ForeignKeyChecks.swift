@@ -1,11 +1,11 @@
 /// Works through the keys that `ForeignKeyTriggers` queued, when a statement ends and at commit.
 ///
 /// The other table is looked at only when a queue has a key, so only then does it have to be open.
-struct ForeignKeyChecks {
+package struct ForeignKeyChecks {
   private let connection: VaultConnection
   private var sqlite: Connection { connection.sqlite }
 
-  init(_ connection: VaultConnection) { self.connection = connection }
+  package init(_ connection: VaultConnection) { self.connection = connection }
 
   func endStatement(touching numbers: Set<Int>) throws {
     var numbers = numbers
@@ -23,7 +23,7 @@ struct ForeignKeyChecks {
   }
 
   /// Also asks about the deferred keys within compartments, which SQLite checks only in `COMMIT`.
-  func endTransaction() throws {
+  package func endTransaction() throws {
     guard !sqlite.hasDeferredViolations else {
       throw CofferError(breaking: .foreignKey, "FOREIGN KEY constraint failed.")
     }

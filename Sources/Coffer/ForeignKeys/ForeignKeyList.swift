@@ -1,8 +1,8 @@
 /// Answers `PRAGMA foreign_key_list` from the whole schema. A file knows only the keys within it.
-enum ForeignKeyList {
+package enum ForeignKeyList {
   static let function: Name = "pragma_foreign_key_list"
 
-  static func add(
+  package static func add(
     to connection: Connection, functions: [SQLFunction], schema: @escaping () -> Schema?
   ) throws {
     try connection.addTableFunction(
@@ -21,7 +21,7 @@ enum ForeignKeyList {
   }
 
   /// The pragma as a query on the function; nil for any other statement.
-  static func query(for sql: SQLText) -> SQLText? {
+  package static func query(for sql: SQLText) -> SQLText? {
     let start = sql.has(at: 1, "main", ".") ? 3 : 1
     guard sql.is(0, "pragma"), sql.is(start, "foreign_key_list"),
       let table = sql.name(at: start + 2)

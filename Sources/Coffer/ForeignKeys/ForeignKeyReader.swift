@@ -1,9 +1,11 @@
 /// Describes foreign keys from a database that has the whole schema in one file.
-struct ForeignKeyReader {
-  let database: Connection
+package struct ForeignKeyReader {
+  package let database: Connection
+
+  package init(database: Connection) { self.database = database }
 
   /// The keys of `table` whose parent `isElsewhere`. The schema has passed `foreign_key_check`.
-  func keys(of table: Catalog.Object, whoseParent isElsewhere: (Name) -> Bool) throws
+  package func keys(of table: Catalog.Object, whoseParent isElsewhere: (Name) -> Bool) throws
     -> [ForeignKey]
   {
     let rows = try database.rows(

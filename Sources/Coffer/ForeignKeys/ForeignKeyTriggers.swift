@@ -2,9 +2,9 @@
 ///
 /// A trigger that checked at once would refuse valid statements, since a key may dangle until its
 /// statement ends. So triggers only queue keys, for `ForeignKeyChecks`, and run the actions.
-struct ForeignKeyTriggers {
+package struct ForeignKeyTriggers {
   /// Why a key is in the `removed` queue.
-  enum Removal: Int {
+  package enum Removal: Int {
     /// It needs only the check.
     case suspected = 0
     case deleted = 1
@@ -13,42 +13,42 @@ struct ForeignKeyTriggers {
 
   private static let prefix: String = Name.reservedPrefix + "fk_"
 
-  let key: ForeignKey
+  package let key: ForeignKey
   private let number: Int
   private let schema: Schema
 
   /// `number` is the key's place in the catalog.
-  init(_ number: Int, in schema: Schema) {
+  package init(_ number: Int, in schema: Schema) {
     key = schema.catalog.foreignKeys[number]
     self.number = number
     self.schema = schema
   }
 
-  static func all(in schema: Schema) -> [ForeignKeyTriggers] {
+  package static func all(in schema: Schema) -> [ForeignKeyTriggers] {
     schema.catalog.foreignKeys.indices.map { ForeignKeyTriggers($0, in: schema) }
   }
 
   /// Keys that child rows have taken.
-  var added: String { name("added") }
+  package var added: String { name("added") }
   /// Keys that parent rows have given up.
-  var removed: String { name("removed") }
+  package var removed: String { name("removed") }
   /// Keys of the parent rows that the row being written clashes with.
-  var victims: String { name("victims") }
+  package var victims: String { name("victims") }
 
   /// Which foreign key one of these tables belongs to.
-  static func number(in table: Name) -> Int? {
+  package static func number(in table: Name) -> Int? {
     guard table.hasPrefix(prefix) else { return nil }
     return Int(table.description.dropFirst(prefix.count).prefix(while: \.isNumber))
   }
 
   /// An insert into such a table is compiled to nothing for a statement that cannot replace.
   /// Otherwise every insert into the parent would open the child's file for writing.
-  static func servesOnlyReplace(_ table: Name) -> Bool {
+  package static func servesOnlyReplace(_ table: Name) -> Bool {
     table.description.hasSuffix("_victims") || table.description.hasSuffix("_settle")
   }
 
   /// With one side closed, the other's keys are still queued, and the check then throws "locked".
-  func definitions(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
+  package func definitions(childIsOpen: Bool, parentIsOpen: Bool) -> [String] {
     (childIsOpen ? childQueue : []) + (parentIsOpen ? parentQueue + victimSearch : [])
       + (childIsOpen && parentIsOpen ? actions : [])
       + queueView(childIsOpen: childIsOpen, parentIsOpen: parentIsOpen)
@@ -187,7 +187,7 @@ struct ForeignKeyTriggers {
     return key.parentConflicts + parent.primaryKey.map { "\($0.quoted) = NEW.\($0.quoted)" }
   }
 
-  var refersToRowID: Bool {
+  package var refersToRowID: Bool {
     guard let column = key.columns.first, column.affinity == "INTEGER",
       schema.policy(of: key.parent)?.primaryKey == key.columns.map(\.parent), key.columns.count == 1
     else { return false }

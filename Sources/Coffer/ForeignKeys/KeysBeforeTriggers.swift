@@ -3,11 +3,13 @@
 /// It may fire before their own triggers. It would then see children that should be gone, get round
 /// `RESTRICT`, or end the row's triggers with `RAISE` before its key was queued. A trigger that is
 /// stored in a file needs none of this, since it fires after all temporary ones.
-struct KeysBeforeTriggers {
-  let objects: CrossFileObjects
+package struct KeysBeforeTriggers {
+  package let objects: CrossFileObjects
+
+  package init(objects: CrossFileObjects) { self.objects = objects }
 
   /// `definition` as it is, unless it makes an `AFTER` trigger on a table with such a key.
-  func adapt(_ definition: String) -> String {
+  package func adapt(_ definition: String) -> String {
     let sql = SQLText(definition)
     guard let head = SchemaStatement(sql), let table = head.table, let event = head.event,
       sql.is(head.nameSpan.upperBound, "after"),

@@ -1,5 +1,5 @@
 /// The `REFERENCES` clauses of a `CREATE TABLE` statement, in order.
-struct ReferenceClauses {
+package struct ReferenceClauses {
   struct Clause {
     let parent: Name
     var isDeferred: Bool = false
@@ -11,7 +11,7 @@ struct ReferenceClauses {
   private var items: [Range<Int>] = []
   private(set) var clauses: [Clause] = []
 
-  init(_ text: String) {
+  package init(_ text: String) {
     sql = SQLText(text)
     guard let head = SchemaStatement(sql), !head.isVirtual, sql.is(head.nameSpan.upperBound, "(")
     else { return }
@@ -30,7 +30,7 @@ struct ReferenceClauses {
   }
 
   /// The statement without the clauses whose parent `isRemoved`.
-  func removing(where isRemoved: (Name) -> Bool) -> String {
+  package func removing(where isRemoved: (Name) -> Bool) -> String {
     let removed = Set(clauses.filter { isRemoved($0.parent) }.flatMap(\.spans).joined())
     // A table constraint that goes altogether takes its comma along.
     let commas = items.filter { $0.allSatisfy(removed.contains) }.map { $0.lowerBound - 1 }

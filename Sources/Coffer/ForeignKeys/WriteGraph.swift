@@ -2,16 +2,18 @@
 ///
 /// SQLite lets no trigger fire inside itself, so it matters whether a write can come back to its
 /// table. This errs towards saying that it can.
-struct WriteGraph {
-  struct Write: Hashable {
-    let table: Name
+package struct WriteGraph {
+  package struct Write: Hashable {
+    package let table: Name
     let event: TableReferences.Event
   }
 
-  let schema: Schema
+  package let schema: Schema
+
+  package init(schema: Schema) { self.schema = schema }
 
   /// Everything that may be written when `key` acts on `event` in its parent.
-  func writes(following event: TableReferences.Event, of key: ForeignKey) -> Set<Write> {
+  package func writes(following event: TableReferences.Event, of key: ForeignKey) -> Set<Write> {
     let action = event == .delete ? key.onDelete : key.onUpdate
     var pending = Self.write(by: action, on: event, in: key.child)
     var found: Set<Write> = []

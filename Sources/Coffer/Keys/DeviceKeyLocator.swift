@@ -1,17 +1,28 @@
 import Glibc
 
 /// Decides where a vault's device key is, or is to be made, and binds it as the vault requires.
-struct DeviceKeyLocator: Sendable {
+package struct DeviceKeyLocator: Sendable {
   /// What the process says of its device key. `Vault.Configuration` describes each.
-  struct Settings: Sendable, CustomReflectable {
-    let deviceKeyPath: String?
-    let bindsDeviceKeyToMachine: Bool
-    let applicationSecret: [UInt8]?
-    let machineIDPath: String
-    let credentialsDirectory: String?
+  package struct Settings: Sendable, CustomReflectable {
+    package let deviceKeyPath: String?
+    package let bindsDeviceKeyToMachine: Bool
+    package let applicationSecret: [UInt8]?
+    package let machineIDPath: String
+    package let credentialsDirectory: String?
+
+    package init(
+      deviceKeyPath: String?, bindsDeviceKeyToMachine: Bool, applicationSecret: [UInt8]?,
+      machineIDPath: String, credentialsDirectory: String?
+    ) {
+      self.deviceKeyPath = deviceKeyPath
+      self.bindsDeviceKeyToMachine = bindsDeviceKeyToMachine
+      self.applicationSecret = applicationSecret
+      self.machineIDPath = machineIDPath
+      self.credentialsDirectory = credentialsDirectory
+    }
 
     /// Shows nothing, so that `dump` leaks no secret.
-    var customMirror: Mirror { Mirror(self, children: []) }
+    package var customMirror: Mirror { Mirror(self, children: []) }
   }
 
   private static let credentialName: String = "coffer.device-key"
@@ -23,7 +34,7 @@ struct DeviceKeyLocator: Sendable {
   private let recorded: String?
   private let binding: DeviceKey.Binding
 
-  init(vaultPath: String, keybag: Keybag, settings: Settings) {
+  package init(vaultPath: String, keybag: Keybag, settings: Settings) {
     self.vaultPath = vaultPath
     self.settings = settings
     vaultID = keybag.vaultID
@@ -32,7 +43,7 @@ struct DeviceKeyLocator: Sendable {
   }
 
   /// For a vault that is being made. Its binding then holds for every device that it enrols.
-  init(vaultPath: String, vaultID: [UInt8], settings: Settings) throws {
+  package init(vaultPath: String, vaultID: [UInt8], settings: Settings) throws {
     self.vaultPath = vaultPath
     self.vaultID = vaultID
     self.settings = settings
@@ -52,7 +63,7 @@ struct DeviceKeyLocator: Sendable {
   }
 
   /// The keys that are present, the likeliest first. Throws for one that cannot be read.
-  func existing() throws -> [DeviceKey] {
+  package func existing() throws -> [DeviceKey] {
     guard canHaveKey else { return [] }
     let paths =
       try fixedPath().map { [$0] }
@@ -64,7 +75,7 @@ struct DeviceKeyLocator: Sendable {
   }
 
   /// Makes the key if it is absent. The keybag must have proved authentic: it says where.
-  func obtain() throws -> DeviceKey {
+  package func obtain() throws -> DeviceKey {
     guard let path = try fixedPath() ?? Self.credential(settings) ?? reachable ?? standard()
     else {
       throw CofferError(

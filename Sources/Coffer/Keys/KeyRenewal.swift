@@ -1,21 +1,27 @@
 /// Finds what has become of a key that a process kept while another had the vault.
-struct KeyRenewal {
+package struct KeyRenewal {
   /// What came with a key, of the public keys that check the catalog.
-  struct Provenance {
+  package struct Provenance {
     /// The one that came with it, if it is a new key.
-    let verifyingKey: [UInt8]?
+    package let verifyingKey: [UInt8]?
     /// Each one that a rotation has announced to its holder, in force or not.
-    let vouchesFor: [[UInt8]]
+    package let vouchesFor: [[UInt8]]
   }
 
-  typealias Outcome = (key: SecretBytes, provenance: Provenance)
+  package typealias Outcome = (key: SecretBytes, provenance: Provenance)
 
-  let keyring: Keyring
-  let successions: [Succession]
+  package let keyring: Keyring
+  package let successions: [Succession]
+
+  package init(keyring: Keyring, successions: [Succession]) {
+    self.keyring = keyring
+    self.successions = successions
+  }
 
   /// The key itself, its successor, or what `fallback` finds in the device's slot. Nil if the keybag has
   /// none of those.
-  func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> Outcome? {
+  package func current(_ key: SecretBytes, or fallback: (KeySet) -> SecretBytes?) throws -> Outcome?
+  {
     let keybag = keyring.copies
     var candidates: [(key: SecretBytes, verifyingKey: [UInt8]?)] = [(key, nil)]
     // A rotation that was interrupted has told of keys that never came into force.

@@ -2,15 +2,15 @@
 ///
 /// Coffer never leaves two whole copies that differ, so one of those was altered or put back. A checksum
 /// and a higher generation prove nothing: anyone can write both.
-struct KeybagCopies: Sendable {
-  typealias Device = (key: DeviceKey, opens: KeySet)
+package struct KeybagCopies: Sendable {
+  package typealias Device = (key: DeviceKey, opens: KeySet)
 
   let newest: Keybag
   /// The other copy, if it is whole and differs.
   let rival: Keybag?
   private let directory: VaultDirectory
 
-  init(loading directory: VaultDirectory) throws {
+  package init(loading directory: VaultDirectory) throws {
     (newest, rival) = try directory.keybag.load()
     self.directory = directory
   }
@@ -22,7 +22,7 @@ struct KeybagCopies: Sendable {
     self.directory = directory
   }
 
-  var all: [Keybag] { [newest] + (rival.map { [$0] } ?? []) }
+  package var all: [Keybag] { [newest] + (rival.map { [$0] } ?? []) }
 
   /// Nil if the copies disagree.
   func hasKey(withFingerprint fingerprint: [UInt8]) -> Bool? {

@@ -6,13 +6,23 @@ import FoundationEssentials
 /// removed or enrolled on its word.
 ///
 /// `mutex` guards `throttle`.
-final class Keyring: @unchecked Sendable {
-  struct Settings: Sendable {
-    let device: DeviceKeyLocator.Settings
-    let allowsTestKDFCost: Bool
+package final class Keyring: @unchecked Sendable {
+  package struct Settings: Sendable {
+    package let device: DeviceKeyLocator.Settings
+    package let allowsTestKDFCost: Bool
     /// The time, for the throttle.
-    let now: @Sendable () -> Date
-    let onNotice: @Sendable (Notice) -> Void
+    package let now: @Sendable () -> Date
+    package let onNotice: @Sendable (Notice) -> Void
+
+    package init(
+      device: DeviceKeyLocator.Settings, allowsTestKDFCost: Bool,
+      now: @escaping @Sendable () -> Date, onNotice: @escaping @Sendable (Notice) -> Void
+    ) {
+      self.device = device
+      self.allowsTestKDFCost = allowsTestKDFCost
+      self.now = now
+      self.onNotice = onNotice
+    }
   }
 
   private struct State {
@@ -38,7 +48,7 @@ final class Keyring: @unchecked Sendable {
   private var throttle: Throttle
 
   /// Needs the lease. It also finishes the step of a rotation that was interrupted.
-  init(_ directory: VaultDirectory, settings: Settings) throws {
+  package init(_ directory: VaultDirectory, settings: Settings) throws {
     self.directory = directory
     self.settings = settings
     mutex = OrderedMutex(.keybag, of: directory.handle)
@@ -49,7 +59,7 @@ final class Keyring: @unchecked Sendable {
   }
 
   /// Takes in what another process has changed.
-  func reload() throws {
+  package func reload() throws {
     try mutex.withLock {
       let copies = try KeybagCopies(loading: directory)
       guard copies.newest.vaultID == keybag.vaultID else { throw CofferError.vaultIsGone }
@@ -82,11 +92,11 @@ final class Keyring: @unchecked Sendable {
     hint: "For a fixture, set `allowsTestKDFCost` in the configuration.")
 
   var copies: KeybagCopies { state.read(\.copies) }
-  var keybag: Keybag { state.read(\.keybag) }
-  var deviceKeyPath: String? { state.read(\.device?.path) }
+  package var keybag: Keybag { state.read(\.keybag) }
+  package var deviceKeyPath: String? { state.read(\.device?.path) }
 
   /// For a backup, which would not restore with an altered one.
-  func undisputedKeybag() throws -> Keybag {
+  package func undisputedKeybag() throws -> Keybag {
     let copies = copies
     guard copies.rival == nil else {
       throw CofferError(
@@ -97,13 +107,13 @@ final class Keyring: @unchecked Sendable {
   }
 
   /// How many wrong passphrases have come since the last right one.
-  var recentFailures: Int { mutex.withLock { throttle.failures } }
+  package var recentFailures: Int { mutex.withLock { throttle.failures } }
 
   /// Nil while no device key is enrolled.
-  var itemKey: DeviceItemKey? { state.read(\.device?.itemKey) }
+  package var itemKey: DeviceItemKey? { state.read(\.device?.itemKey) }
 
   /// The device key and what it opens; nil if it is absent or not enrolled.
-  func device() throws -> KeybagCopies.Device? {
+  package func device() throws -> KeybagCopies.Device? {
     let (copies, keybag) = state.read { ($0.copies, $0.keybag) }
     guard let device = try copies.device(of: keybag, settings: settings.device) else {
       return nil
@@ -117,7 +127,7 @@ final class Keyring: @unchecked Sendable {
   }
 
   /// Lends every key to `use`. If that succeeds, mends the keybag and enrols this device.
-  func withAllKeys<T>(_ secret: Passphrase?, _ use: (KeySet) throws -> T) throws -> T {
+  package func withAllKeys<T>(_ secret: Passphrase?, _ use: (KeySet) throws -> T) throws -> T {
     try mutex.withLock {
       var unlocked = try unlock(with: secret)
       let result = try use(unlocked.keys)
@@ -130,7 +140,7 @@ final class Keyring: @unchecked Sendable {
   }
 
   /// Lets `change` make a new keybag, and hands it a function that stores one.
-  func change(
+  package func change(
     with secret: Passphrase?,
     _ change: (Keybag, Keybag.Unlocked, _ store: (Keybag) throws -> Void) throws -> Void
   ) throws {
@@ -142,7 +152,7 @@ final class Keyring: @unchecked Sendable {
     }
   }
 
-  static let deviceKeyIsLost: CofferError = CofferError(
+  package static let deviceKeyIsLost: CofferError = CofferError(
     .locked, "This vault has no passphrase, and its device key is not here.",
     hint: "Name the device key that it was made with, or give its recovery key.")
 

@@ -3,15 +3,25 @@
 /// Each file is copied under its new key to a name that ends in that key's fingerprint. Saving the
 /// keybag is the commit: whoever takes the lease next moves a copy into place if the keybag has its
 /// key, and otherwise removes it. That needs no key.
-struct Rotation {
+package struct Rotation {
   private static let infix: String = ".next-"
 
-  let directory: VaultDirectory
+  package let directory: VaultDirectory
   /// How many entries each of the audit log's chains keeps.
-  let auditLimit: Int
+  package let auditLimit: Int
   /// The files that are read with a key of zeros, on their owner's word.
-  let trustedZeroKeyFiles: [String]
-  let progress: (WorkProgress) throws -> Void
+  package let trustedZeroKeyFiles: [String]
+  package let progress: (WorkProgress) throws -> Void
+
+  package init(
+    directory: VaultDirectory, auditLimit: Int, trustedZeroKeyFiles: [String],
+    progress: @escaping (WorkProgress) throws -> Void
+  ) {
+    self.directory = directory
+    self.auditLimit = auditLimit
+    self.trustedZeroKeyFiles = trustedZeroKeyFiles
+    self.progress = progress
+  }
 
   static func copy(of original: DirectoryEntry, under key: SecretBytes) throws -> DirectoryEntry {
     original.appending(infix + (try key.fingerprint.hex))
@@ -40,7 +50,9 @@ struct Rotation {
   }
 
   /// Returns the new keys. `save` stores a keybag, which is then in force unless it throws.
-  func run(_ keybag: Keybag, _ old: KeySet, passphrase: Passphrase?, save: (Keybag) throws -> Void)
+  package func run(
+    _ keybag: Keybag, _ old: KeySet, passphrase: Passphrase?, save: (Keybag) throws -> Void
+  )
     throws -> KeySet
   {
     try checkZeroKeyFiles(old, keybag)

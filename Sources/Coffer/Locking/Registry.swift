@@ -1,12 +1,12 @@
 /// Values that stay registered until their subscription is cancelled, in order of arrival.
-final class Registry<Value: Sendable>: Sendable {
+package final class Registry<Value: Sendable>: Sendable {
   private let state: Monitor<(lastID: Int, entries: [(id: Int, value: Value)])> = Monitor((0, []))
 
-  init() {}
+  package init() {}
 
-  var values: [Value] { state.read { $0.entries.map(\.value) } }
+  package var values: [Value] { state.read { $0.entries.map(\.value) } }
 
-  func add(_ value: Value) -> Subscription {
+  package func add(_ value: Value) -> Subscription {
     let id = state.update { state in
       state.lastID += 1
       state.entries.append((state.lastID, value))
@@ -20,7 +20,7 @@ final class Registry<Value: Sendable>: Sendable {
     }
   }
 
-  func removeAll() -> [Value] {
+  package func removeAll() -> [Value] {
     state.update { state in
       defer { state.entries = [] }
       return state.entries.map(\.value)

@@ -139,12 +139,6 @@ extension Vault {
   }
 }
 
-extension Notice.Kind {
-  /// A file among the migrations was not run, since release 1.0 migrated this vault without it.
-  public static let migrationPassedOver: Notice.Kind = Notice.Kind(
-    description: "migration-passed-over")
-}
-
 package struct SchemaObject: Sendable {
   package let type: String
   package let name: String

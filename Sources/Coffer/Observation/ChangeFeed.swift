@@ -1,22 +1,24 @@
 /// Tells observers which tables commits have changed, and when the layout has.
-final class ChangeFeed: Sendable {
+package final class ChangeFeed: Sendable {
   /// What has happened since an observer last looked.
-  struct Changes {
-    var tables: Set<Name> = []
-    var hasNewLayout: Bool = false
+  package struct Changes {
+    package var tables: Set<Name> = []
+    package var hasNewLayout: Bool = false
     /// Another process has committed, to any table.
-    var isUnknown: Bool = false
+    package var isUnknown: Bool = false
   }
 
   /// One observer's end of the feed. Changes pile up for it, so a slow observer costs nothing.
-  final class Inbox: Sendable {
+  package final class Inbox: Sendable {
     /// Has an element whenever there may be changes.
-    let wakeUps: AsyncStream<Void>
+    package let wakeUps: AsyncStream<Void>
     fileprivate let waker: AsyncStream<Void>.Continuation
-    init() { (wakeUps, waker) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1)) }
+    package init() {
+      (wakeUps, waker) = AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1))
+    }
   }
 
-  typealias CommitListener = @Sendable (_ hasQueuedRows: Bool) -> Void
+  package typealias CommitListener = @Sendable (_ hasQueuedRows: Bool) -> Void
 
   private struct State {
     var unread: [ObjectIdentifier: (inbox: Inbox, changes: Changes)] = [:]
@@ -25,7 +27,7 @@ final class ChangeFeed: Sendable {
 
   private let state: Monitor<State> = Monitor(State())
 
-  func add(_ inbox: Inbox) -> Subscription {
+  package func add(_ inbox: Inbox) -> Subscription {
     let id = ObjectIdentifier(inbox)
     state.update { $0.unread[id] = (inbox, Changes()) }
     return Subscription { [weak self] in
@@ -34,7 +36,7 @@ final class ChangeFeed: Sendable {
   }
 
   /// What has piled up for `inbox` since the last call.
-  func take(for inbox: Inbox) -> Changes {
+  package func take(for inbox: Inbox) -> Changes {
     state.update { state in
       defer { state.unread[ObjectIdentifier(inbox)]?.changes = Changes() }
       return state.unread[ObjectIdentifier(inbox)]?.changes ?? Changes()
@@ -42,18 +44,18 @@ final class ChangeFeed: Sendable {
   }
 
   /// `listener` runs on the committing thread, before the commit is acknowledged.
-  func onCommit(_ listener: @escaping CommitListener) {
+  package func onCommit(_ listener: @escaping CommitListener) {
     state.update { $0.commitListeners.append(listener) }
   }
 
-  func didChangeElsewhere() { post { $0.isUnknown = true } }
+  package func didChangeElsewhere() { post { $0.isUnknown = true } }
 
   func didCommit(_ statements: [StatementFacts], hasQueuedRows: Bool) {
     for listener in state.read(\.commitListeners) { listener(hasQueuedRows) }
     post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
   }
 
-  func didChangeLayout() { post { $0.hasNewLayout = true } }
+  package func didChangeLayout() { post { $0.hasNewLayout = true } }
 
   private func post(_ change: (inout Changes) -> Void) {
     let inboxes = state.update { state in

@@ -4,9 +4,9 @@ import FoundationEssentials
 ///
 /// A number may be both a Unix time and the digits of a date. It then counts as the latest time
 /// that it could be, so that its row goes only when it has expired on every reading.
-enum RowTime {
+package enum RowTime {
   /// An SQL function that gives Unix seconds, or NULL for a value that is not surely a time.
-  static let function: String = Name.reservedPrefix + "time"
+  package static let function: String = Name.reservedPrefix + "time"
 
   /// Seconds, milliseconds, microseconds and nanoseconds, for the years 2000 to 2286. Today as
   /// 20261231, a Julian day, .NET ticks or Core Data's seconds would pass for an earlier year, and
@@ -14,13 +14,13 @@ enum RowTime {
   private static let plausibleSeconds: Range<Double> = 946_684_800..<1e10
   private static let year: Double = 366 * 86_400
 
-  static func addFunction(
+  package static func addFunction(
     to connection: Connection, now: @escaping @Sendable () -> Date
   ) throws {
     try connection.addFunction(function, arity: 1) { seconds(in: $0[0], now: now).sqlValue }
   }
 
-  static func isReadable(_ value: SQLValue) -> Bool {
+  package static func isReadable(_ value: SQLValue) -> Bool {
     switch value {
     case .integer(let number): unixSeconds(Double(number)) != nil
     case .real(let number): unixSeconds(number) != nil

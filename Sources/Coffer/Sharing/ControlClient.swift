@@ -2,15 +2,15 @@ import FoundationEssentials
 import Glibc
 
 /// A connection to one process that has a vault open.
-struct ControlClient {
+package struct ControlClient {
   /// For a process that only has to answer.
-  static let promptness: Duration = .seconds(3)
+  package static let promptness: Duration = .seconds(3)
 
   private let socket: Socket
-  let peer: Socket.Peer
+  package let peer: Socket.Peer
 
   /// Nil if the process is gone.
-  init?(_ name: String, in directory: VaultDirectory, timeout: Duration) throws {
+  package init?(_ name: String, in directory: VaultDirectory, timeout: Duration) throws {
     guard let socket = try Socket.connected(to: directory.handle[name], timeout: timeout) else {
       return nil
     }
@@ -24,7 +24,7 @@ struct ControlClient {
   }
 
   /// Nil if the process ended first.
-  func ask(_ request: ControlRequest) throws -> ControlReply? {
+  package func ask(_ request: ControlRequest) throws -> ControlReply? {
     try request.encoded().withBytes(socket.send)
     var bytes = [UInt8](repeating: 0, count: Socket.longestMessage)
     let count = try bytes.withUnsafeMutableBytes(socket.receive)
@@ -38,7 +38,7 @@ struct ControlClient {
   }
 
   /// A process that cannot be reached is passed over. Unless `waiting`, no answer is waited for.
-  static func tellAll(
+  package static func tellAll(
     _ request: ControlRequest, in directory: VaultDirectory, but own: String? = nil,
     waiting: Bool = false
   ) {
@@ -59,12 +59,12 @@ struct ControlClient {
 extension VaultDirectory {
 
   /// One for each process that has the vault open, and any that dead ones left.
-  func sockets() throws -> [String] {
+  package func sockets() throws -> [String] {
     try handle.entries().filter { try Self.isSocket($0.name) && $0.isSocket() }.map(\.name)
   }
 
   /// Whether a process may still be listening on a socket.
-  func isLive(socket name: String) -> Bool {
+  package func isLive(socket name: String) -> Bool {
     do { return try Socket.connected(to: handle[name], timeout: .milliseconds(20)) != nil } catch {
       return true
     }

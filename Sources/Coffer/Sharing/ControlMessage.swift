@@ -1,6 +1,6 @@
 /// A request on a control socket: a version, a kind, and for some kinds a secret.
-struct ControlRequest: Sendable {
-  enum Kind: UInt8, Sendable {
+package struct ControlRequest: Sendable {
+  package enum Kind: UInt8, Sendable {
     case status = 1
     case lock
     /// Carries the passphrase.
@@ -19,10 +19,10 @@ struct ControlRequest: Sendable {
 
   private static let version: UInt8 = 1
 
-  let kind: Kind
-  let secret: SecretBytes?
+  package let kind: Kind
+  package let secret: SecretBytes?
 
-  init(_ kind: Kind, secret: SecretBytes? = nil) {
+  package init(_ kind: Kind, secret: SecretBytes? = nil) {
     self.kind = kind
     self.secret = secret
   }
@@ -50,16 +50,23 @@ struct ControlRequest: Sendable {
 }
 
 /// The answer, as JSON: how the process stands after the request.
-struct ControlReply: Codable, Sendable {
+package struct ControlReply: Codable, Sendable {
   struct Failure: Codable {
     let code: String
     let message: String
     let hint: String?
   }
 
-  let name: String
-  let state: String
-  let holds: Int
-  let hasLease: Bool
+  package let name: String
+  package let state: String
+  package let holds: Int
+  package let hasLease: Bool
   var failure: Failure?
+
+  package init(name: String, state: String, holds: Int, hasLease: Bool) {
+    self.name = name
+    self.state = state
+    self.holds = holds
+    self.hasLease = hasLease
+  }
 }

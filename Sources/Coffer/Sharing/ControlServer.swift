@@ -2,8 +2,8 @@ import FoundationEssentials
 
 /// Answers other processes on this one's control socket. It uses threads of its own, so that a lock
 /// goes through however stuck the service is.
-final class ControlServer: Sendable {
-  typealias Handler =
+package final class ControlServer: Sendable {
+  package typealias Handler =
     @Sendable (ControlRequest, _ reply: @escaping @Sendable (ControlReply) -> Void) -> Void
 
   private struct State {
@@ -16,13 +16,13 @@ final class ControlServer: Sendable {
   /// How long a process can go on unreachable, with its vault moved or its socket removed.
   private static let watchInterval: Duration = .milliseconds(500)
 
-  let name: String
+  package let name: String
   private let directory: VaultDirectory
   private let state: Monitor<State>
   private let workers: WorkerPool = WorkerPool()
 
   /// Needs the lease: a socket is bound a moment before it listens, and then looks like a dead one.
-  init(_ directory: VaultDirectory) throws {
+  package init(_ directory: VaultDirectory) throws {
     for stale in try directory.sockets() where !directory.isLive(socket: stale) {
       try? directory.handle[stale].remove()
     }
@@ -33,7 +33,7 @@ final class ControlServer: Sendable {
 
   deinit { stop() }
 
-  func start(
+  package func start(
     answering handle: @escaping Handler, whileInPlace isInPlace: @escaping @Sendable () -> Bool
   ) {
     workers.submit { [self] in
@@ -54,7 +54,7 @@ final class ControlServer: Sendable {
     }
   }
 
-  func stop() {
+  package func stop() {
     state.update { state in
       // The next process to open the vault removes a dead socket.
       try? directory.handle[name].remove()
@@ -96,7 +96,7 @@ final class ControlServer: Sendable {
 }
 
 extension ControlReply {
-  func failing(with error: any Error) -> ControlReply {
+  package func failing(with error: any Error) -> ControlReply {
     let error = error as? CofferError ?? CofferError(.io, "The request failed.")
     var reply = self
     reply.failure = Failure(

@@ -1,5 +1,5 @@
 /// What a lease has to do as it leaves a process, and as it comes back.
-protocol LeaseDelegate: AnyObject, Sendable {
+package protocol LeaseDelegate: AnyObject, Sendable {
   /// Closes every file. If this returns false, the lease stays.
   func willRelease() -> Bool
   /// Takes in what other processes have done.
@@ -14,8 +14,8 @@ protocol LeaseDelegate: AnyObject, Sendable {
 ///
 /// Whatever touches the files first takes a claim on the lease. The process keeps the lease until another
 /// asks for it, lets it go at a moment with no claim, and asks for it back at its next claim.
-final class Lease: Sendable {
-  struct Claim: Sendable {
+package final class Lease: Sendable {
+  package struct Claim: Sendable {
     fileprivate let round: Int
     fileprivate let isLong: Bool
   }
@@ -73,23 +73,23 @@ final class Lease: Sendable {
 
   /// `file` is already taken. With no `timeout`, a claim waits for as long as the lease is away. A process
   /// that a person may suspend sets `leavesWhenIdle`, since it could then not hand the lease over.
-  init(_ file: LeaseFile, timeout: Duration?, leavesWhenIdle: Bool) {
+  package init(_ file: LeaseFile, timeout: Duration?, leavesWhenIdle: Bool) {
     self.file = file
     self.timeout = timeout
     self.leavesWhenIdle = leavesWhenIdle
   }
 
   /// Until this is called, the lease is not handed over.
-  func serve(_ delegate: some LeaseDelegate) {
+  package func serve(_ delegate: some LeaseDelegate) {
     state.update { $0.delegate = delegate }
     if leavesWhenIdle { startHandOver(isAsked: false) }
   }
 
-  var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .draining } }
+  package var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .draining } }
 
   /// Throws if the vault has been removed, moved or replaced. Nobody could then lock this process
   /// by that path, and nobody would look for what it writes.
-  func requireInPlace() throws {
+  package func requireInPlace() throws {
     let isInPlace = file.isInPlace
     let (wasGone, delegate, ending) = state.update(waking: .nobody) { state in
       defer { state.isGone = !isInPlace }
@@ -105,7 +105,7 @@ final class Lease: Sendable {
   // MARK: Claims
 
   /// Blocks until this process has the lease.
-  func claim(
+  package func claim(
     isLong: Bool = false, within limit: Duration? = nil, isCancelled: () -> Bool = { false }
   ) throws -> Claim {
     if let claim = state.update({ $0.admitAtOnce(isLong: isLong) }) { return claim }
@@ -135,7 +135,7 @@ final class Lease: Sendable {
     }
   }
 
-  func release(_ claim: Claim) {
+  package func release(_ claim: Claim) {
     let isIdle = state.update { state in
       state.claims -= 1
       if claim.isLong { state.longClaims -= 1 }
@@ -145,14 +145,14 @@ final class Lease: Sendable {
     if isIdle && leavesWhenIdle { startHandOver(isAsked: false) }
   }
 
-  func withClaim<T>(within limit: Duration? = nil, _ body: () throws -> T) throws -> T {
+  package func withClaim<T>(within limit: Duration? = nil, _ body: () throws -> T) throws -> T {
     let claim = try self.claim(isLong: true, within: limit)
     defer { release(claim) }
     return try body()
   }
 
   /// No other process gets a turn until `body` returns, however many transactions it runs.
-  func withoutHandOver<T>(
+  package func withoutHandOver<T>(
     isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> T
   )
     async throws -> T
@@ -160,7 +160,7 @@ final class Lease: Sendable {
     try await withoutHandOver { (_: Bool) in try await body() }
   }
 
-  func withoutHandOver<T>(
+  package func withoutHandOver<T>(
     isolation: isolated (any Actor)? = #isolation, _ body: (_ hasWaited: Bool) async throws -> T
   ) async throws -> T {
     try requireInPlace()
@@ -177,7 +177,7 @@ final class Lease: Sendable {
   }
 
   /// For tidying that is needless if another process has the files. It never waits.
-  func ifHeld(_ body: () -> Void) {
+  package func ifHeld(_ body: () -> Void) {
     let claim = state.update {
       $0.phase == .held || $0.phase == .draining ? $0.admit(isLong: false) : nil
     }
@@ -187,13 +187,13 @@ final class Lease: Sendable {
   }
 
   /// Every later claim throws `reason`. Returns once the lease is no longer changing hands.
-  func refuseClaims(because reason: CofferError) {
+  package func refuseClaims(because reason: CofferError) {
     state.update { $0.ending = $0.ending ?? reason }
     state.update(when: { $0.phase != .changing }, { _ in })
   }
 
   /// Lets go for good. Call after `refuseClaims`, with every file closed.
-  func end() {
+  package func end() {
     state.update { $0.phase = .away }
     file.release()
   }
@@ -220,7 +220,7 @@ final class Lease: Sendable {
   // MARK: Handing over
 
   /// Another process is waiting.
-  func handOver() { startHandOver(isAsked: true) }
+  package func handOver() { startHandOver(isAsked: true) }
 
   private func startHandOver(isAsked: Bool) {
     guard state.read(\.delegate) != nil else { return }

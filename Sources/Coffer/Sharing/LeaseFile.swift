@@ -5,14 +5,14 @@ import FoundationEssentials
 ///
 /// Whoever waits for it first locks the directory itself. A process that has just let go must pass
 /// through that queue too, so it cannot take the lease back before its turn.
-final class LeaseFile: Sendable {
+package final class LeaseFile: Sendable {
   /// How often a holder is asked again, and how long a stopped process can block the queue.
   private static let reminder: Duration = .milliseconds(200)
 
   private let directory: VaultDirectory
   private let file: File
 
-  init(_ directory: VaultDirectory) throws {
+  package init(_ directory: VaultDirectory) throws {
     self.directory = directory
     file = try directory.lease.open(.updateOrCreate)
   }
@@ -20,7 +20,7 @@ final class LeaseFile: Sendable {
   deinit { release() }
 
   /// Asks the holder to hand over, and waits for that. `check` can end the wait by throwing.
-  func take(by deadline: Deadline?, check: () throws -> Void = {}) throws {
+  package func take(by deadline: Deadline?, check: () throws -> Void = {}) throws {
     let queue = try directory.handle.lockable()
     defer { queue.unlock() }
     let mayJumpQueue = Deadline(after: Self.reminder)
@@ -47,7 +47,7 @@ final class LeaseFile: Sendable {
   }
 
   /// Explicit, since a child process may briefly share the descriptor.
-  func release() { file.unlock() }
+  package func release() { file.unlock() }
 
   /// Whether another process is waiting.
   var isWanted: Bool {
@@ -63,7 +63,7 @@ final class LeaseFile: Sendable {
   var isInPlace: Bool { directory.handle.isAtItsPath && isInForce }
 
   /// Who has the lease of `directory`; nil if nobody does.
-  static func holder(in directory: VaultDirectory) throws -> String? {
+  package static func holder(in directory: VaultDirectory) throws -> String? {
     guard let file = try directory.lease.openIfPresent() else { return nil }
     defer { file.unlock() }
     return try file.tryLock(shared: true) ? nil : signature(in: file)
@@ -85,7 +85,7 @@ final class LeaseFile: Sendable {
 
 extension VaultDirectory {
   /// Makes the directory if need be, takes its lease, and clears what an interrupted attempt left.
-  static func beginCreation(at path: String, leaseWait: Duration) throws -> (
+  package static func beginCreation(at path: String, leaseWait: Duration) throws -> (
     VaultDirectory, LeaseFile
   ) {
     let directory = try VaultDirectory(making: path)

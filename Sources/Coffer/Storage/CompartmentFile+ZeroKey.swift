@@ -3,13 +3,13 @@
 /// Anyone can read such a file, and anyone can forge one. So it is named wherever it is met, and
 /// used only by a rotation that was told to trust it.
 extension CompartmentFile {
-  var underZeroKey: CompartmentFile {
+  package var underZeroKey: CompartmentFile {
     CompartmentFile(
       compartment: compartment, directory: directory, vaultID: vaultID,
       key: SecretBytes(capacity: Sodium.keyLength) { $0.count })
   }
 
-  func requireNoZeroKey() throws {
+  package func requireNoZeroKey() throws {
     guard try underZeroKey.encrypted.fitsKey() else { return }
     let name = compartment.fileName
     throw CofferError(

@@ -1,22 +1,31 @@
 /// One compartment's SQLCipher file: making it, keying it, and telling that it is the right one.
-struct CompartmentFile {
+package struct CompartmentFile {
   /// One row that says whose file this is. Without it, an emptied file would open under any key
   /// as a database with no tables. It also has a copy of the catalog.
-  static let identityTable: Name = Name(Name.reservedPrefix + "vault")
+  package static let identityTable: Name = Name(Name.reservedPrefix + "vault")
 
-  let compartment: Compartment
-  let directory: VaultDirectory
-  let vaultID: [UInt8]
-  let key: SecretBytes
+  package let compartment: Compartment
+  package let directory: VaultDirectory
+  package let vaultID: [UInt8]
+  package let key: SecretBytes
 
-  var entry: DirectoryEntry { directory.database(compartment) }
+  package init(
+    compartment: Compartment, directory: VaultDirectory, vaultID: [UInt8], key: SecretBytes
+  ) {
+    self.compartment = compartment
+    self.directory = directory
+    self.vaultID = vaultID
+    self.key = key
+  }
 
-  var encrypted: EncryptedFile { EncryptedFile(entry: entry, key: key) }
+  package var entry: DirectoryEntry { directory.database(compartment) }
 
-  func exists() throws -> Bool { try entry.exists() }
+  package var encrypted: EncryptedFile { EncryptedFile(entry: entry, key: key) }
+
+  package func exists() throws -> Bool { try entry.exists() }
 
   /// `fill` makes whatever else the file is to have from the start.
-  func create(filling fill: (Connection) throws -> Void) throws {
+  package func create(filling fill: (Connection) throws -> Void) throws {
     try encrypted.create { connection in
       try connection.run(
         """
@@ -32,16 +41,16 @@ struct CompartmentFile {
   }
 
   /// A connection with this file as its main database.
-  func open() throws -> Connection { try diagnosing(encrypted.open) }
+  package func open() throws -> Connection { try diagnosing(encrypted.open) }
 
-  func attach(to connection: Connection) throws {
+  package func attach(to connection: Connection) throws {
     try diagnosing {
       try key.withKeySpec { try connection.attach(entry, as: compartment.schemaName, keySpec: $0) }
     }
   }
 
   /// Checks the identity row, and returns the generation of the catalog that the file last saw.
-  func generation(on connection: Connection, as schema: String) throws -> Int {
+  package func generation(on connection: Connection, as schema: String) throws -> Int {
     let rows = try diagnosing {
       try connection.rows(
         "SELECT vault, compartment, generation FROM \(schema).\(Self.identityTable)")
@@ -53,7 +62,7 @@ struct CompartmentFile {
   }
 
   /// Throws unless this is the file that `catalog` was written with.
-  func verify(against catalog: Catalog, on sqlite: Connection) throws {
+  package func verify(against catalog: Catalog, on sqlite: Connection) throws {
     let generation = try generation(on: sqlite, as: compartment.schemaName)
     let expected = catalog.compartments.contains(compartment) ? catalog.generation : 0
     if generation > expected { throw CofferError.catalogIsOld }
@@ -69,7 +78,8 @@ struct CompartmentFile {
   }
 
   /// Throws if the file lacks an object that `catalog` puts there, or has one that nothing made.
-  func requireObjects(of catalog: Catalog, on sqlite: Connection, as schema: String) throws {
+  package func requireObjects(of catalog: Catalog, on sqlite: Connection, as schema: String) throws
+  {
     let stored = try sqlite.rows("SELECT * FROM \(schema).sqlite_schema").map(Catalog.Object.init)
     let listed = catalog.objects.filter { $0.compartment == compartment }
     let names = Set(stored.map(\.name))
@@ -90,7 +100,7 @@ struct CompartmentFile {
     }
   }
 
-  func readCatalog() throws -> SignedCatalog {
+  package func readCatalog() throws -> SignedCatalog {
     let connection = try open()
     defer { connection.close() }
     try connection.run("BEGIN")
@@ -105,7 +115,7 @@ struct CompartmentFile {
     return SignedCatalog(json: json, signature: signature)
   }
 
-  static func store(
+  package static func store(
     _ catalog: SignedCatalog, generation: Int, on connection: Connection,
     in compartment: Compartment
   ) throws {
@@ -115,7 +125,8 @@ struct CompartmentFile {
   }
 
   /// Covers every table, index, view and trigger but the statistics that `ANALYZE` may add.
-  static func schemaDigest(on connection: Connection, of compartment: Compartment) throws -> String
+  package static func schemaDigest(on connection: Connection, of compartment: Compartment) throws
+    -> String
   {
     let rows = try connection.rows(
       """
@@ -130,13 +141,15 @@ struct CompartmentFile {
 
   /// Starts the file's snapshot. Inside a transaction it also fails if any page of the file has
   /// failed its check: SQLCipher hands over a bad last overflow page as zeros, with success.
-  static func probe(_ schema: String) -> String { "SELECT 1 FROM \(schema).sqlite_schema LIMIT 1" }
+  package static func probe(_ schema: String) -> String {
+    "SELECT 1 FROM \(schema).sqlite_schema LIMIT 1"
+  }
 
   /// Moves the log into the database, unless that is pinned. No other connection may have the file open.
-  func flushLog() throws { if try hasLog(), !Pin.isTaken(in: directory) { try emptyLog() } }
+  package func flushLog() throws { if try hasLog(), !Pin.isTaken(in: directory) { try emptyLog() } }
 
   /// For whoever holds the pin.
-  func emptyLog() throws {
+  package func emptyLog() throws {
     guard try exists() else { throw CofferError.damaged(compartment, "is missing") }
     guard try hasLog() else { return }
     let connection = try open()

@@ -1,28 +1,33 @@
 /// The views and triggers that make several files one namespace.
 ///
 /// SQLite stores no object that reaches into another file, but a temporary one may.
-struct CrossFileObjects {
-  let schema: Schema
-  let attached: [Compartment]
+package struct CrossFileObjects {
+  package let schema: Schema
+  package let attached: [Compartment]
+
+  package init(schema: Schema, attached: [Compartment]) {
+    self.schema = schema
+    self.attached = attached
+  }
 
   /// Views count as open: using one fails at the closed table inside it.
-  func isOpen(_ table: Name) -> Bool {
+  package func isOpen(_ table: Name) -> Bool {
     schema.compartment(of: table).map(attached.contains) ?? true
   }
 
-  var views: [String] {
+  package var views: [String] {
     systemViews
       + (schema.temporaryViews.value ?? schema.temporaryViews.set(temporary { $0.type == .view }))
   }
 
-  var triggers: [String] {
+  package var triggers: [String] {
     SystemTable.editDefinitions + temporary { $0.type == .trigger && $0.compartment == nil }
   }
 
   /// Release 1.0 stored some triggers with a text that has lost their meaning. Until a migration
   /// puts that right, the files' triggers are turned off and these copies run in their place.
   /// Empty for any other vault.
-  var replacementsForStoredTriggers: [String] {
+  package var replacementsForStoredTriggers: [String] {
     func isStored(_ object: Catalog.Object) -> Bool {
       object.type == .trigger && object.compartment != nil
     }
@@ -33,7 +38,7 @@ struct CrossFileObjects {
   }
 
   /// The definition of a view or trigger, under the name that `place` gives it.
-  func definition(of object: Catalog.Object, place: String) -> String? {
+  package func definition(of object: Catalog.Object, place: String) -> String? {
     guard let sql = object.sql.map(SQLText.init), let head = SchemaStatement(sql) else {
       return nil
     }

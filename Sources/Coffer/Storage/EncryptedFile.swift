@@ -1,7 +1,12 @@
 /// A SQLCipher 4 file with stock settings and a raw key, in WAL mode.
-struct EncryptedFile {
-  let entry: DirectoryEntry
-  let key: SecretBytes
+package struct EncryptedFile {
+  package let entry: DirectoryEntry
+  package let key: SecretBytes
+
+  package init(entry: DirectoryEntry, key: SecretBytes) {
+    self.entry = entry
+    self.key = key
+  }
 
   /// Builds the file under another name and moves it into place, so that it is whole or absent.
   func create(filling fill: (Connection) throws -> Void) throws {
@@ -36,7 +41,7 @@ struct EncryptedFile {
   }
 
   /// A connection that checkpoints only when it is told to.
-  func open() throws -> Connection {
+  package func open() throws -> Connection {
     let connection = try connect()
     try connection.set(.noCheckpointOnClose, true)
     try connection.run("PRAGMA wal_autocheckpoint = 0")
@@ -44,7 +49,7 @@ struct EncryptedFile {
   }
 
   /// Whether the file is there, and its first page is authentic under the key.
-  func fitsKey() throws -> Bool {
+  package func fitsKey() throws -> Bool {
     guard let page = try entry.openIfPresent()?.read(PageAuthenticator.pageSize, at: 0),
       !page.isEmpty
     else { return false }
@@ -61,7 +66,7 @@ struct EncryptedFile {
 
 extension SecretBytes {
   /// Lends the key in the form that SQLCipher takes as raw.
-  func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) throws {
+  package func withKeySpec(_ body: (UnsafeRawBufferPointer) throws -> Void) throws {
     try wipingStack {
       try withBytes { Self.hex(of: $0, prefix: "x'", suffix: "'") }.withBytes(body)
     }

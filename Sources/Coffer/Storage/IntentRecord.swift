@@ -3,13 +3,18 @@
 /// The salt and the count are true only as a pair: SQLite restarts a log, with a new salt, as soon
 /// as a transaction spills a page into it, even one that is then rolled back. So both come from one
 /// reading of the log's index.
-struct LogMark: Sendable, Equatable {
+package struct LogMark: Sendable, Equatable {
   private static let headerLength: Int = 32
   private static let frameLength: Int = 24 + 4_096
   static let saltLength: Int = 8
 
-  let salt: [UInt8]
-  let frames: UInt32
+  package let salt: [UInt8]
+  package let frames: UInt32
+
+  package init(salt: [UInt8], frames: UInt32) {
+    self.salt = salt
+    self.frames = frames
+  }
 
   /// Undoes everything after this mark. A log is restarted only once the database has all of it,
   /// so a log with another salt holds nothing from before the mark.
@@ -26,8 +31,8 @@ struct LogMark: Sendable, Equatable {
 
 /// Makes a commit to several files atomic. SQLite commits them one by one, so while that goes on
 /// this record says where each log ended before. Undoing needs no key.
-final class IntentRecord: Sendable {
-  typealias Marks = [Compartment: LogMark]
+package final class IntentRecord: Sendable {
+  package typealias Marks = [Compartment: LogMark]
 
   private static let magic: [UInt8] = Array("COFFERIN".utf8)
   private static let formatVersion: UInt16 = 1
@@ -38,14 +43,14 @@ final class IntentRecord: Sendable {
   private let file: File
 
   /// Undoes the commit that a crash interrupted, if any. Needs the lease, and no open connection.
-  init(recovering directory: VaultDirectory) throws {
+  package init(recovering directory: VaultDirectory) throws {
     self.directory = directory
     file = try directory.intent.open(.updateOrCreate)
     try recover()
   }
 
   /// Also for after another process has had the vault.
-  func recover() throws {
+  package func recover() throws {
     let bytes = try file.read(Self.length, at: 0)
     // What a killed process left unsynced could come back, or vanish, in a later power cut.
     try file.sync()
@@ -57,12 +62,12 @@ final class IntentRecord: Sendable {
     }
   }
 
-  func record(_ marks: Marks) throws { try store(Self.encode(marks)) }
+  package func record(_ marks: Marks) throws { try store(Self.encode(marks)) }
 
-  func clear() throws { try store([]) }
+  package func clear() throws { try store([]) }
 
   /// Undoes a commit that failed in this process. No connection may be open.
-  func undo(_ marks: Marks) throws {
+  package func undo(_ marks: Marks) throws {
     // The failure may have been in clearing the record, and a crash may follow.
     try record(marks)
     try cutBack(to: marks)

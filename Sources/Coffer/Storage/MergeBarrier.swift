@@ -1,7 +1,7 @@
 import Synchronization
 
 /// Keeps a table closed, at an unlock, until the rows that were queued for it have joined it.
-final class MergeBarrier: Sendable {
+package final class MergeBarrier: Sendable {
   /// One transaction's view of it.
   struct Watch {
     private let barrier: MergeBarrier
@@ -38,10 +38,10 @@ final class MergeBarrier: Sendable {
   private let wasHolding: Atomic<Bool> = Atomic(false)
 
   /// Call before the files open.
-  func willMerge(isHolding: Bool) {
+  package func willMerge(isHolding: Bool) {
     wasHolding.store(isHolding, ordering: .sequentiallyConsistent)
     begun.add(1, ordering: .sequentiallyConsistent)
   }
 
-  func didMerge() { ended.add(1, ordering: .sequentiallyConsistent) }
+  package func didMerge() { ended.add(1, ordering: .sequentiallyConsistent) }
 }

@@ -1,14 +1,14 @@
 /// Reads a database file from its start, a stretch at a time, and checks each page as it goes.
-struct PageScan {
-  static let stretch: Int = 1 << 20
+package struct PageScan {
+  package static let stretch: Int = 1 << 20
 
-  let size: Int
+  package let size: Int
   private let file: File
   private let name: String
   private let authenticator: PageAuthenticator
 
   /// It keeps nothing that decrypts.
-  init(_ file: File, named name: String, key: SecretBytes) throws {
+  package init(_ file: File, named name: String, key: SecretBytes) throws {
     self.file = file
     self.name = name
     size = try file.size()
@@ -18,7 +18,7 @@ struct PageScan {
 
   /// Throws `damaged`, naming the pages, once it has read the whole file. With `take`, it does so at
   /// the first bad page instead, which is never handed on.
-  func run(progress: (Int) throws -> Void, take: (([UInt8]) throws -> Void)? = nil) throws {
+  package func run(progress: (Int) throws -> Void, take: (([UInt8]) throws -> Void)? = nil) throws {
     var first: [Int] = []
     var count = 0
     for offset in stride(from: 0, to: size, by: Self.stretch) where count == 0 || take == nil {

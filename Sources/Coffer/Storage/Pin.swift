@@ -2,25 +2,25 @@
 /// commits go on into their logs. The kernel frees it when its holder dies.
 ///
 /// It is taken and tested only with the lease, so no checkpoint is under way as it is taken.
-final class Pin: Sendable {
+package final class Pin: Sendable {
   private let file: File
 
   /// Nil if another holder has it.
-  init?(_ directory: VaultDirectory) throws {
+  package init?(_ directory: VaultDirectory) throws {
     file = try directory.pin.open(.updateOrCreate)
     guard try file.tryLock() else { return nil }
   }
 
   deinit { release() }
 
-  func release() { file.unlock() }
+  package func release() { file.unlock() }
 
-  static let taken: CofferError = CofferError(
+  package static let taken: CofferError = CofferError(
     .busy, "A backup or a verification of the vault is running.",
     hint: "Try again when it has finished.")
 
   /// In doubt it says yes: a checkpoint can always wait.
-  static func isTaken(in directory: VaultDirectory) -> Bool {
+  package static func isTaken(in directory: VaultDirectory) -> Bool {
     do {
       guard let file = try directory.pin.openIfPresent() else { return false }
       defer { file.unlock() }

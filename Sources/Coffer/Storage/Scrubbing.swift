@@ -1,5 +1,5 @@
 /// A table, in one of the files that may have one of its name.
-typealias TableInFile = (name: Name, home: Compartment)
+package typealias TableInFile = (name: Name, home: Compartment)
 
 /// Removing what deleted rows leave behind, so that even a holder of the keys finds nothing.
 extension VaultConnection {
@@ -7,7 +7,7 @@ extension VaultConnection {
   /// it left between others when it last rearranged a page.
   ///
   /// Call as the last thing in a transaction: the connection enforces nothing afterwards.
-  func rewrite(_ tables: [TableInFile]) throws {
+  package func rewrite(_ tables: [TableInFile]) throws {
     isReusable = false
     for option in [Connection.Option.foreignKeys, .storedTriggers, .defensive] {
       try sqlite.set(option, false)
@@ -24,7 +24,7 @@ extension VaultConnection {
 
 extension Connection {
   /// Nothing may be enforced or triggered on this connection.
-  func rewrite(_ name: Name, in file: String) throws {
+  package func rewrite(_ name: Name, in file: String) throws {
     let names = try TableShape(name, on: self).storedNames()
     let columns = names.map(\.quoted).joined(separator: ", ")
     // In the same file, so that it takes no memory and stays under the same key.

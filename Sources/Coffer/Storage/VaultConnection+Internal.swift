@@ -2,28 +2,28 @@
 extension VaultConnection {
   /// Runs SQL of Coffer's own, which is neither judged nor audited.
   @discardableResult
-  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+  package func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
     try runInternal(sql) { try $0.rows(values) }
   }
 
-  func runInternal<T>(_ sql: String, _ body: (Statement) throws -> T) throws -> T {
+  package func runInternal<T>(_ sql: String, _ body: (Statement) throws -> T) throws -> T {
     let result = try translatingErrors { try body(sqlite.cached(sql)) }
     try checkPages()
     return result
   }
 
   /// Whether `source`, which is what follows `FROM`, has a row. The statement is not kept.
-  func hasRow(in source: String) throws -> Bool {
+  package func hasRow(in source: String) throws -> Bool {
     try translatingErrors { try !sqlite.rows("SELECT 1 FROM \(source) LIMIT 1").isEmpty }
   }
 
   /// Counts a read or a write for the audit log, if the class is audited.
-  func note(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
+  package func note(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
     guard let access = Access(event, of: label, home.classification) else { return }
     tally.add(access)
   }
 
-  func requireAttached(_ compartment: Compartment) throws {
+  package func requireAttached(_ compartment: Compartment) throws {
     guard !attached.contains(compartment) else { return }
     throw faults[compartment] ?? CofferError.locked(compartment)
   }

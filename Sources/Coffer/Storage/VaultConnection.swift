@@ -1,5 +1,5 @@
 /// A connection with the open compartments attached, and the schema that spans them installed.
-final class VaultConnection {
+package final class VaultConnection {
   enum Role {
     /// A reader of the compartments that stay open, which a lock therefore need not disturb.
     case partialReader
@@ -16,18 +16,18 @@ final class VaultConnection {
   let canWrite: Bool
   /// Whether it has the compartments that only a hold keeps open.
   let isHeld: Bool
-  let layout: Layout
+  package let layout: Layout
   let settings: EngineSettings
-  let sqlite: Connection
-  let authorizer: Authorizer
+  package let sqlite: Connection
+  package let authorizer: Authorizer
   let guards: ValueGuards
-  let statements: StatementCache = StatementCache()
-  private(set) var attached: [Compartment] = []
+  package let statements: StatementCache = StatementCache()
+  package private(set) var attached: [Compartment] = []
   /// Why a compartment whose key is open could not be attached.
-  private(set) var faults: [Compartment: CofferError] = [:]
+  package private(set) var faults: [Compartment: CofferError] = [:]
 
   /// False once the connection differs from a new one, or cannot be trusted.
-  var isReusable: Bool = true
+  package var isReusable: Bool = true
   /// The last statement of the transaction that used a table which a lock would close.
   private var lastProtectedStatement: StatementFacts?
   var tally: AccessTally = AccessTally()
@@ -39,7 +39,7 @@ final class VaultConnection {
   var temporaryContents: [Name: Flow.Source] = [:]
   var isDeclassifying: Bool = false
   /// Whether the transaction has queued rows for a closed table.
-  var hasQueuedRows: Bool = false
+  package var hasQueuedRows: Bool = false
   var changedRowCount: Int = 0
   /// The same, but not forgotten with its transaction, as SQL's `changes()` is not.
   var lastChangeCount: Int = 0
@@ -56,7 +56,7 @@ final class VaultConnection {
   private var probes: [UInt8: Statement] = [:]
   private var caches: [(compartment: Compartment, cache: PageCache)] = []
 
-  var schema: Schema { authorizer.schema }
+  package var schema: Schema { authorizer.schema }
   var protectedTable: Name? { lastProtectedStatement?.protectedTable }
   var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable }
 
@@ -225,12 +225,12 @@ final class VaultConnection {
     if (try? sqlite.cached("ROLLBACK").run()) == nil { isReusable = false }
   }
 
-  func compartments(_ isWanted: (Connection.TransactionState) -> Bool) -> [Compartment] {
+  package func compartments(_ isWanted: (Connection.TransactionState) -> Bool) -> [Compartment] {
     attached.filter { isWanted(sqlite.transactionState(of: $0.schemaName)) }
   }
 
   /// Throws if a page read since the last call failed its check.
-  func checkPages(force: Bool = false) throws {
+  package func checkPages(force: Bool = false) throws {
     guard force || sqlite.pageReads != checkedPageReads else { return }
     let knowsWhichMissed = !force && caches.contains { $0.cache.hasMissed }
     for (compartment, cache) in caches where cache.hasMissed || !knowsWhichMissed {

@@ -1,5 +1,5 @@
 /// A vault's open directory, the names in it, and the rules for making one.
-struct VaultDirectory: Sendable {
+package struct VaultDirectory: Sendable {
   /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves
   /// that the files beside it never held data.
   private static let markerName: String = "creating"
@@ -9,12 +9,12 @@ struct VaultDirectory: Sendable {
   private static let pinName: String = "pin"
   private static let intentName: String = "intent"
 
-  static let auditName: String = "audit.db"
+  package static let auditName: String = "audit.db"
 
-  let handle: Directory
+  package let handle: Directory
 
   /// Throws unless this looks like a vault, so that nothing is written where none is.
-  init(existing given: String, evenIfBeingWiped: Bool = false) throws {
+  package init(existing given: String, evenIfBeingWiped: Bool = false) throws {
     let path = try Self.resolve(given)
     let absent = CofferError(
       .notFound, "There is no vault at \(path).", hint: "Check the path, or run `coffer init`.")
@@ -33,7 +33,8 @@ struct VaultDirectory: Sendable {
   }
 
   /// As `init(existing:evenIfBeingWiped:)`, off the cooperative pool.
-  static func opening(_ path: String, evenIfBeingWiped: Bool = false) async throws -> VaultDirectory
+  package static func opening(_ path: String, evenIfBeingWiped: Bool = false) async throws
+    -> VaultDirectory
   {
     try await WorkerPool().run {
       try VaultDirectory(existing: path, evenIfBeingWiped: evenIfBeingWiped)
@@ -43,40 +44,44 @@ struct VaultDirectory: Sendable {
   private init(_ handle: Directory) { self.handle = handle }
 
   /// An absolute path, so that a later change of working directory does not matter.
-  static func resolve(_ path: String) throws -> String {
+  package static func resolve(_ path: String) throws -> String {
     guard !path.isEmpty else { throw CofferError(.misuse, "The vault's path is empty.") }
     return try FileSystem.resolve(path)
   }
 
   /// Where it was when it was opened.
-  var path: String { handle.path }
+  package var path: String { handle.path }
 
   var lease: DirectoryEntry { handle[Self.leaseName] }
   var intent: DirectoryEntry { handle[Self.intentName] }
-  var audit: DirectoryEntry { handle[Self.auditName] }
-  var wipeMarker: DirectoryEntry { handle[Self.wipeMarkerName] }
+  package var audit: DirectoryEntry { handle[Self.auditName] }
+  package var wipeMarker: DirectoryEntry { handle[Self.wipeMarkerName] }
   var pin: DirectoryEntry { handle[Self.pinName] }
-  var keybag: KeybagFiles { KeybagFiles(directory: handle) }
+  package var keybag: KeybagFiles { KeybagFiles(directory: handle) }
   private var marker: DirectoryEntry { handle[Self.markerName] }
 
-  func database(_ compartment: Compartment) -> DirectoryEntry { handle[compartment.fileName] }
-  func log(_ compartment: Compartment) -> DirectoryEntry { database(compartment).appending("-wal") }
+  package func database(_ compartment: Compartment) -> DirectoryEntry {
+    handle[compartment.fileName]
+  }
+  package func log(_ compartment: Compartment) -> DirectoryEntry {
+    database(compartment).appending("-wal")
+  }
 
   /// The entries whose names Coffer would have made.
-  func ownEntries() throws -> [DirectoryEntry] {
+  package func ownEntries() throws -> [DirectoryEntry] {
     try handle.entries().filter { Self.isOwn($0.name) }
   }
 
-  func contains(_ other: String) throws -> Bool { try FileSystem.isInside(other, path) }
+  package func contains(_ other: String) throws -> Bool { try FileSystem.isInside(other, path) }
 
   /// For a file that is imported or exported.
-  func requireOutside(_ other: String) throws {
+  package func requireOutside(_ other: String) throws {
     guard other != "-", try contains(other) else { return }
     throw CofferError(
       .invalidInput, "\(other) is inside the vault.", hint: "Name a place outside it.")
   }
 
-  func requireNotWiped() throws {
+  package func requireNotWiped() throws {
     guard try wipeMarker.exists() else { return }
     throw CofferError(
       .locked, "The vault at \(path) is being wiped, or its wipe was interrupted.",
@@ -84,10 +89,12 @@ struct VaultDirectory: Sendable {
   }
 
   /// A name for an encrypted file that is unlinked as soon as it is open.
-  func newScratchFile() -> DirectoryEntry { handle[Self.scratchPrefix + Sodium.randomBytes(8).hex] }
+  package func newScratchFile() -> DirectoryEntry {
+    handle[Self.scratchPrefix + Sodium.randomBytes(8).hex]
+  }
 
   /// A backup that was killed leaves its copy of a file. Call with the lease.
-  func removeScratchFiles() throws {
+  package func removeScratchFiles() throws {
     guard !Pin.isTaken(in: self) else { return }
     for entry in try handle.entries() where entry.name.hasPrefix(Self.scratchPrefix) {
       try entry.remove()
@@ -95,7 +102,7 @@ struct VaultDirectory: Sendable {
   }
 
   /// A process that was killed may have left commits that are not on disk, and others must not build on those.
-  func tidyAfterOthers() throws {
+  package func tidyAfterOthers() throws {
     try removeScratchFiles()
     for compartment in Compartment.all {
       if let log = try log(compartment).openIfPresent(), try log.size() > 0 { try log.syncData() }
@@ -104,7 +111,7 @@ struct VaultDirectory: Sendable {
 
   private static let socketPrefix: String = "control-"
 
-  static func newSocketName() -> String { socketPrefix + Sodium.randomBytes(8).hex }
+  package static func newSocketName() -> String { socketPrefix + Sodium.randomBytes(8).hex }
 
   static func isSocket(_ name: String) -> Bool { name.hasPrefix(socketPrefix) }
 
@@ -123,7 +130,7 @@ struct VaultDirectory: Sendable {
   // MARK: Making a vault
 
   /// Throws unless a vault could be made at `path`.
-  static func requireRoom(at path: String) throws {
+  package static func requireRoom(at path: String) throws {
     let path = try resolve(path)
     guard let kind = try FileSystem.kind(of: path) else { return }
     guard kind == .directory else { throw occupied(path, "is a file") }
@@ -146,14 +153,14 @@ struct VaultDirectory: Sendable {
   }
 
   /// Call once the keybag is known to be good, and before any data is written.
-  func endCreation() throws {
+  package func endCreation() throws {
     guard try marker.exists() else { return }
     try marker.remove()
     try handle.sync()
   }
 
   /// The keybag goes first and the marker last, so that what an interruption leaves is no vault.
-  func abandonCreation() throws {
+  package func abandonCreation() throws {
     let others = try ownEntries().map(\.name).filter { $0 != Self.markerName }
     for name in KeybagFiles.names + others + [Self.markerName] { try handle[name].remove() }
   }

@@ -2,7 +2,7 @@
 /// files open let go, and then the logs are flushed and the keys are wiped.
 extension Store {
   /// Keys that are retired and not wiped yet, and the layout that had them.
-  struct Retirement: Sendable {
+  package struct Retirement: Sendable {
     fileprivate let layout: Layout
     fileprivate let change: KeyChange
   }
@@ -13,12 +13,12 @@ extension Store {
   // MARK: Locking and closing
 
   /// Waits for the transactions that are running now, but not past the deadline, which may move.
-  func drain(until deadline: () -> Deadline) {
+  package func drain(until deadline: () -> Deadline) {
     pool.waitForEnd(of: pool.running.values.map(\.user), deadline: deadline)
   }
 
   /// Closes the compartments that a lock closes, and wipes their keys. Holds keep theirs.
-  func lock() {
+  package func lock() {
     let (retirement, demands) = commitLock.exclusive { lock in
       let retirement = Retirement(layout: layout, change: custody.apply(.lock))
       pool.replaceLayout(with: layout.with(retirement.change.after), lock)
@@ -30,7 +30,7 @@ extension Store {
   }
 
   /// Ends every transaction, wipes every key, and lets the lease go.
-  func close(because reason: CofferError) {
+  package func close(because reason: CofferError) {
     // Entries that were counted while another process had the lease.
     if reason == .vaultClosed { audit.flushBeforeClosing() }
     lease.refuseClaims(because: reason)
@@ -78,10 +78,10 @@ extension Store {
   // MARK: Holds, and closing some compartments by themselves
 
   /// How many holds have not ended.
-  var holdCount: Int { custody.holdCount }
+  package var holdCount: Int { custody.holdCount }
 
   /// A lock either has happened, or will see this hold.
-  func takeHold() throws {
+  package func takeHold() throws {
     try withStableLayout { layout in
       _ = try layout.schema.get()
       guard custody.takeHold() else {
@@ -93,13 +93,13 @@ extension Store {
   }
 
   /// The last hold retires the keys that were kept through a lock. Pass them to `finishClosing`.
-  func releaseHold() -> Retirement? { retire(on: .releaseHold) }
+  package func releaseHold() -> Retirement? { retire(on: .releaseHold) }
 
   /// Nil if none of it is open. Otherwise pass the keys to `finishClosing`.
-  func retireHighlySensitiveKeys() -> Retirement? { retire(on: .closeHighlySensitive) }
+  package func retireHighlySensitiveKeys() -> Retirement? { retire(on: .closeHighlySensitive) }
 
   /// The transactions that still have those keys finish, or at the deadline are made to let go.
-  func finishClosing(_ retirement: Retirement, by deadline: () -> Deadline) {
+  package func finishClosing(_ retirement: Retirement, by deadline: () -> Deadline) {
     let keys = retirement.change.retiredFiles
     pool.wait(until: { !$0.values.contains { $0.has(anyOf: keys) } }, deadline: deadline)
     let stuck = commitLock.exclusive { lock in

@@ -4,7 +4,7 @@ extension Store {
   private static let longestIdleness: Duration = .seconds(5)
 
   /// Closes every file. No transaction is running. If this returns false, the lease must stay.
-  func suspend() -> Bool {
+  package func suspend() -> Bool {
     do {
       // Undone later, it would take the next holder's commits with it.
       try committer.undoFailedCommit()
@@ -18,14 +18,14 @@ extension Store {
   }
 
   /// Takes in what other processes have done: a crash, a migration, a rotation. No connection is open.
-  func resume(with renewal: KeyRenewal) throws {
+  package func resume(with renewal: KeyRenewal) throws {
     try committer.recoverInterruptedCommit()
     try directory.tidyAfterOthers()
     try commitLock.exclusive { try rereadCatalog(with: renewal, $0) }
     try audit.resume { try renewal.current($0, or: \.auditLogKey)?.key }
   }
 
-  func endIdleTransactions() {
+  package func endIdleTransactions() {
     let idle = pool.running.connected.filter { $0.hasIdled(for: Self.longestIdleness) }
     let reason = CofferError(
       .busy, "The transaction stood idle while another process waited, so it was rolled back.",

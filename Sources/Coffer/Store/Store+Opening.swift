@@ -11,7 +11,7 @@ extension Store {
 
   /// Opens what `keySet` opens. Returns the faults of compartments that would not open; if the
   /// catalog itself cannot be trusted, throws and opens nothing.
-  func open(with keySet: KeySet) throws -> [CofferError] {
+  package func open(with keySet: KeySet) throws -> [CofferError] {
     while true {
       if let faults = try install(prepareOpening(with: keySet)) { return faults }
     }
@@ -47,12 +47,14 @@ extension Store {
   }
 
   /// For a vault whose catalog cannot be read: transactions throw `reason`, and no key is in force.
-  func refuseTransactions(because reason: CofferError) {
+  package func refuseTransactions(because reason: CofferError) {
     commitLock.exclusive { pool.replaceLayout(with: layout.closed(because: reason), $0) }
   }
 
   /// Swaps the keys of compartments that have no file, at the same moment as `save` stores them.
-  func replaceKeys(of compartments: [Compartment], from keySet: KeySet, save: () throws -> Void)
+  package func replaceKeys(
+    of compartments: [Compartment], from keySet: KeySet, save: () throws -> Void
+  )
     throws
   {
     try commitLock.exclusive { lock in

@@ -2,14 +2,14 @@
 ///
 /// Each of the three keeps its own state, and the store has none. It takes the steps that need more than
 /// one of them, such as a lock, under the commit lock.
-final class Store: Sendable {
-  let directory: VaultDirectory
-  let settings: EngineSettings
-  let lease: Lease
-  let audit: AuditLog
-  let changes: ChangeFeed = ChangeFeed()
-  let mergeBarrier: MergeBarrier = MergeBarrier()
-  let failures: FailureReporter
+package final class Store: Sendable {
+  package let directory: VaultDirectory
+  package let settings: EngineSettings
+  package let lease: Lease
+  package let audit: AuditLog
+  package let changes: ChangeFeed = ChangeFeed()
+  package let mergeBarrier: MergeBarrier = MergeBarrier()
+  package let failures: FailureReporter
 
   let commitLock: CommitLock
   let custody: KeyCustody = KeyCustody()
@@ -17,7 +17,7 @@ final class Store: Sendable {
   let committer: Committer
 
   /// Undoes the commit that a crash interrupted, if any. Until `open(with:)`, transactions throw `reason`.
-  init(
+  package init(
     _ directory: VaultDirectory, vaultID: [UInt8], unusable reason: CofferError, lease: Lease,
     audit: AuditLog,
     settings: EngineSettings
@@ -35,16 +35,16 @@ final class Store: Sendable {
       failures: failures, settings: settings)
   }
 
-  var layout: Layout { pool.layout }
+  package var layout: Layout { pool.layout }
 
   /// Runs `body` while no commit and no change of keys can happen.
-  func withStableLayout<T>(_ body: (Layout) throws -> T) rethrows -> T {
+  package func withStableLayout<T>(_ body: (Layout) throws -> T) rethrows -> T {
     try commitLock.shared { _ in try body(layout) }
   }
 
   /// Lends a key for long work outside a transaction. A lock waits for it, so it must stop as soon as
   /// `isRecalled` says so.
-  func lending<T>(
+  package func lending<T>(
     keyOf compartment: Compartment,
     _ body: (SecretBytes, _ isRecalled: @escaping () -> Bool) throws -> T
   ) throws -> T {
@@ -60,5 +60,5 @@ final class Store: Sendable {
   }
 
   /// For a job that is about to open the files by itself. No transaction is running.
-  func closeIdleConnections() { pool.closeIdle() }
+  package func closeIdleConnections() { pool.closeIdle() }
 }

@@ -1,7 +1,7 @@
 /// From a user's SQL to a statement that may run.
 extension VaultConnection {
   /// Compiles one statement, and keeps it under `text`. Nil if it has nothing to do.
-  func compile(_ sql: SQLText, keptAs text: String? = nil) throws -> PreparedStatement? {
+  package func compile(_ sql: SQLText, keptAs text: String? = nil) throws -> PreparedStatement? {
     let sql = ForeignKeyList.query(for: sql) ?? SystemTable.query(for: sql) ?? sql
     let isPragma = sql.is(0, "pragma")
     // These look at every file, and would give a partial answer or fail halfway.

@@ -3,7 +3,7 @@ extension Scheduler {
   ///
   /// It ends the reads that keep those pages alive, and waits for a backup that is running. Cancelling
   /// the caller does not stop it.
-  func emptyLogs(of compartments: Set<Compartment>, isHeld: Bool = false) async throws {
+  package func emptyLogs(of compartments: Set<Compartment>, isHeld: Bool = false) async throws {
     guard !compartments.isEmpty else { return }
     let reason = CofferError(
       .busy, "This read was ended, since it kept erased data alive.", hint: "Run it again.")
@@ -29,7 +29,7 @@ extension Transaction {
   /// Moves the logs of `compartments` into their files, and empties them. This is a write that has
   /// done nothing yet. A read from before keeps a log alive: it gets a grace period, and is then
   /// ended for `reason`, or with none makes this throw. Returns false if the files are pinned.
-  func emptyLogs(
+  package func emptyLogs(
     of compartments: Set<Compartment>, endingReads reason: CofferError?
   ) throws -> Bool {
     guard !Pin.isTaken(in: store.directory) else { return false }

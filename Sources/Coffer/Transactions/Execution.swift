@@ -2,7 +2,7 @@
 ///
 /// A query is stepped as its rows are wanted. A statement that writes runs to its end at once, so
 /// that no row of `RETURNING` is seen before the statement is known to hold.
-final class Execution {
+package final class Execution {
   private static let savepoint: String = Name.reservedPrefix + "statement"
 
   let connection: VaultConnection
@@ -12,7 +12,7 @@ final class Execution {
 
   var columnNames: [String] { columns?.names ?? [] }
 
-  convenience init(
+  package convenience init(
     _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
   ) throws {
     try self.init(prepared, on: connection) { prepared in
@@ -28,7 +28,7 @@ final class Execution {
   }
 
   /// The guard does not see what this gives to a virtual table.
-  convenience init(
+  package convenience init(
     _ prepared: PreparedStatement?, borrowing values: [BorrowedValue],
     on connection: VaultConnection
   ) throws {
@@ -74,7 +74,7 @@ final class Execution {
     return rows
   }
 
-  func runToEnd() throws { while try next() != nil {} }
+  package func runToEnd() throws { while try next() != nil {} }
 
   /// Adds rows until the batch is full. Returns whether there may be more.
   func fill(_ batch: inout RowBatch) throws -> Bool {
@@ -196,7 +196,7 @@ extension VaultConnection {
 
   /// Undoes everything since a savepoint. If that fails the whole transaction is undone, since
   /// half of a failed step must never be committed.
-  func abandon(savepoint: String) throws {
+  package func abandon(savepoint: String) throws {
     guard sqlite.isInTransaction else { return }
     do {
       try sqlite.cached("ROLLBACK TO \(savepoint)").run()

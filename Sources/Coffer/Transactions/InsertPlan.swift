@@ -1,18 +1,18 @@
 /// The statement for records that have the same properties, worked out once.
-final class InsertPlan {
+package final class InsertPlan {
   private enum Treatment {
     case stored, leftOut
     /// The column takes its default for NULL, which is another statement.
     case storedUnlessNull
   }
 
-  let table: String
+  package let table: String
   private let text: String
   private let fields: [(name: String, treatment: Treatment, affinity: Affinity)]
   private let shape: TableShape
   private let columns: [TableShape.Column]
 
-  init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
+  package init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
     let columns = try sample.map { try RecordSQL(shape).column(for: $0.name) }
     self.table = table
     self.shape = shape
@@ -26,10 +26,10 @@ final class InsertPlan {
     }
   }
 
-  var hasRowID: Bool { shape.hasRowID }
+  package var hasRowID: Bool { shape.hasRowID }
 
   /// Nil if `record` is not like the sample.
-  func sql(for record: RecordSQL.Fields) throws -> SQL? {
+  package func sql(for record: RecordSQL.Fields) throws -> SQL? {
     guard record.count == fields.count else { return nil }
     var sql = SQL(stringLiteral: text)
     sql.values.reserveCapacity(fields.count)

@@ -1,5 +1,5 @@
 /// A migration in Swift, as the `Writer` that it is given sees it.
-protocol MigrationContext: AnyObject {
+package protocol MigrationContext: AnyObject {
   /// How many changes of schema it has made.
   var schemaChangeCount: Int { get }
 

@@ -8,9 +8,9 @@
 /// }
 /// ```
 public class Reader {
-  let transaction: Transaction
+  package let transaction: Transaction
 
-  init(_ transaction: Transaction) { self.transaction = transaction }
+  package init(_ transaction: Transaction) { self.transaction = transaction }
 
   /// Every row of a query.
   public func fetchAll(_ sql: SQL) throws -> [Row] {
@@ -84,7 +84,7 @@ public class Reader {
 
   /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
   @discardableResult
-  func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+  package func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
     try transaction.withConnection { connection in
       let rows = try connection.translatingErrors { try connection.sqlite.rows(sql, values) }
       try connection.checkPages()
@@ -92,7 +92,7 @@ public class Reader {
     }
   }
 
-  func shape(of table: String) throws -> TableShape {
+  package func shape(of table: String) throws -> TableShape {
     try transaction.withConnection(for: table) { try $0.shape(of: table) }
   }
 }

@@ -1,13 +1,13 @@
 /// The statements that store a `Codable` value as a row.
-struct RecordSQL {
-  typealias Fields = [(name: String, value: SQLValue)]
-  typealias Cells = [(column: TableShape.Column, value: SQLValue)]
+package struct RecordSQL {
+  package typealias Fields = [(name: String, value: SQLValue)]
+  package typealias Cells = [(column: TableShape.Column, value: SQLValue)]
 
   private let table: TableShape
 
-  init(_ table: TableShape) { self.table = table }
+  package init(_ table: TableShape) { self.table = table }
 
-  func properties(ofKey key: [any SQLValueConvertible]) throws -> [Property] {
+  package func properties(ofKey key: [any SQLValueConvertible]) throws -> [Property] {
     let names = try primaryKey()
     guard names.count == key.count else {
       throw misfit("The primary key of \(table.name) has \(counted(names.count, "column")).")
@@ -15,11 +15,11 @@ struct RecordSQL {
     return zip(names, key).map { Property(name: $0.description, $1) }
   }
 
-  func select(key: [SQLValue]) -> SQL {
+  package func select(key: [SQLValue]) -> SQL {
     "SELECT * FROM \(raw: table.name.quoted) WHERE \(matching(key))"
   }
 
-  static func insertText(into table: Name, _ columns: [Name]) -> String {
+  package static func insertText(into table: Name, _ columns: [Name]) -> String {
     guard !columns.isEmpty else { return "INSERT INTO \(table.quoted) DEFAULT VALUES" }
     let places = columns.map { _ in "?" }.joined(separator: ", ")
     return
@@ -27,7 +27,7 @@ struct RecordSQL {
   }
 
   /// If the row is there, an upsert leaves the `untouched` columns as they are.
-  func insert(_ fields: Fields, upserting: Bool, untouched: Set<Name> = []) throws -> SQL {
+  package func insert(_ fields: Fields, upserting: Bool, untouched: Set<Name> = []) throws -> SQL {
     let cells: Cells = try cells(fields).map { ($0, try $0.keeping($1, in: table.name)) }
     let names = cells.map(\.column.name)
     guard upserting, !cells.isEmpty else {
@@ -45,7 +45,7 @@ struct RecordSQL {
     """
   }
 
-  func update(_ fields: Fields, untouched: Set<Name>) throws -> SQL {
+  package func update(_ fields: Fields, untouched: Set<Name>) throws -> SQL {
     let cells = try cells(fields)
     let key = try keyValues(in: cells)
     // Setting the key too would need the tables that refer to it open.
@@ -59,18 +59,18 @@ struct RecordSQL {
       "UPDATE \(raw: table.name.quoted) SET \(settings.joined(separator: ", ")) WHERE \(matching(key))"
   }
 
-  func delete(_ fields: Fields) throws -> SQL {
+  package func delete(_ fields: Fields) throws -> SQL {
     try "DELETE FROM \(raw: table.name.quoted) WHERE \(matching(keyValues(in: cells(fields))))"
   }
 
-  func cells(_ fields: Fields) throws -> Cells {
+  package func cells(_ fields: Fields) throws -> Cells {
     try fields.map { (try column(for: $0.name), $0.value) }
       .filter { (column: TableShape.Column, value: SQLValue) in
         !column.isGenerated && !(value == .null && column.takesDefaultForNull)
       }
   }
 
-  func column(for property: String) throws -> TableShape.Column {
+  package func column(for property: String) throws -> TableShape.Column {
     guard let index = table.lookup.index(of: property) else {
       throw misfit("Table \(table.name) has no column for the property \(property).")
     }
@@ -104,7 +104,9 @@ struct RecordSQL {
 }
 
 extension TableShape.Column {
-  var convertsText: Bool { affinity == .integer || affinity == .real || affinity == .numeric }
+  package var convertsText: Bool {
+    affinity == .integer || affinity == .real || affinity == .numeric
+  }
 
   /// A record's value in a form that this column gives back the same. Throws if there is none.
   @inline(__always) func keeping(_ value: SQLValue, in table: Name) throws -> SQLValue {

@@ -1,7 +1,7 @@
 /// Changes to the catalog that change no table.
 extension Scheduler {
   /// Gives `compartment` a file, and signs a catalog that lists it and has `amend`'s changes.
-  func addToCatalog(
+  package func addToCatalog(
     _ compartment: Compartment, amend: @escaping @Sendable (inout Catalog) -> Void = { _ in }
   ) async throws {
     guard store.layout.hasKey(for: compartment) else { throw CofferError.locked(compartment) }
@@ -24,7 +24,7 @@ extension Scheduler {
   }
 
   /// Does nothing if the compartment has a file.
-  func provide(_ compartment: Compartment) async throws {
+  package func provide(_ compartment: Compartment) async throws {
     guard try await !catalog().compartments.contains(compartment) else { return }
     try await addToCatalog(compartment)
   }

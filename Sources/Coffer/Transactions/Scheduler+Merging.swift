@@ -2,7 +2,7 @@
 extension Scheduler {
   /// Runs a transaction that must find every queued row in its table, as a migration or an
   /// erasure must. No other process can queue any in between.
-  func runAfterMerging<T: Sendable>(
+  package func runAfterMerging<T: Sendable>(
     _ kind: Transaction.Kind, countsAsActivity: Bool = true,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
@@ -13,7 +13,7 @@ extension Scheduler {
   }
 
   /// For an unlock or an export, which must not fail because of this.
-  func mergeOrNotify() async {
+  package func mergeOrNotify() async {
     await store.failures.attempt(
       .appendTrouble, orSay: "Sealed appends could not be merged, and still wait."
     ) {

@@ -1,7 +1,7 @@
 /// Runs closures as transactions: one writer and a few readers at a time.
-final class Scheduler: Sendable {
-  let workers: WorkerPool = WorkerPool()
-  let store: Store
+package final class Scheduler: Sendable {
+  package let workers: WorkerPool = WorkerPool()
+  package let store: Store
   private let directory: Directory.Identity
   private let readers: TransactionQueue
   let writer: TransactionQueue = TransactionQueue(capacity: 1)
@@ -11,9 +11,9 @@ final class Scheduler: Sendable {
   let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
-  let didUseHighlySensitiveData: SetOnce<@Sendable () -> Void> = SetOnce()
+  package let didUseHighlySensitiveData: SetOnce<@Sendable () -> Void> = SetOnce()
 
-  init(_ store: Store) {
+  package init(_ store: Store) {
     self.store = store
     directory = store.directory.handle.identity
     reads = JobBatcher(workers)
@@ -22,7 +22,7 @@ final class Scheduler: Sendable {
   }
 
   /// Runs `body` on the calling thread.
-  func runBlocking<T>(
+  package func runBlocking<T>(
     _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
   ) throws -> T {
     try Nesting.entering(directory, writes: !kind.isRead) {
@@ -48,7 +48,7 @@ final class Scheduler: Sendable {
   ///
   /// Work that no user asked for passes false for `countsAsActivity`, so that it neither closes highly
   /// sensitive data nor keeps it open.
-  func run<T: Sendable>(
+  package func run<T: Sendable>(
     _ kind: Transaction.Kind, countsAsActivity: Bool = true, isHeld: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
@@ -84,7 +84,7 @@ final class Scheduler: Sendable {
   }
 
   /// The catalog as it is now, whichever process changed it last.
-  func catalog() async throws -> Catalog {
+  package func catalog() async throws -> Catalog {
     try await store.lease.withoutHandOver { try store.layout.schema.get().catalog }
   }
 

@@ -1,7 +1,7 @@
 /// A user's statement, compiled and judged.
-final class PreparedStatement {
+package final class PreparedStatement {
   let statement: Statement
-  let facts: StatementFacts
+  package let facts: StatementFacts
   let isReadOnly: Bool
   /// Whether a cursor is stepping it, so that the same SQL needs a second one.
   var isBusy: Bool = false
@@ -15,7 +15,7 @@ final class PreparedStatement {
 }
 
 /// One connection's most recently used statements.
-final class StatementCache {
+package final class StatementCache {
   private static let capacity: Int = 256
   /// Longer SQL is data written as literals, and is seldom run twice.
   private static let longestText: Int = 8_192
@@ -30,7 +30,7 @@ final class StatementCache {
 
   var count: Int { statements.count }
 
-  func statement(for text: String) -> PreparedStatement? {
+  package func statement(for text: String) -> PreparedStatement? {
     let key = ExactText(text)
     if let latest, latest.text == key { return latest.statement.isBusy ? nil : latest.statement }
     guard let found = statements[key], !found.isBusy else { return nil }

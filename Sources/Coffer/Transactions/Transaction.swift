@@ -7,8 +7,8 @@ import Synchronization
 /// another thread can always end the transaction, however stuck the closure is.
 ///
 /// `mutex` guards every variable of it but `unsynced`.
-final class Transaction: ConnectionUser, @unchecked Sendable {
-  enum Kind: Equatable {
+package final class Transaction: ConnectionUser, @unchecked Sendable {
+  package enum Kind: Equatable {
     case read, write
     /// A write that may change the schema, and put tables in these compartments.
     case schemaChange(using: Set<Compartment>)
@@ -115,7 +115,8 @@ final class Transaction: ConnectionUser, @unchecked Sendable {
 
   /// Runs `body` on a connection that has what `sql` needs. `body` may be tried twice, so it must
   /// compile before it does anything else.
-  func withConnection<T>(for sql: String? = nil, _ body: (VaultConnection) throws -> T) throws -> T
+  package func withConnection<T>(for sql: String? = nil, _ body: (VaultConnection) throws -> T)
+    throws -> T
   {
     try enter {
       let current = try connection ?? connect(for: sql)
@@ -173,11 +174,11 @@ final class Transaction: ConnectionUser, @unchecked Sendable {
     }
   }
 
-  var tablesRead: Set<Name> {
+  package var tablesRead: Set<Name> {
     mutex.withLock { Set(connections.flatMap(\.statementsRun).flatMap(\.readTables)) }
   }
-  var audit: AuditLog { store.audit }
-  var settings: EngineSettings { store.settings }
+  package var audit: AuditLog { store.audit }
+  package var settings: EngineSettings { store.settings }
   /// Ask after `run`.
   var usedHighlySensitiveData: Bool { touchedHighlySensitive }
 
@@ -191,7 +192,7 @@ final class Transaction: ConnectionUser, @unchecked Sendable {
     return body()
   }
 
-  func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
+  package func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
 
   private func enter<T>(_ body: () throws -> T) throws -> T {
     try mutex.withLock {

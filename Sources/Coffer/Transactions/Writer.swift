@@ -13,7 +13,7 @@ public final class Writer: Reader {
   /// Of the tables that records were stored in since the last SQL of the caller's own.
   private var knownConventions: [String: TableConventions] = [:]
 
-  init(_ transaction: Transaction, migrating migration: (any MigrationContext)? = nil) {
+  package init(_ transaction: Transaction, migrating migration: (any MigrationContext)? = nil) {
     self.migration = migration
     super.init(transaction)
   }
@@ -113,7 +113,7 @@ public final class Writer: Reader {
   }
 
   @discardableResult
-  func insert(fields: RecordSQL.Fields, into table: String) throws -> Int64 {
+  package func insert(fields: RecordSQL.Fields, into table: String) throws -> Int64 {
     if migration != nil {
       let shape = try shape(of: table)
       try perform(RecordSQL(shape).insert(fields, upserting: false))

@@ -1,7 +1,7 @@
 extension Connection {
   /// An empty database that is encrypted under a key that is never stored. Its file is made at
   /// `entry` and loses its name at once, so it goes with the connection.
-  static func scratch(at entry: DirectoryEntry) throws -> Connection {
+  package static func scratch(at entry: DirectoryEntry) throws -> Connection {
     let file = EncryptedFile(entry: entry, key: SecretBytes(randomCount: Sodium.keyLength))
     let opened = Result { try file.createBare() }
     try entry.remove()

@@ -2,13 +2,22 @@
 ///
 /// A full-text index keeps deleted words until it is merged, and an R-tree keeps deleted entries in
 /// the unused end of its nodes. So the tables in which those are stored are never copied as they are.
-struct LiveTransfer {
-  let objects: [Catalog.Object]
-  let sqlite: Connection
+package struct LiveTransfer {
+  package let objects: [Catalog.Object]
+  package let sqlite: Connection
   /// Gives a name for a scratch database, if one is needed.
   let scratchFile: () throws -> DirectoryEntry
 
-  func copy(_ table: Catalog.Object, from source: String, to target: String) throws {
+  package init(
+    objects: [Catalog.Object], sqlite: Connection,
+    scratchFile: @escaping () throws -> DirectoryEntry
+  ) {
+    self.objects = objects
+    self.sqlite = sqlite
+    self.scratchFile = scratchFile
+  }
+
+  package func copy(_ table: Catalog.Object, from source: String, to target: String) throws {
     guard let sql = table.sql.map(SQLText.init), let head = SchemaStatement(sql), head.isVirtual,
       case let module = sql.name(at: head.nameSpan.upperBound + 1)?.description.folded ?? "",
       ["fts3", "fts4", "fts5", "rtree", "rtree_i32", "geopoly"].contains(module)

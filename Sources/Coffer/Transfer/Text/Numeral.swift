@@ -1,10 +1,10 @@
 /// A number as a text file spells it, with a point for its decimal mark.
-struct Numeral {
-  let text: String
+package struct Numeral {
+  package let text: String
   private let isWhole: Bool
 
   /// With a comma for the mark, points may group thousands.
-  init?(_ spelling: String, hasDecimalComma: Bool) {
+  package init?(_ spelling: String, hasDecimalComma: Bool) {
     var bytes = spelling.utf8[...]
     func digits() -> Int {
       let count = bytes.prefix { $0 &- 48 < 10 }.count
@@ -34,13 +34,13 @@ struct Numeral {
   }
 
   /// The number, if writing it out again gives exactly this text.
-  var exact: SQLValue? {
+  package var exact: SQLValue? {
     if isWhole { return Int64(text).flatMap { String($0) == text ? .integer($0) : nil } }
     return Double(text).flatMap { String($0) == text && text != "-0.0" ? .real($0) : nil }
   }
 
   /// The number, if it has every digit that counts. Zeros in front count: they mark a code.
-  var value: SQLValue? {
+  package var value: SQLValue? {
     if let exact { return exact }
     let unsigned = text.utf8.drop { "+-".utf8.contains($0) }
     guard unsigned.first != 48 || unsigned.dropFirst().first.map({ $0 &- 48 >= 10 }) ?? true else {
@@ -55,7 +55,7 @@ struct Numeral {
   }
 
   /// Whether `mark` in this could as well group thousands, as in 1,234.
-  static func mayBeGrouped(_ spelling: String, by mark: Character) -> Bool {
+  package static func mayBeGrouped(_ spelling: String, by mark: Character) -> Bool {
     let parts = spelling.drop { "+-".contains($0) }.split(
       separator: mark, omittingEmptySubsequences: false)
     return parts.count > 1 && (1...3).contains(parts[0].count) && parts[0].first != "0"
