@@ -15,7 +15,10 @@ let package = Package(
   products: [
     // `import Coffer` brings the others with it. `make api-check` sees only what a product lists.
     .library(
-      name: "Coffer", targets: ["Coffer", "CofferCore", "CofferKeys", "CofferPolicy", "CofferSQL"]),
+      name: "Coffer",
+      targets: [
+        "Coffer", "CofferCore", "CofferKeys", "CofferPolicy", "CofferSQL", "CofferSchema",
+      ]),
     .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
     .executable(name: "coffer", targets: ["CofferCLI"]),
@@ -33,8 +36,8 @@ let package = Package(
     .target(name: "CofferPolicy", dependencies: ["CofferCore"]),
     .target(name: "CofferKeys", dependencies: ["CofferCore", "CSodium", "CUTF8Proc", "CZxcvbn"]),
     .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
-    .target(
-      name: "Coffer", dependencies: ["CCofferShims", "CofferPolicy", "CofferKeys", "CofferSQL"]),
+    .target(name: "CofferSchema", dependencies: ["CofferPolicy", "CofferSQL"]),
+    .target(name: "Coffer", dependencies: ["CCofferShims", "CofferKeys", "CofferSchema"]),
     .target(name: "CWipingHeap"),
     .executableTarget(
       name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CUTF8Proc", "CWipingHeap"]),

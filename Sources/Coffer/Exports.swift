@@ -3,3 +3,4 @@
 @_exported import CofferKeys
 @_exported import CofferPolicy
 @_exported import CofferSQL
+@_exported import CofferSchema

@@ -3,6 +3,7 @@ import TestSupport
 
 @testable import Coffer
 @testable import CofferKeys
+@testable import CofferSchema
 
 /// Each parser that is written here, with valid inputs to start from.
 ///

@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct AutomaticPurgeTests {
   let notices = Recorder<Notice>()

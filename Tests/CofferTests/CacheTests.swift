@@ -2,6 +2,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// The page budget, snapshots that are kept between reads, and the statements that skip a trigger.
 @Suite struct CacheTests {

@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct CircularContentTests {
   static func circle(_ module: String, in file: String = "main") -> String {

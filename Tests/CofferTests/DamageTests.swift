@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct DamageTests {
   func code(of sql: String, in fixture: Fixture) async -> CofferError.Code? {

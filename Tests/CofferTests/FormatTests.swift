@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// What format 1 stored must open, whole, for good. `FormatScenario` made the fixture.
 @Suite struct FormatTests {

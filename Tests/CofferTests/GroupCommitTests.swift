@@ -2,6 +2,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct GroupCommitTests {
   /// Leaves a commit waiting for a sync that will fail, since its file has no log.

@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct HoldTests {
   @Test func anUnlockDoesNotTakeOverTheKeysOfAHoldThatEndsMeanwhile() async throws {

@@ -2,6 +2,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// Temporary triggers fire in the order of a hash of their names, so each test tries several.
 @Suite struct KeysAndTriggersTests {

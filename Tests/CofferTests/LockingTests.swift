@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct LockMachineTests {
   @Test func opensWhatTheModelSays() {

@@ -2,6 +2,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 @Suite struct NameResolutionTests {
   static let pantry = """

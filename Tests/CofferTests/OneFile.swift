@@ -2,6 +2,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// A vault beside one plain database with the same schema.
 struct OneFile {

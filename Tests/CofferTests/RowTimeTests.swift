@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// Which time a purge takes a stored value for.
 @Suite struct RowTimeTests {

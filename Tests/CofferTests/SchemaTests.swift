@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferSchema
 
 /// Puts a class above each `CREATE TABLE` marked `@low`, `@middle` or `@high`.
 func classed(_ sql: String) -> String {
