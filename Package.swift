@@ -18,6 +18,7 @@ let package = Package(
       name: "Coffer",
       targets: [
         "Coffer", "CofferCore", "CofferKeys", "CofferPolicy", "CofferSQL", "CofferSchema",
+        "CofferStorage",
       ]),
     .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
@@ -37,7 +38,8 @@ let package = Package(
     .target(name: "CofferKeys", dependencies: ["CofferCore", "CSodium", "CUTF8Proc", "CZxcvbn"]),
     .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
     .target(name: "CofferSchema", dependencies: ["CofferPolicy", "CofferSQL"]),
-    .target(name: "Coffer", dependencies: ["CCofferShims", "CofferKeys", "CofferSchema"]),
+    .target(name: "CofferStorage", dependencies: ["CofferKeys", "CofferSchema"]),
+    .target(name: "Coffer", dependencies: ["CCofferShims", "CofferStorage"]),
     .target(name: "CWipingHeap"),
     .executableTarget(
       name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CUTF8Proc", "CWipingHeap"]),

@@ -4,3 +4,4 @@
 @_exported import CofferPolicy
 @_exported import CofferSQL
 @_exported import CofferSchema
+@_exported import CofferStorage

@@ -4,6 +4,7 @@ import TestSupport
 @testable import Coffer
 @testable import CofferKeys
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// Each parser that is written here, with valid inputs to start from.
 ///

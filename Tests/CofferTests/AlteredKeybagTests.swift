@@ -5,6 +5,7 @@ import Testing
 @testable import Coffer
 @testable import CofferKeys
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// One copy of the keybag is altered, with a good checksum and a higher generation.
 @Suite(.serialized) struct AlteredKeybagTests {

@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// The page budget, snapshots that are kept between reads, and the statements that skip a trigger.
 @Suite struct CacheTests {

@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 @Suite struct CircularContentTests {
   static func circle(_ module: String, in file: String = "main") -> String {

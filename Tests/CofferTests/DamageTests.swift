@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 @Suite struct DamageTests {
   func code(of sql: String, in fixture: Fixture) async -> CofferError.Code? {

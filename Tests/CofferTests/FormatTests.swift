@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// What format 1 stored must open, whole, for good. `FormatScenario` made the fixture.
 @Suite struct FormatTests {

@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 @Suite struct GroupCommitTests {
   /// Leaves a commit waiting for a sync that will fail, since its file has no log.

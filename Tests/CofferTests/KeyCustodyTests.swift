@@ -4,6 +4,7 @@ import Testing
 @testable import Coffer
 @testable import CofferKeys
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// Runs the custody of keys, with no files, beside a plain account of what should be open.
 @Suite struct KeyCustodyTests {

@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// Temporary triggers fire in the order of a hash of their names, so each test tries several.
 @Suite struct KeysAndTriggersTests {

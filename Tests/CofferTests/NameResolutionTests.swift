@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 @Suite struct NameResolutionTests {
   static let pantry = """

@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// A vault beside one plain database with the same schema.
 struct OneFile {

@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// Which time a purge takes a stored value for.
 @Suite struct RowTimeTests {

@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 /// Puts a class above each `CREATE TABLE` marked `@low`, `@middle` or `@high`.
 func classed(_ sql: String) -> String {

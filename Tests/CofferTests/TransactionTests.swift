@@ -4,6 +4,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferSchema
+@testable import CofferStorage
 
 struct Oops: Error {}
 

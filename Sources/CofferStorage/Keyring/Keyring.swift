@@ -1,3 +1,5 @@
+import CofferCore
+import CofferKeys
 import FoundationEssentials
 
 /// A vault's keybag and device key. It hands out the keybag's keys, and keeps none of them.

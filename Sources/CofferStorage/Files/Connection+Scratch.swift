@@ -1,3 +1,7 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
+
 extension Connection {
   /// An empty database that is encrypted under a key that is never stored. Its file is made at
   /// `entry` and loses its name at once, so it goes with the connection.

@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// The keybag as it lies on disk, and which copy to believe when the two differ.
 ///
 /// Coffer never leaves two whole copies that differ, so one of those was altered or put back. A checksum

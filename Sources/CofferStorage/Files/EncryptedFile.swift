@@ -1,3 +1,7 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
+
 /// A SQLCipher 4 file with stock settings and a raw key, in WAL mode.
 package struct EncryptedFile {
   package let entry: DirectoryEntry

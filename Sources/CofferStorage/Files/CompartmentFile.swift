@@ -1,3 +1,8 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
+import CofferSchema
+
 /// One compartment's SQLCipher file: making it, keying it, and telling that it is the right one.
 package struct CompartmentFile {
   /// One row that says whose file this is. Without it, an emptied file would open under any key

@@ -1,3 +1,7 @@
+import CofferCore
+import CofferKeys
+import CofferPolicy
+import CofferSQL
 import FoundationEssentials
 
 /// Writes the audit log: events at once and synced, counts in batches and with no sync.

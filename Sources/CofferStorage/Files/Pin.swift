@@ -1,3 +1,5 @@
+import CofferCore
+
 /// Keeps every process from checkpointing, so that a vault's database files stay as they are while
 /// commits go on into their logs. The kernel frees it when its holder dies.
 ///

@@ -1,3 +1,7 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
+import CofferSchema
 import FoundationEssentials
 
 /// The catalog as it is stored: JSON, and a signature that only the passphrase can make.

@@ -1,3 +1,5 @@
+import CofferCore
+
 /// What a lease has to do as it leaves a process, and as it comes back.
 package protocol LeaseDelegate: AnyObject, Sendable {
   /// Closes every file. If this returns false, the lease stays.

@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// A vault's open directory, the names in it, and the rules for making one.
 package struct VaultDirectory: Sendable {
   /// Present from the start of `create` until the keybag is safe. Without a keybag, it proves

@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
 import FoundationEssentials
 
 /// The audit log on disk: an encrypted file that the device key opens, with two chains of entries.

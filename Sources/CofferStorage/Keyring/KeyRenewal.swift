@@ -1,3 +1,5 @@
+import CofferKeys
+
 /// Finds what has become of a key that a process kept while another had the vault.
 package struct KeyRenewal {
   /// What came with a key, of the public keys that check the catalog.

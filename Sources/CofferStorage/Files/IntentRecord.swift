@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// Where a compartment's write-ahead log ended at its last commit.
 ///
 /// The salt and the count are true only as a pair: SQLite restarts a log, with a new salt, as soon

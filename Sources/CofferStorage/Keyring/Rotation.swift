@@ -1,3 +1,8 @@
+import CofferCore
+import CofferKeys
+import CofferSQL
+import CofferSchema
+
 /// Replaces a vault's keys, one file at a time. It has the lease, and no vault is open on it.
 ///
 /// Each file is copied under its new key to a name that ends in that key's fingerprint. Saving the

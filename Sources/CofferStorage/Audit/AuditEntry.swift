@@ -1,3 +1,5 @@
+import CofferCore
+import CofferSQL
 import FoundationEssentials
 
 /// One line of the audit log. It holds no stored value.

@@ -1,3 +1,5 @@
+import CofferCore
+import CofferKeys
 import FoundationEssentials
 
 /// Answers other processes on this one's control socket. It uses threads of its own, so that a lock

@@ -1,3 +1,6 @@
+import CofferCore
+import CofferSQL
+
 /// Errors that several parts of the vault throw.
 extension CofferError {
   /// The command line puts its own remedy in the place of this.

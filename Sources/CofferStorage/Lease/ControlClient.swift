@@ -1,3 +1,5 @@
+import CofferCore
+import CofferKeys
 import FoundationEssentials
 import Glibc
 

@@ -1,3 +1,5 @@
+import CofferCore
+import CofferKeys
 import Glibc
 
 /// Decides where a vault's device key is, or is to be made, and binds it as the vault requires.

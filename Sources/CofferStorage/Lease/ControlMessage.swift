@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// A request on a control socket: a version, a kind, and for some kinds a secret.
 package struct ControlRequest: Sendable {
   package enum Kind: UInt8, Sendable {

@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// Reads a database file from its start, a stretch at a time, and checks each page as it goes.
 package struct PageScan {
   package static let stretch: Int = 1 << 20

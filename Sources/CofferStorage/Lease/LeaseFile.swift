@@ -1,3 +1,4 @@
+import CofferCore
 import FoundationEssentials
 
 /// The lock that says which process may touch a vault's files. The kernel frees it when that

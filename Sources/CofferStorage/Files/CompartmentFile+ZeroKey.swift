@@ -1,3 +1,6 @@
+import CofferCore
+import CofferKeys
+
 /// Release 1.0 could make a file under a key of 32 zero bytes, when a hold ended during an unlock.
 ///
 /// Anyone can read such a file, and anyone can forge one. So it is named wherever it is met, and
