@@ -18,7 +18,7 @@ let package = Package(
       name: "Coffer",
       targets: [
         "Coffer", "CofferCore", "CofferKeys", "CofferPolicy", "CofferSQL", "CofferSchema",
-        "CofferStorage",
+        "CofferStorage", "CofferEngine",
       ]),
     .library(name: "CofferSystemd", targets: ["CofferSystemd"]),
     .library(name: "CofferTesting", targets: ["CofferTesting"]),
@@ -39,7 +39,8 @@ let package = Package(
     .target(name: "CofferSQL", dependencies: ["CofferCore", "CCofferShims", "CSQLCipher"]),
     .target(name: "CofferSchema", dependencies: ["CofferPolicy", "CofferSQL"]),
     .target(name: "CofferStorage", dependencies: ["CofferKeys", "CofferSchema"]),
-    .target(name: "Coffer", dependencies: ["CCofferShims", "CofferStorage"]),
+    .target(name: "CofferEngine", dependencies: ["CCofferShims", "CofferStorage"]),
+    .target(name: "Coffer", dependencies: ["CCofferShims", "CofferEngine"]),
     .target(name: "CWipingHeap"),
     .executableTarget(
       name: "CofferCLI", dependencies: ["Coffer", "CEditLine", "CUTF8Proc", "CWipingHeap"]),

@@ -1,5 +1,6 @@
 // `import Coffer` is all that a user writes.
 @_exported import CofferCore
+@_exported import CofferEngine
 @_exported import CofferKeys
 @_exported import CofferPolicy
 @_exported import CofferSQL

@@ -2,6 +2,7 @@ import Foundation
 import TestSupport
 
 @testable import Coffer
+@testable import CofferEngine
 @testable import CofferKeys
 @testable import CofferSchema
 @testable import CofferStorage

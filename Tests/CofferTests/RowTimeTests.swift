@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferEngine
 @testable import CofferSchema
 @testable import CofferStorage
 

@@ -1,0 +1,244 @@
+import CofferCore
+import CofferSQL
+import CofferSchema
+import CofferStorage
+
+/// Commits transactions so that each is atomic across files, to a crash and to readers. It owns the intent
+/// record, the commits that are not on disk yet, and one that has failed.
+final class Committer: Sendable {
+  private struct State {
+    var group: GroupCommit = GroupCommit()
+    /// Where the logs ended before a commit that failed and is not undone yet. Until it is, no snapshot
+    /// is taken and no file is checkpointed.
+    var failedCommit: IntentRecord.Marks?
+    /// Once set, the files may be another process's.
+    var isClosed: Bool = false
+  }
+
+  private let directory: VaultDirectory
+  private let intent: IntentRecord
+  private let commitLock: CommitLock
+  private let pool: ConnectionPool
+  private let lease: Lease
+  private let changes: ChangeFeed
+  private let failures: FailureReporter
+  private let settings: EngineSettings
+  private let state: Monitor<State> = Monitor(State())
+  /// Lets one thread at a time undo a failed commit.
+  private let recovery: OrderedMutex
+
+  /// Undoes the commit that a crash interrupted, if any. Needs the lease.
+  init(
+    _ directory: VaultDirectory, commitLock: CommitLock, pool: ConnectionPool, lease: Lease,
+    changes: ChangeFeed,
+    failures: FailureReporter, settings: EngineSettings
+  ) throws {
+    self.directory = directory
+    recovery = OrderedMutex(.recovery, of: directory.handle)
+    intent = try IntentRecord(recovering: directory)
+    self.commitLock = commitLock
+    self.pool = pool
+    self.lease = lease
+    self.changes = changes
+    self.failures = failures
+    self.settings = settings
+  }
+
+  // MARK: Committing
+
+  /// With `catalog`, also signs and stores that, and makes it the vault's. If it returns a ticket, the
+  /// commit counts only once that has been waited for.
+  func commit(_ connection: VaultConnection, catalog: Catalog?) throws -> GroupCommit.Ticket? {
+    try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
+    try connection.checkPages()
+    var written = connection.compartments { $0 == .write }
+    let ticket: GroupCommit.Ticket?
+    do {
+      if let fault = connection.faults[.main],
+        connection.sqlite.transactionState(of: "main") == .write
+      {
+        throw fault
+      }
+      guard !written.isEmpty || catalog != nil else { return try commitNothing(connection) }
+      // A commit to a file that has lost its name would be acknowledged, and never be seen again.
+      try lease.requireInPlace()
+      try connection.requireFilesInPlace(written)
+      let isShared = connection.sharesSync && written.count == 1 && catalog == nil
+      if !isShared || !state.read({ $0.group.admits(written[0]) }) { try syncCommits() }
+      ticket = try commitLock.exclusive { lock in
+        try requireSound()
+        let next = try catalog.map { try connection.store($0, signedUnder: pool.layout) }
+        pool.endKeptSnapshots()
+        pool.reserveSnapshotsForPartialReads(lock)
+        written = connection.compartments { $0 == .write }
+        let marks = try commit(connection, atomicallyTo: written, lock)
+        if let next { pool.replaceLayout(with: next, lock) }
+        guard isShared, let (compartment, mark) = marks.first else { return nil }
+        return addUnsynced(compartment, mark: mark, lock)
+      }
+    } catch {
+      connection.rollBack()
+      throw error
+    }
+    changes.didCommit(connection.statementsRun, hasQueuedRows: connection.hasQueuedRows)
+    checkpointLongLogs(of: written, on: connection)
+    return ticket
+  }
+
+  /// A write that changed nothing may still have read commits that are not on disk yet, or that have failed.
+  private func commitNothing(_ connection: VaultConnection) throws -> GroupCommit.Ticket? {
+    let seen = try commitLock.shared { _ in
+      try requireSound()
+      return lastUnsynced
+    }
+    try connection.sqlite.cached("COMMIT").run()
+    return seen
+  }
+
+  /// Returns where each log ended before.
+  private func commit(
+    _ connection: VaultConnection, atomicallyTo written: [Compartment],
+    _ lock: borrowing CommitLock.Exclusive
+  ) throws -> IntentRecord.Marks {
+    // One file needs no record. But if only its sync fails, the commit is in the log all the same.
+    let needsRecord = written.count > 1
+    let marks = try connection.marks(of: written)
+    do {
+      if needsRecord { try intent.record(marks) }
+      try connection.sqlite.cached("COMMIT").run()
+      for compartment in written where needsRecord && connection.sharesSync {
+        try syncLog(of: compartment)
+      }
+      if needsRecord { try intent.clear() }
+      return marks
+    } catch {
+      connection.isReusable = false
+      noteFailedCommit(after: marks, lock)
+      throw error
+    }
+  }
+
+  private func checkpointLongLogs(of written: [Compartment], on connection: VaultConnection) {
+    failures.attempt(
+      .storageTrouble, orSay: "A log could not be moved into its file, and goes on growing."
+    ) {
+      // What is checkpointed can no longer be cut back.
+      try connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
+        settleCommits()
+        return !hasFailedCommit
+      }
+    }
+  }
+
+  // MARK: Sharing a sync
+
+  /// The newest commit that is not known to be on disk.
+  var lastUnsynced: GroupCommit.Ticket? { state.read { $0.group.waiting.last } }
+
+  /// How many commits wait for a sync, and how many syncs have begun.
+  var syncCounts: (waiting: Int, syncs: Int) {
+    state.read { ($0.group.waiting.count, $0.group.syncCount) }
+  }
+
+  func addUnsynced(
+    _ compartment: Compartment, mark: LogMark, _ lock: borrowing CommitLock.Exclusive
+  ) -> GroupCommit.Ticket {
+    state.update { $0.group.add(compartment, mark: mark) }
+  }
+
+  /// Returns once `ticket` is on disk. If nobody is syncing, this thread does, for all that wait.
+  /// If that fails they all fail, which takes the commit lock: the caller must not have it.
+  func waitUntilSynced(_ ticket: GroupCommit.Ticket?) throws {
+    guard let ticket else { return }
+    if let count = state.update(
+      when: { $0.group.isTurn(of: ticket) }, { $0.group.beginSync(for: ticket) })
+    {
+      sync(ticket.compartment, covering: count)
+    }
+    try state.read { $0.group.outcome(of: ticket) }?.get()
+  }
+
+  /// Returns once every commit so far is on disk.
+  func syncCommits() throws { try waitUntilSynced(lastUnsynced) }
+
+  /// Returns once every commit so far is on disk or has failed. Its own writer is told of a failure.
+  func settleCommits() { try? syncCommits() }
+
+  private func sync(_ compartment: Compartment, covering count: Int) {
+    do {
+      try syncLog(of: compartment)
+      state.update { $0.group.endSync(.success(()), covering: count) }
+    } catch {
+      commitLock.exclusive { lock in
+        // Later commits are behind these in the log, and one that failed meanwhile is too.
+        noteFailedCommit(
+          after: state.read(\.group.waiting.first).map { [compartment: $0.mark] } ?? [:], lock)
+        state.update { $0.group.endSync(.failure(error), covering: .max) }
+      }
+    }
+  }
+
+  private func syncLog(of compartment: Compartment) throws {
+    try directory.log(compartment).open(.update).syncData()
+  }
+
+  // MARK: Commits that fail
+
+  var hasFailedCommit: Bool { state.read { $0.failedCommit != nil } }
+
+  /// Whether a log may be moved into its file: nothing in it is to be undone, and it is still this process's.
+  var mayCheckpoint: Bool { state.read { $0.failedCommit == nil && !$0.isClosed } }
+
+  func requireSound() throws {
+    guard hasFailedCommit else { return }
+    throw CofferError(
+      .io, "An earlier commit, which this transaction has seen, could not be synced.",
+      hint: "Run it again.")
+  }
+
+  /// Everything after `marks` is to be undone. A read must not go on from a snapshot that was kept, since
+  /// undoing waits until no connection is in use.
+  func noteFailedCommit(after marks: IntentRecord.Marks, _ lock: borrowing CommitLock.Exclusive) {
+    pool.endKeptSnapshots()
+    state.update {
+      $0.failedCommit = marks.merging($0.failedCommit ?? [:]) { earlier, _ in earlier }
+    }
+  }
+
+  /// Runs `body` with the commit lock shared, at a moment when no failed commit is left in the files.
+  func whenSound<T>(_ body: (borrowing CommitLock.Shared) throws -> T) throws -> T {
+    while true {
+      let result: T? = try commitLock.shared { lock in hasFailedCommit ? nil : try body(lock) }
+      if let result { return result }
+      try undoFailedCommit()
+    }
+  }
+
+  /// Cutting a log back needs every connection closed. Reads that are under way have snapshots
+  /// from before the commit, and may finish first. If undoing fails, the next transaction tries again.
+  func undoFailedCommit() throws {
+    guard hasFailedCommit else { return }
+    // The commits before the one that failed are settled first, one way or the other.
+    settleCommits()
+    try recovery.withLock {
+      guard !state.read(\.isClosed) else { throw CofferError.vaultClosed }
+      guard let marks = state.read(\.failedCommit) else { return }
+      let deadline = Deadline(after: settings.gracePeriod)
+      pool.wait(until: { $0.connected.isEmpty }, deadline: { deadline })
+      let reason = CofferError(
+        .io, "This read was ended so that a failed commit could be undone.", hint: "Run it again.")
+      Demand.end(reason).make(of: pool.running.connected)
+      try commitLock.exclusive { _ in
+        pool.closeIdle()
+        try intent.undo(marks)
+        state.update { $0.failedCommit = nil }
+      }
+    }
+  }
+
+  /// Undoes the commit that another process left half done. No connection is open.
+  func recoverInterruptedCommit() throws { try intent.recover() }
+
+  /// Returns once no log is being cut back, and none will be.
+  func close() { recovery.withLock { state.update { $0.isClosed = true } } }
+}

@@ -1,0 +1,55 @@
+import CofferCore
+import CofferSQL
+import CofferSchema
+import CofferStorage
+
+/// The steps of a commit that are on the writer's connection.
+extension VaultConnection {
+  func marks(of compartments: [Compartment]) throws -> IntentRecord.Marks {
+    try Dictionary(
+      uniqueKeysWithValues: compartments.map { compartment in
+        let (salt, frames) = try sqlite.logMark(of: compartment.schemaName)
+        return (compartment, LogMark(salt: salt, frames: frames))
+      })
+  }
+
+  /// Only the writer checkpoints: one that races a commit can lose it, before SQLite 3.51.3.
+  /// Call between transactions. After a failure, the next commit tries again.
+  func checkpointLongLogs(
+    of compartments: [Compartment], over limit: UInt32, ifSynced isSynced: () -> Bool
+  ) throws {
+    for compartment in compartments
+    where try sqlite.logMark(of: compartment.schemaName).frames >= limit {
+      if Pin.isTaken(in: layout.directory) || !isSynced() { return }
+      try sqlite.checkpoint(compartment.schemaName, truncating: false)
+    }
+  }
+
+  func requireFilesInPlace(_ compartments: [Compartment]) throws {
+    guard let lost = compartments.first(where: { sqlite.hasLostFiles(of: $0.schemaName) }) else {
+      return
+    }
+    throw CofferError(
+      .damaged, "The file \(lost.fileName), or its log, was removed or replaced while it was open.",
+      hint: "What was stored can still be read: export it before you lock or close the vault.",
+      compartment: lost)
+  }
+
+  /// Signs `catalog`, puts it in every file, and returns the layout that the commit will give. It throws
+  /// if the vault has locked since the transaction began, even if it has unlocked again.
+  func store(_ catalog: Catalog, signedUnder current: Layout) throws -> Layout {
+    guard current.isUnlocked, current.keys.signing === layout.keys.signing else {
+      throw CofferError.schemaNeedsUnlock
+    }
+    var catalog = catalog
+    try settings.features.rowQueue.publishKeys(&catalog, self)
+    try current.withSigningKey { key in
+      let signed = try SignedCatalog(catalog, vaultID: current.vaultID, signingKey: key)
+      for compartment in catalog.compartments {
+        try CompartmentFile.store(
+          signed, generation: catalog.generation, on: sqlite, in: compartment)
+      }
+    }
+    return current.with(catalog)
+  }
+}

@@ -1,0 +1,66 @@
+import CofferSQL
+import CofferSchema
+
+/// A user's statement, compiled and judged.
+package final class PreparedStatement {
+  let statement: Statement
+  package let facts: StatementFacts
+  let isReadOnly: Bool
+  /// Whether a cursor is stepping it, so that the same SQL needs a second one.
+  var isBusy: Bool = false
+  fileprivate var lastUse: Int = 0
+
+  init(_ statement: Statement, facts: StatementFacts) {
+    self.statement = statement
+    self.facts = facts
+    isReadOnly = statement.isReadOnly
+  }
+}
+
+/// One connection's most recently used statements.
+package final class StatementCache {
+  private static let capacity: Int = 256
+  /// Longer SQL is data written as literals, and is seldom run twice.
+  private static let longestText: Int = 8_192
+
+  private var statements: [ExactText: PreparedStatement] = [:]
+  private var clock: Int = 0
+  /// Saves hashing the text in a loop.
+  private var latest: (text: ExactText, statement: PreparedStatement)?
+
+  /// For the tables that records were last inserted into.
+  var insertPlans: [InsertPlan] = []
+
+  var count: Int { statements.count }
+
+  package func statement(for text: String) -> PreparedStatement? {
+    let key = ExactText(text)
+    if let latest, latest.text == key { return latest.statement.isBusy ? nil : latest.statement }
+    guard let found = statements[key], !found.isBusy else { return nil }
+    touch(found)
+    latest = (key, found)
+    return found
+  }
+
+  func insert(_ statement: PreparedStatement, for text: String) {
+    guard text.utf8.count <= Self.longestText else { return }
+    if statements.count >= Self.capacity {
+      let median = statements.values.map(\.lastUse).sorted()[Self.capacity / 2]
+      statements = statements.filter { $0.value.lastUse >= median }
+    }
+    touch(statement)
+    statements[ExactText(text)] = statement
+  }
+
+  /// A busy statement lives on in its cursor.
+  func removeIdle() {
+    statements = [:]
+    latest = nil
+    insertPlans = []
+  }
+
+  private func touch(_ statement: PreparedStatement) {
+    clock += 1
+    statement.lastUse = clock
+  }
+}

@@ -1,0 +1,44 @@
+import CofferCore
+import CofferSQL
+import CofferSchema
+import CofferStorage
+
+/// What Coffer's own work on its own tables needs of a connection.
+extension VaultConnection {
+  /// Runs SQL of Coffer's own, which is neither judged nor audited.
+  @discardableResult
+  package func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {
+    try runInternal(sql) { try $0.rows(values) }
+  }
+
+  package func runInternal<T>(_ sql: String, _ body: (Statement) throws -> T) throws -> T {
+    let result = try translatingErrors { try body(sqlite.cached(sql)) }
+    try checkPages()
+    return result
+  }
+
+  /// Whether `source`, which is what follows `FROM`, has a row. The statement is not kept.
+  package func hasRow(in source: String) throws -> Bool {
+    try translatingErrors { try !sqlite.rows("SELECT 1 FROM \(source) LIMIT 1").isEmpty }
+  }
+
+  /// Counts a read or a write for the audit log, if the class is audited.
+  package func note(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
+    guard let access = Access(event, of: label, home.classification) else { return }
+    tally.add(access)
+  }
+
+  package func requireAttached(_ compartment: Compartment) throws {
+    guard !attached.contains(compartment) else { return }
+    throw faults[compartment] ?? CofferError.locked(compartment)
+  }
+}
+
+extension Catalog {
+  mutating func noteSchemaDigests(on connection: VaultConnection) throws {
+    for compartment in compartments where compartment.protection == .none {
+      schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(
+        on: connection.sqlite, of: compartment)
+    }
+  }
+}

@@ -1,0 +1,232 @@
+import CofferCore
+import CofferSQL
+
+/// Owns the connections to a vault's files, hands them to transactions, and knows which those are.
+///
+/// A connection is opened, and a snapshot taken, only with the commit lock, so never halfway through a
+/// commit or a change of keys.
+final class ConnectionPool: Sendable {
+  private struct State {
+    var idle: IdleConnections
+    var running: RunningTransactions = RunningTransactions()
+  }
+
+  /// The memory that the caches of all its connections share.
+  let budget: PageBudget
+  private let settings: EngineSettings
+  private let changes: ChangeFeed
+  private let state: Monitor<State>
+
+  init(_ layout: Layout, settings: EngineSettings, changes: ChangeFeed) {
+    budget = PageBudget(bytes: settings.cacheSize)
+    self.settings = settings
+    self.changes = changes
+    state = Monitor(State(idle: IdleConnections(for: layout)))
+  }
+
+  // MARK: The layout
+
+  var layout: Layout { state.read { $0.idle.layout } }
+
+  /// Transactions that are running keep the connections that they have.
+  func replaceLayout(with next: Layout, _ lock: borrowing CommitLock.Exclusive) {
+    state.update { $0.idle.layout = next }
+    closeIdle { $0.layout !== next || !$0.isReusable }
+    changes.didChangeLayout()
+  }
+
+  /// Tries the files of a layout that is not the pool's yet, and returns why some would not open. The
+  /// connection is kept for the first read.
+  func prepare(for next: Layout, _ lock: borrowing CommitLock.Shared) throws -> [CofferError] {
+    let connection = try VaultConnection(
+      next, role: .fullReader, settings: settings, budget: budget)
+    let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
+    state.update { $0.idle.keepUnchecked(connection) }
+    return faults
+  }
+
+  func closeIdle(where isUnwanted: (VaultConnection) -> Bool = { _ in true }) {
+    for connection in state.update({ $0.idle.remove(where: isUnwanted) }) { connection.close() }
+  }
+
+  // MARK: Running transactions
+
+  var running: RunningTransactions { state.read(\.running) }
+
+  func add(_ user: any ConnectionUser) {
+    state.update { $0.running.add(RunningTransaction(user: user)) }
+  }
+
+  /// Closes what cannot be used again before the transaction is forgotten, so that whoever waits
+  /// for it knows that its keys are gone.
+  func remove(_ user: any ConnectionUser, returning connection: VaultConnection?) {
+    let leftOver = state.update { state -> [VaultConnection] in
+      let spent = connection.flatMap { state.idle.keep($0) ? nil : $0 }
+      guard var running = state.running.remove(user) else { return spent.map { [$0] } ?? [] }
+      guard spent != nil || running.reserved != nil else { return [] }
+      let leftOver = [spent, try? running.reserved.take()?.get()].compactMap { $0 }
+      running.role = .fullReader
+      if !leftOver.isEmpty { state.running.add(running) }
+      return leftOver
+    }
+    guard !leftOver.isEmpty else { return }
+    for connection in leftOver {
+      connection.rollBack()
+      putBack(connection)
+    }
+    state.update { $0.running.remove(user) }
+  }
+
+  func putBack(_ connection: VaultConnection) {
+    if !state.update({ $0.idle.keep(connection) }) { connection.close() }
+  }
+
+  /// Blocks until `isDone` holds, or a deadline that another thread may bring forward passes.
+  func wait(until isDone: (RunningTransactions) -> Bool, deadline: () -> Deadline) {
+    state.wait(until: { isDone($0.running) }, deadline: deadline)
+  }
+
+  func waitForEnd(of users: [any ConnectionUser], deadline: () -> Deadline) {
+    wait(until: { !users.contains(where: $0.contains) }, deadline: deadline)
+  }
+
+  // MARK: Beginning
+
+  /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no
+  /// commit lock: a commit ends such snapshots first, and then finds this read among those that are running.
+  func resumeSnapshot(for user: any ConnectionUser, firstStatement sql: String?) -> VaultConnection?
+  {
+    let isUnderHold = user.isHeld
+    let connection = state.update { state -> VaultConnection? in
+      let role = state.idle.readerRole(for: sql)
+      guard
+        let connection = state.idle.take(
+          role, isHeld: isUnderHold && state.idle.needsHeldConnection(as: role),
+          borrowingWriter: sql != nil, onlyWithSnapshot: true)
+      else { return nil }
+      state.running.update(user) { $0.take(connection) }
+      return connection
+    }
+    connection?.startAfresh()
+    return connection
+  }
+
+  func beginRead(
+    for user: any ConnectionUser, firstStatement sql: String?, _ lock: borrowing CommitLock.Shared
+  ) throws -> VaultConnection {
+    let (role, epoch) = state.read { ($0.idle.readerRole(for: sql), $0.idle.epoch) }
+    let connection = try begin(role, for: user, borrowingWriter: sql != nil)
+    connection.snapshotEpoch = epoch
+    return assign(connection, to: user)
+  }
+
+  /// With `sharingSync`, its commit leaves the sync to the committer.
+  func beginWrite(
+    for user: any ConnectionUser, sharingSync: Bool, _ lock: borrowing CommitLock.Shared
+  ) throws -> VaultConnection {
+    endKeptSnapshots()
+    return assign(try begin(.writer, for: user, sharingSync: sharingSync), to: user)
+  }
+
+  /// `adding` are files that the catalog may not list yet.
+  func beginSchemaChange(
+    for user: any ConnectionUser, adding: Set<Compartment>, _ lock: borrowing CommitLock.Shared
+  ) throws -> VaultConnection {
+    let connection = try VaultConnection(
+      layout, role: .schemaEditor, settings: settings, budget: budget, adding: adding)
+    connection.isReusable = false
+    if let fault = connection.faults.values.first {
+      connection.close()
+      throw fault
+    }
+    return assign(try begin(on: connection, sharingSync: false), to: user)
+  }
+
+  // MARK: Snapshots
+
+  /// For a commit, which outdates them, and for a checkpoint or a restart of a log, which they would hold up.
+  func endKeptSnapshots() { state.update { $0.idle.endKeptSnapshots() } }
+
+  /// A full connection on the snapshot that a partial read already has.
+  func upgradeToFullReader(
+    _ user: any ConnectionUser, for sql: String?, _ lock: borrowing CommitLock.Shared
+  ) throws -> VaultConnection {
+    let reserved = state.update { state in
+      if let sql { state.idle.noteNeedsFullReader(sql) }
+      let reserved = state.running[user]?.reserved
+      if case .success = reserved { state.running.update(user) { $0.reserved = nil } }
+      return reserved
+    }
+    return assign(
+      try reserved?.get() ?? begin(.fullReader, for: user, borrowingWriter: sql != nil), to: user)
+  }
+
+  /// A partial read may yet turn to a protected table, and must then see it as it was when the
+  /// read began. Just before a commit is the last moment at which that snapshot can be had.
+  func reserveSnapshotsForPartialReads(_ lock: borrowing CommitLock.Exclusive) {
+    let overtaken = state.read {
+      $0.running.values.filter { $0.role == .partialReader && $0.reserved == nil }
+    }
+    for user in overtaken.map(\.user) {
+      let reserved = Result { try begin(.fullReader, for: user) }
+      let isWanted = state.update { state in
+        guard state.running[user]?.role == .partialReader else { return false }
+        state.running.update(user) { $0.reserved = reserved }
+        return true
+      }
+      if !isWanted { (try? reserved.get())?.close() }
+    }
+  }
+
+  /// Those partial reads go on, and throw `error` if they turn to a table that they do not have.
+  func refuseUpgrades(
+    because error: CofferError, _ lock: borrowing CommitLock.Exclusive,
+    of isAffected: (RunningTransaction) -> Bool = { _ in true }
+  ) {
+    let dropped = state.update { state in
+      let affected = state.running.values.filter { $0.role == .partialReader && isAffected($0) }
+      for running in affected {
+        state.running.update(running.user) { $0.reserved = .failure(error) }
+      }
+      return affected.compactMap { try? $0.reserved?.get() }
+    }
+    for connection in dropped { connection.close() }
+  }
+
+  /// Begins on an idle connection, the warmest first, or on a new one.
+  private func begin(
+    _ role: VaultConnection.Role, for user: any ConnectionUser, borrowingWriter: Bool = false,
+    sharingSync: Bool = false
+  ) throws -> VaultConnection {
+    let (layout, isHeld, idle) = state.update { state in
+      let isHeld = user.isHeld && state.idle.needsHeldConnection(as: role)
+      return (
+        state.idle.layout, isHeld,
+        state.idle.take(role, isHeld: isHeld, borrowingWriter: borrowingWriter)
+      )
+    }
+    let connection =
+      try idle
+      ?? VaultConnection(layout, role: role, isHeld: isHeld, settings: settings, budget: budget)
+    connection.rollBack()
+    connection.role = role
+    return try begin(on: connection, sharingSync: sharingSync)
+  }
+
+  private func begin(on connection: VaultConnection, sharingSync: Bool) throws -> VaultConnection {
+    do {
+      if connection.role.writes { try connection.setSharesSync(sharingSync) }
+      try connection.begin()
+      return connection
+    } catch {
+      connection.close()
+      throw error
+    }
+  }
+
+  private func assign(_ connection: VaultConnection, to user: any ConnectionUser) -> VaultConnection
+  {
+    state.update { $0.running.update(user) { $0.take(connection) } }
+    return connection
+  }
+}

@@ -1,0 +1,69 @@
+import CofferSQL
+
+/// The connections that no transaction has, and the choice among them.
+struct IdleConnections {
+  /// What new connections are made for. One of another layout is never handed out.
+  var layout: Layout
+  /// Moves on whenever the snapshots that reads have taken may no longer be kept.
+  private(set) var epoch: Int = 0
+  /// In the order in which they came back.
+  private var connections: [VaultConnection] = []
+  /// The SQL that has turned out to need a full reader. These are hashes, since SQL may hold values.
+  private var needingFullReader: Set<Int> = []
+
+  init(for layout: Layout) { self.layout = layout }
+
+  /// For a read that starts with `sql`; with nil, for one of Coffer's own.
+  func readerRole(for sql: String?) -> VaultConnection.Role {
+    guard let sql, layout.hasClosingFiles else { return .fullReader }
+    return needingFullReader.contains(ExactText(sql).hashValue) ? .fullReader : .partialReader
+  }
+
+  mutating func noteNeedsFullReader(_ sql: String) {
+    if needingFullReader.count > 4_096 { needingFullReader = [] }
+    needingFullReader.insert(ExactText(sql).hashValue)
+  }
+
+  /// Whether a transaction under a hold needs a connection that differs from the others'.
+  func needsHeldConnection(as role: VaultConnection.Role) -> Bool {
+    role == .partialReader || !layout.keys.held.isEmpty
+  }
+
+  /// Takes the one that was used last, and so has the warmest cache. Coffer's own reads look at a
+  /// connection's temporary objects and settings, and so do not borrow a writer.
+  mutating func take(
+    _ role: VaultConnection.Role, isHeld: Bool, borrowingWriter: Bool,
+    onlyWithSnapshot: Bool = false
+  ) -> VaultConnection? {
+    let index = connections.lastIndex {
+      let fits =
+        $0.canWrite ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
+      return fits && $0.isHeld == isHeld && $0.layout === layout
+    }
+    guard let index, !onlyWithSnapshot || connections[index].snapshotEpoch == epoch else {
+      return nil
+    }
+    return connections.remove(at: index)
+  }
+
+  /// Returns false if it cannot be used again.
+  mutating func keep(_ connection: VaultConnection) -> Bool {
+    if connection.snapshotEpoch != epoch { connection.rollBack() }
+    guard connection.isReusable, connection.layout === layout else { return false }
+    connections.append(connection)
+    return true
+  }
+
+  /// For a connection whose layout may be the next.
+  mutating func keepUnchecked(_ connection: VaultConnection) { connections.append(connection) }
+
+  mutating func endKeptSnapshots() {
+    epoch += 1
+    for connection in connections where connection.snapshotEpoch != nil { connection.rollBack() }
+  }
+
+  mutating func remove(where isUnwanted: (VaultConnection) -> Bool) -> [VaultConnection] {
+    defer { connections.removeAll(where: isUnwanted) }
+    return connections.filter(isUnwanted)
+  }
+}

@@ -1,0 +1,61 @@
+import CofferCore
+import CofferSchema
+
+/// What the pool knows of one transaction.
+struct RunningTransaction {
+  let user: any ConnectionUser
+  /// The layout and role of its newest connection, once it has one.
+  var layout: Layout?
+  var role: VaultConnection.Role?
+  /// For a partial read that a commit has overtaken: a full connection on the same snapshot.
+  var reserved: Result<VaultConnection, any Error>?
+
+  mutating func take(_ connection: VaultConnection) {
+    layout = connection.layout
+    role = connection.role
+  }
+
+  /// Whether its newest connection may have the compartment's file open.
+  func hasAttached(_ compartment: Compartment) -> Bool {
+    guard let role, let layout, layout.keys.key(of: compartment, held: user.isHeld) != nil else {
+      return false
+    }
+    if role == .partialReader, compartment.closesOnLock(held: user.isHeld) { return false }
+    return role == .schemaEditor
+      || (try? layout.schema.get())?.catalog.compartments.contains(compartment) == true
+  }
+
+  /// Whether its connection, or the one that is reserved for it, was made with one of these keys.
+  func has(anyOf keys: [Compartment: KeyHandle]) -> Bool {
+    [layout, (try? reserved?.get())?.layout].contains { layout in
+      keys.contains { layout?.keys.key(of: $0, held: user.isHeld) === $1 }
+    }
+  }
+}
+
+/// The transactions that are running. They are few, so a search is quicker than a hash.
+struct RunningTransactions {
+  private(set) var values: [RunningTransaction] = []
+
+  /// Those that have a connection.
+  var connected: [any ConnectionUser] { values.filter { $0.role != nil }.map(\.user) }
+
+  subscript(user: any ConnectionUser) -> RunningTransaction? { index(of: user).map { values[$0] } }
+
+  func contains(_ user: any ConnectionUser) -> Bool { index(of: user) != nil }
+
+  mutating func add(_ running: consuming RunningTransaction) { values.append(running) }
+
+  mutating func update(_ user: any ConnectionUser, _ change: (inout RunningTransaction) -> Void) {
+    if let index = index(of: user) { change(&values[index]) }
+  }
+
+  @discardableResult
+  mutating func remove(_ user: any ConnectionUser) -> RunningTransaction? {
+    index(of: user).map { values.remove(at: $0) }
+  }
+
+  private func index(of user: any ConnectionUser) -> Int? {
+    values.indices.first { values[$0].user === user }
+  }
+}

@@ -1,0 +1,213 @@
+import CofferCore
+import CofferSQL
+import CofferSchema
+
+/// One run of a user's statement.
+///
+/// A query is stepped as its rows are wanted. A statement that writes runs to its end at once, so
+/// that no row of `RETURNING` is seen before the statement is known to hold.
+package final class Execution {
+  private static let savepoint: String = Name.reservedPrefix + "statement"
+
+  let connection: VaultConnection
+  private(set) var columns: Row.Columns?
+  private var prepared: PreparedStatement?
+  private var returned: IndexingIterator<[Row]>?
+
+  var columnNames: [String] { columns?.names ?? [] }
+
+  package convenience init(
+    _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
+  ) throws {
+    try self.init(prepared, on: connection) { prepared in
+      try connection.mergeWatch?.requireMerged(for: prepared.facts, on: connection)
+      if !prepared.facts.unguardedTables.isEmpty {
+        try connection.guards.check(values, writtenTo: prepared.facts.unguardedTables)
+      }
+      try prepared.statement.requirePlaces(for: values.count)
+      for (index, value) in values.enumerated() {
+        try value.withBorrowed { try prepared.bind($0, at: index) }
+      }
+    }
+  }
+
+  /// The guard does not see what this gives to a virtual table.
+  package convenience init(
+    _ prepared: PreparedStatement?, borrowing values: [BorrowedValue],
+    on connection: VaultConnection
+  ) throws {
+    try self.init(prepared, on: connection) { prepared in
+      for (index, value) in values.enumerated() { try prepared.bind(value, at: index) }
+    }
+  }
+
+  private init(
+    _ prepared: PreparedStatement?, on connection: VaultConnection,
+    bind: (PreparedStatement) throws -> Void
+  ) throws {
+    self.connection = connection
+    self.prepared = prepared
+    guard let prepared else { return }
+    columns = prepared.statement.columns
+    if let namesakes = columns?.namesakes { AmbiguityNotices.watch(namesakes, on: connection) }
+    prepared.isBusy = true
+    do {
+      try connection.requirePermitted(prepared)
+      connection.noteRun(of: prepared.facts)
+      if !prepared.facts.flow.paths.isEmpty { try prepared.facts.flow.enforce(on: connection) }
+      try bind(prepared)
+      connection.tally.addRun(of: prepared.facts)
+      if !prepared.isReadOnly { try connection.keepingRowIDOnFailure { try write(prepared) } }
+    } catch {
+      finish()
+      throw error
+    }
+  }
+
+  func next() throws -> Row? {
+    guard let prepared else { return returned?.next() }
+    var row: Row?
+    defer { if row == nil { finish() } }
+    row = try step(prepared)
+    return row
+  }
+
+  func rest() throws -> [Row] {
+    var rows: [Row] = []
+    while let row = try next() { rows.append(row) }
+    return rows
+  }
+
+  package func runToEnd() throws { while try next() != nil {} }
+
+  /// Adds rows until the batch is full. Returns whether there may be more.
+  func fill(_ batch: inout RowBatch) throws -> Bool {
+    guard let prepared else {
+      while let row = returned?.next() { batch.append(row) }
+      return false
+    }
+    var hasMore = false
+    defer { if !hasMore { finish() } }
+    let isFull = try connection.translatingErrors {
+      try connection.authorizer.judging(prepared.facts) { try prepared.statement.fill(&batch) }
+    }
+    try connection.checkPages()
+    hasMore = isFull
+    return hasMore
+  }
+
+  func finish() {
+    prepared?.statement.reset()
+    prepared?.isBusy = false
+    prepared = nil
+  }
+
+  private func step(_ prepared: PreparedStatement) throws -> Row? {
+    let hasRow = try connection.translatingErrors {
+      try connection.authorizer.judging(prepared.facts) { try prepared.statement.step() }
+    }
+    try connection.checkPages()
+    return hasRow ? prepared.statement.row : nil
+  }
+
+  private func write(_ prepared: PreparedStatement) throws {
+    let facts = prepared.facts
+    if facts.changesTemporarySchema {
+      connection.isReusable = false
+      connection.statements.removeIdle()
+    }
+    func run() throws {
+      defer { finish() }
+      var rows: [Row] = []
+      defer { connection.noteChanges() }
+      while let row = try step(prepared) { rows.append(row) }
+      if !rows.isEmpty { returned = rows.makeIterator() }
+    }
+    guard !facts.foreignKeys.isEmpty || facts.editsSystemTables || facts.dropsStatistics else {
+      return try run()
+    }
+
+    let sqlite = connection.sqlite
+    try sqlite.cached("SAVEPOINT \(Self.savepoint)").run()
+    var failure: CofferError?
+    do {
+      do {
+        try run()
+      } catch let error as CofferError where error.code == .constraint && sqlite.changedRowCount > 0
+      {
+        // `OR FAIL` keeps the rows before the one that failed, if their keys hold.
+        failure = error
+      }
+      try connection.translatingErrors {
+        try connection.finishSystemTables(after: facts)
+        try ForeignKeyChecks(connection).endStatement(touching: facts.foreignKeys)
+      }
+    } catch {
+      connection.changedRowCount = 0
+      connection.lastChangeCount = 0
+      try connection.abandon(savepoint: Self.savepoint)
+      throw error
+    }
+    try sqlite.cached("RELEASE \(Self.savepoint)").run()
+    if let failure { throw failure }
+  }
+}
+
+extension PreparedStatement {
+  fileprivate func bind(_ value: BorrowedValue, at index: Int) throws {
+    if let column = facts.guardedValues?[index] {
+      try column.guarded.check(bound: value, keepsText: column.keepsText)
+    }
+    try statement.bind(value, at: Int32(index + 1))
+  }
+}
+
+extension VaultConnection {
+  /// Kept apart from SQLite's counters, which Coffer's own statements go on to change.
+  fileprivate func noteChanges() {
+    changedRowCount = sqlite.changedRowCount
+    lastChangeCount = changedRowCount
+    lastInsertedRowID = sqlite.lastInsertedRowID
+  }
+
+  fileprivate func finishSystemTables(after facts: StatementFacts) throws {
+    let edits = SystemTableEdits(connection: self)
+    if facts.dropsStatistics { try edits.dropStatistics() }
+    guard facts.editsSystemTables else { return }
+    let rowID = sqlite.lastInsertedRowID
+    let count = try edits.apply()
+    sqlite.lastInsertedRowID = rowID
+    // SQLite counts no change to a view.
+    guard facts.targetsSystemTable else { return }
+    changedRowCount = count
+    lastChangeCount = count
+  }
+
+  /// A key may fail only after the row has had its id, which the next row will get.
+  fileprivate func keepingRowIDOnFailure(_ body: () throws -> Void) rethrows {
+    let own = lastInsertedRowID
+    let sqlites = sqlite.lastInsertedRowID
+    do {
+      try body()
+    } catch {
+      if changedRowCount == 0 {
+        lastInsertedRowID = own
+        sqlite.lastInsertedRowID = sqlites
+      }
+      throw error
+    }
+  }
+
+  /// Undoes everything since a savepoint. If that fails the whole transaction is undone, since
+  /// half of a failed step must never be committed.
+  package func abandon(savepoint: String) throws {
+    guard sqlite.isInTransaction else { return }
+    do {
+      try sqlite.cached("ROLLBACK TO \(savepoint)").run()
+      try sqlite.cached("RELEASE \(savepoint)").run()
+    } catch {
+      rollBack()
+      throw error
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import CofferCore
+import CofferSchema
+import CofferStorage
+
+/// Runs closures as transactions: one writer and a few readers at a time.
+package final class Scheduler: Sendable {
+  package let workers: WorkerPool = WorkerPool()
+  package let store: Store
+  private let directory: Directory.Identity
+  private let readers: TransactionQueue
+  let writer: TransactionQueue = TransactionQueue(capacity: 1)
+  private let reads: JobBatcher
+  private let writes: JobBatcher
+  /// Waits for commits to reach the disk, so that a writer's thread can go on to the next.
+  let acknowledger: WorkerPool = WorkerPool(limit: 1)
+
+  /// Called, on its thread, after a transaction that used highly sensitive data has ended.
+  package let didUseHighlySensitiveData: SetOnce<@Sendable () -> Void> = SetOnce()
+
+  package init(_ store: Store) {
+    self.store = store
+    directory = store.directory.handle.identity
+    reads = JobBatcher(workers)
+    writes = JobBatcher(workers)
+    readers = TransactionQueue(capacity: max(1, store.settings.maximumReaders))
+  }
+
+  /// Runs `body` on the calling thread.
+  package func runBlocking<T>(
+    _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
+  ) throws -> T {
+    try Nesting.entering(directory, writes: !kind.isRead) {
+      // Whoever has the readers' turns, or the lease, may be waiting for the outer transaction.
+      let isNested = Nesting.isInsideATransaction
+      let transaction = Transaction(
+        kind, isHeld: isHeld, store: store,
+        queue: isNested && kind.isRead ? TransactionQueue(capacity: 1) : queue(for: kind),
+        leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
+      transaction.queue.enter(ObjectIdentifier(transaction))
+      do {
+        let result = try run(transaction, countsAsActivity: true, body)
+        try transaction.awaitDurability()
+        return result
+      } catch {
+        try transaction.awaitDurability()
+        throw error
+      }
+    }
+  }
+
+  /// Runs `body` on a worker thread. Cancelling the task rolls it back.
+  ///
+  /// Work that no user asked for passes false for `countsAsActivity`, so that it neither closes highly
+  /// sensitive data nor keeps it open.
+  package func run<T: Sendable>(
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true, isHeld: Bool = false,
+    _ body: @escaping @Sendable (Transaction) throws -> T
+  ) async throws -> T {
+    try Task.checkCancellation()
+    let transaction = Transaction(
+      kind, isHeld: isHeld, store: store, queue: queue(for: kind))
+    let id = ObjectIdentifier(transaction)
+    let queue = transaction.queue
+    return try await withTaskCancellationHandler {
+      try await withCheckedThrowingContinuation { continuation in
+        queue.enter(id) { isAdmitted in
+          guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
+          (kind.isRead ? self.reads : self.writes).submit {
+            let outcome = Result {
+              try self.run(transaction, countsAsActivity: countsAsActivity, body)
+            }
+            guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
+            return {
+              self.acknowledger.submit {
+                continuation.resume(
+                  with: Result { try transaction.awaitDurability() }.flatMap { outcome })
+              }
+            }
+          }
+        }
+
+        if transaction.isCancelled { queue.withdraw(id) }
+      }
+    } onCancel: {
+      transaction.cancel()
+      queue.withdraw(id)
+    }
+  }
+
+  /// The catalog as it is now, whichever process changed it last.
+  package func catalog() async throws -> Catalog {
+    try await store.lease.withoutHandOver { try store.layout.schema.get().catalog }
+  }
+
+  private func run<T>(
+    _ transaction: Transaction, countsAsActivity: Bool, _ body: (Transaction) throws -> T
+  )
+    throws -> T
+  {
+    defer {
+      if countsAsActivity, transaction.usedHighlySensitiveData {
+        didUseHighlySensitiveData.value?()
+      }
+    }
+    return try Nesting.inside(directory, writes: !transaction.kind.isRead) {
+      try transaction.run(body)
+    }
+  }
+
+  private func queue(for kind: Transaction.Kind) -> TransactionQueue {
+    kind.isRead ? readers : writer
+  }
+}

@@ -1,0 +1,374 @@
+import CCofferShims
+import CofferCore
+import CofferSQL
+import CofferSchema
+import CofferStorage
+import Synchronization
+
+/// One run of a `read` or `write` closure.
+///
+/// Each call that the closure makes holds `mutex`, and the closure's own code never does. So
+/// another thread can always end the transaction, however stuck the closure is.
+///
+/// `mutex` guards every variable of it but `unsynced`.
+package final class Transaction: ConnectionUser, @unchecked Sendable {
+  package enum Kind: Equatable {
+    case read, write
+    /// A write that may change the schema, and put tables in these compartments.
+    case schemaChange(using: Set<Compartment>)
+
+    var isRead: Bool { if case .read = self { true } else { false } }
+  }
+
+  let kind: Kind
+  /// Whether it runs under a hold.
+  let isHeld: Bool
+  let queue: TransactionQueue
+  let store: Store
+  private let mergeWatch: MergeBarrier.Watch
+  /// With nil, as long as the configuration says.
+  private let leaseWait: Duration?
+  private let mutex: OrderedMutex
+  private let cancelled: Atomic<Bool> = Atomic(false)
+  private let hasDemands: Atomic<Bool> = Atomic(false)
+  private let mustInterrupt: Atomic<Bool> = Atomic(false)
+  /// Made by the first demand, since most transactions get none.
+  private let mailbox: AtomicLazyReference<Monitor<[Demand]>> = AtomicLazyReference()
+  /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
+  private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
+
+  // The mutex guards these.
+
+  private var connection: VaultConnection?
+  /// A read that began partial keeps that connection, beside a full one on the same snapshot.
+  private var partial: VaultConnection?
+
+  private var cursors: [Int: Execution] = [:]
+  private var lastCursor: Int = 0
+  /// A new statement calls functions for the first time, and the dynamic linker then saves the registers,
+  /// values and all, on the stack. If the closure gets stuck, no lock can wipe that. So its first run does.
+  private var hasNewStatement: Bool = false
+  /// Once set, what every call throws.
+  private var ending: (any Error)?
+  /// What a schema change wants stored and signed at commit.
+  private var newCatalog: Catalog?
+  /// The files that were made for a schema change.
+  private var newFiles: Set<Compartment> = []
+  private var hasCommitted: Bool = false
+  private var touchedHighlySensitive: Bool = false
+  private var claim: Lease.Claim?
+  /// Set while the closure waits for a person.
+  private var idleSince: ContinuousClock.Instant?
+
+  init(
+    _ kind: Kind, isHeld: Bool, store: Store, queue: TransactionQueue, leaseWait: Duration? = nil
+  ) {
+    self.leaseWait = leaseWait
+    self.kind = kind
+    self.isHeld = isHeld
+    self.store = store
+    mutex = OrderedMutex(.transaction, of: store.directory.handle)
+    mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
+    self.queue = queue
+  }
+
+  /// Call once admitted by the queue, and then `awaitDurability`.
+  func run<T>(_ body: (Transaction) throws -> T) throws -> T {
+    defer {
+      mutex.withLock { end(Self.hasEnded) }
+      if !awaitsSync { undoCommitIfFailed() }
+    }
+    // No other thread knows of this transaction yet.
+    claim = try store.lease.claim(within: leaseWait) { isCancelled }
+    store.pool.add(self)
+    if isCancelled { throw CancellationError() }
+    if !kind.isRead { try withConnection { _ in } }
+    let result = try body(self)
+    try enter {
+      guard !kind.isRead, let connection else { return }
+      finishCursors()
+      let ticket = try store.committer.commit(connection, catalog: newCatalog)
+      hasCommitted = true
+      unsynced = ticket.map { ($0, claim.take()) }
+    }
+    return result
+  }
+
+  var awaitsSync: Bool { unsynced != nil }
+
+  /// The next writer goes ahead meanwhile.
+  func awaitDurability() throws {
+    guard let (ticket, claim) = unsynced.take() else { return }
+    defer {
+      undoCommitIfFailed()
+      claim.map(store.lease.release)
+    }
+    try store.committer.waitUntilSynced(ticket)
+  }
+
+  private func undoCommitIfFailed() {
+    guard !kind.isRead, store.committer.hasFailedCommit else { return }
+    // If this fails, the next call tries again, and throws.
+    store.lease.ifHeld { try? store.committer.undoFailedCommit() }
+  }
+
+  private static let hasEnded: any Error = CofferError(
+    .misuse, "A handle or cursor was used after its transaction had ended.")
+
+  // MARK: Calls from the closure
+
+  /// Runs `body` on a connection that has what `sql` needs. `body` may be tried twice, so it must
+  /// compile before it does anything else.
+  package func withConnection<T>(for sql: String? = nil, _ body: (VaultConnection) throws -> T)
+    throws -> T
+  {
+    try enter {
+      let current = try connection ?? connect(for: sql)
+      let compiled = current.sqlite.compileCount
+      defer {
+        hasNewStatement = partial === current || current.sqlite.compileCount != compiled
+        if hasNewStatement { coffer_wipe_near_stack() }
+      }
+      do {
+        return try body(current)
+      } catch let need as NeedsFullReader {
+        let full: VaultConnection
+        do {
+          full = try store.commitLock.shared {
+            try store.pool.upgradeToFullReader(self, for: sql, $0)
+          }
+        } catch let error as CofferError where error.code == .locked {
+          throw need.ifLocked ?? error
+        }
+        partial = current
+        return try body(adopt(full))
+      }
+    }
+  }
+
+  func openCursor(for sql: String, _ start: (VaultConnection) throws -> Execution) throws -> (
+    id: Int, columnNames: [String]
+  ) {
+    try withConnection(for: sql) { connection in
+      let execution = try start(connection)
+      lastCursor += 1
+      cursors[lastCursor] = execution
+      return (lastCursor, execution.columnNames)
+    }
+  }
+
+  func next(fromCursor id: Int) throws -> Row? { try stepping { try cursors[id]?.next() } }
+
+  func fill(_ batch: inout RowBatch, fromCursor id: Int) throws -> Bool {
+    try stepping { try cursors[id]?.fill(&batch) ?? false }
+  }
+
+  private func stepping<T>(_ step: () throws -> T) throws -> T {
+    try enter {
+      defer { if exchange(&hasNewStatement, with: false) { coffer_wipe_near_stack() } }
+      return try step()
+    }
+  }
+
+  func closeCursor(_ id: Int) { mutex.withLock { cursors.removeValue(forKey: id)?.finish() } }
+
+  var lastChange: (rowCount: Int, rowID: Int64) {
+    mutex.withLock {
+      connection.map { ($0.changedRowCount, $0.lastInsertedRowID) } ?? (0, 0)
+    }
+  }
+
+  package var tablesRead: Set<Name> {
+    mutex.withLock { Set(connections.flatMap(\.statementsRun).flatMap(\.readTables)) }
+  }
+  package var audit: AuditLog { store.audit }
+  package var settings: EngineSettings { store.settings }
+  /// Ask after `run`.
+  var usedHighlySensitiveData: Bool { touchedHighlySensitive }
+
+  private var connections: [VaultConnection] { [partial, connection].compactMap { $0 } }
+
+  /// Runs `body`, which waits for a person. If another process needs the vault meanwhile, the
+  /// transaction is soon ended.
+  func idling<T>(_ body: () -> T) -> T {
+    mutex.withLock { idleSince = .now }
+    defer { mutex.withLock { idleSince = nil } }
+    return body()
+  }
+
+  package func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
+
+  private func enter<T>(_ body: () throws -> T) throws -> T {
+    try mutex.withLock {
+      meetDemands()
+      if isCancelled { end(CancellationError()) }
+      if let ending { throw ending }
+      do {
+        return try body()
+      } catch {
+        throw settle(after: error)
+      }
+    }
+  }
+
+  /// Decides whether the transaction survives `error`, and returns the error to report.
+  private func settle(after error: any Error) -> any Error {
+    if mustInterrupt.load(ordering: .acquiring) { meetDemands(interrupted: true) }
+    if isCancelled { end(CancellationError()) }
+    if let ending { return ending }
+    // A closure may catch the error and go on. That must not become a run of separate commits.
+    let code = (error as? CofferError)?.code
+    if let refusal = error as? CofferError, code == .refused { store.audit.count(refusal: refusal) }
+    let isUnsound = (code == .io || code == .damaged) && connections.contains { !$0.isReusable }
+    if isUnsound || connections.contains(where: { !$0.sqlite.isInTransaction }) { end(error) }
+    return error
+  }
+
+  private func connect(for sql: String?) throws -> VaultConnection {
+    let (new, seen) = try checkOut(firstStatement: sql)
+    _ = adopt(new)
+    // Nothing shows what a power cut could still take back: no read, and no write by its error.
+    guard kind != .write else {
+      unsynced = seen.map { ($0, nil) }
+      return new
+    }
+    do {
+      try store.committer.waitUntilSynced(seen)
+    } catch {
+      new.isReusable = false
+      end(error)
+      throw error
+    }
+    return new
+  }
+
+  /// A connection on which the transaction has begun, and the newest commit that it sees and that may
+  /// not be on disk.
+  private func checkOut(firstStatement sql: String?) throws -> (
+    VaultConnection, GroupCommit.Ticket?
+  ) {
+    let pool = store.pool
+    if kind.isRead, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
+      return (kept, nil)
+    }
+    return try store.committer.whenSound { lock in
+      let connection: VaultConnection
+      switch kind {
+      case .read:
+        connection = try pool.beginRead(for: self, firstStatement: sql, lock)
+      case .write:
+        let hasCompany = queue.hasQueue || store.committer.lastUnsynced != nil
+        connection = try pool.beginWrite(for: self, sharingSync: hasCompany, lock)
+      case .schemaChange(let compartments):
+        try store.createMissingFiles(of: compartments, noting: &newFiles, lock)
+        connection = try pool.beginSchemaChange(for: self, adding: compartments, lock)
+      }
+      return (connection, store.committer.lastUnsynced)
+    }
+  }
+
+  private func adopt(_ new: VaultConnection) -> VaultConnection {
+    new.authorizer.transaction = self
+    new.mergeWatch = mergeWatch
+    connection = new
+    return new
+  }
+
+  private func finishCursors() {
+    guard !cursors.isEmpty else { return }
+    for execution in cursors.values { execution.finish() }
+    cursors = [:]
+  }
+
+  /// Rolls back whatever is not committed, and gives up the connections and the turn.
+  private func end(_ reason: any Error) {
+    guard ending == nil else { return }
+    ending = reason
+    finishCursors()
+    if let partial = partial.take() {
+      finish(on: partial)
+      store.pool.putBack(partial)
+    }
+    if let connection { finish(on: connection) }
+    store.pool.remove(self, returning: connection.take())
+
+    if !newFiles.isEmpty { store.removeUnlistedFiles(among: newFiles) }
+    claim.take().map(store.lease.release)
+    queue.leave()
+  }
+
+  private func finish(on connection: VaultConnection) {
+    connection.authorizer.transaction = nil
+    if !connection.mayKeepSnapshot { connection.rollBack() }
+    guard let accesses = connection.tally.take() else { return }
+    touchedHighlySensitive =
+      touchedHighlySensitive || accesses.keys.contains { $0.isHighlySensitive }
+    store.audit.count(hasCommitted ? accesses : accesses.filter { $0.key.event != .write })
+  }
+
+  // MARK: Calls from other threads
+
+  var isCancelled: Bool { cancelled.load(ordering: .relaxed) }
+
+  var isInterrupted: Bool { isCancelled || mustInterrupt.load(ordering: .relaxed) }
+
+  func cancel() { cancelled.store(true, ordering: .relaxed) }
+
+  func hasIdled(for limit: Duration) -> Bool {
+    var hasIdled = false
+    mutex.ifFree { hasIdled = idleSince.map { $0 + limit < .now } ?? false }
+    return hasIdled
+  }
+
+  func post(_ demand: Demand) {
+    demands.update {
+      $0.append(demand)
+      hasDemands.store(true, ordering: .releasing)
+    }
+  }
+
+  private var demands: Monitor<[Demand]> { mailbox.load() ?? mailbox.storeIfNil(Monitor([])) }
+
+  func tryToMeetDemands(interrupting: Bool) -> Bool {
+    mutex.ifFree { meetDemands() }
+    return demands.read { demands in
+      if interrupting && !demands.isEmpty { mustInterrupt.store(true, ordering: .releasing) }
+      return demands.isEmpty
+    }
+  }
+
+  private func meetDemands(interrupted: Bool = false) {
+    guard hasDemands.load(ordering: .acquiring) else { return }
+    let pending = demands.read { $0 }
+    for demand in pending {
+      switch demand {
+      case .end(let reason): end(reason)
+      case .release(let closing): release(closing, interrupted: interrupted)
+      }
+    }
+    demands.update { demands in
+      demands.removeFirst(pending.count)
+      hasDemands.store(!demands.isEmpty, ordering: .releasing)
+      mustInterrupt.store(false, ordering: .releasing)
+    }
+  }
+
+  private func release(_ closing: Set<Compartment>, interrupted: Bool) {
+    guard let connection else { return }
+    guard connection.role == .schemaEditor || connection.attached.contains(where: closing.contains)
+    else { return }
+    let used = connection.compartments { $0 != .none }.filter(closing.contains)
+    if connection.role == .writer, used.isEmpty, !interrupted,
+      (try? connection.detach(closing)) != nil
+    {
+      return
+    }
+    let table = connection.protectedTable
+    var reason =
+      table.flatMap { table in
+        connection.schema.compartment(of: table).map { CofferError.locked(table: table, in: $0) }
+      } ?? CofferError(.locked, "The vault locked.", compartment: used.last)
+    reason.hint = "This transaction was rolled back. Run it again after the next unlock."
+    end(reason)
+  }
+}
