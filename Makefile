@@ -1,6 +1,6 @@
 SWIFT_FILES := Package.swift Sources Tests
-CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache|Nesting|Model)Tests
-PUBLIC_MODULES := Coffer CofferCore CofferKeys CofferPolicy CofferSQL CofferSystemd CofferTesting
+CONCURRENT_SUITES := \.(Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache|Nesting|KeyCustody|Model)Tests
+PUBLIC_MODULES := Coffer CofferSystemd CofferTesting
 
 # Otherwise every test starts at once, and their vaults take some 15,000 file descriptors.
 export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 16
