@@ -39,7 +39,7 @@ struct OpenedVault {
   private static func takeLease(of directory: VaultDirectory, configuration: Vault.Configuration)
     throws -> LeaseFile
   {
-    try requireSound(configuration)
+    try validate(configuration)
     let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: configuration.leaseTimeout))
     try directory.requireNotWiped()
@@ -51,7 +51,7 @@ struct OpenedVault {
     creating path: String, passphrase: Passphrase?, cost: KDFCost,
     configuration: Vault.Configuration
   ) throws {
-    try Self.requireSound(configuration)
+    try Self.validate(configuration)
     try passphrase?.checkStrength()
     let (directory, lease) = try VaultDirectory.beginCreation(
       at: path, leaseWait: configuration.leaseTimeout)
@@ -157,7 +157,7 @@ struct OpenedVault {
     }
   }
 
-  private static func requireSound(_ configuration: Vault.Configuration) throws {
+  private static func validate(_ configuration: Vault.Configuration) throws {
     try requireWipingAllocator()
     // Coffer's own SQL depends on the built-in functions.
     for function in configuration.functions

@@ -9,7 +9,7 @@ import Glibc
   case caller
   /// `Keyring`, from opening the keybag to writing it. A change of passphrase queries meanwhile.
   case keybag
-  /// `Transaction`, for each call that its closure makes. Another thread only ever tries it.
+  /// `Transaction`, for each call that its closure makes. A thread that makes a demand only tries it.
   case transaction
   /// `Committer`, while it undoes a failed commit.
   case recovery

@@ -15,11 +15,11 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
     private let looseHashes: [UInt64]
     let areDistinct: Bool
     /// Set for a query's result in which several columns answer to one name.
-    package let namesakes: Namesakes?
+    package let duplicates: DuplicateColumns?
 
-    package init(_ names: [String], namesakes: Namesakes? = nil) {
+    package init(_ names: [String], duplicates: DuplicateColumns? = nil) {
       self.names = names
-      self.namesakes = namesakes
+      self.duplicates = duplicates
       looseHashes = names.map(Self.looseHash)
       areDistinct = Set(names).count == names.count
     }

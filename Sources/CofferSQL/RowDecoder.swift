@@ -11,7 +11,7 @@ extension Row {
     if let scalar = type as? any SQLValueConvertible.Type {
       return try convert(at: 0) { scalar.value(from: $0) }
     }
-    let redirect = columns.namesakes?.redirect(for: type, sample: self)
+    let redirect = columns.duplicates?.redirect(for: type, sample: self)
     return try RowDecoder(self, redirect: redirect).decodeRow()
   }
 }
@@ -27,13 +27,13 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
   private let cells: Cells
   private var kept: (keyType: Any.Type, container: AnyObject)?
   /// Nil unless several columns have one name.
-  private var redirect: Namesakes.Redirect?
+  private var redirect: DuplicateColumns.Redirect?
 
   init(columns: Row.Columns, values: [SQLValue], malformed: Row.MalformedText) {
     cells = Cells(columns: columns, values: values, malformed: malformed)
   }
 
-  convenience init(_ row: Row, redirect: Namesakes.Redirect?) {
+  convenience init(_ row: Row, redirect: DuplicateColumns.Redirect?) {
     self.init(columns: row.columns, values: row.values, malformed: row.malformed)
     self.redirect = redirect
   }
@@ -41,7 +41,7 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
   func decodeAll<T: Decodable>(into results: inout [T]) throws {
     let scalar = T.self as? any SQLValueConvertible.Type
     if scalar == nil {
-      redirect = try cells.columns.namesakes?.redirect(for: T.self, sample: cells.row())
+      redirect = try cells.columns.duplicates?.redirect(for: T.self, sample: cells.row())
     }
     for start in stride(from: 0, to: cells.values.count, by: cells.columns.names.count) {
       cells.move(to: start)
@@ -176,7 +176,7 @@ private final class Cells {
 
 private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol {
   let cells: Cells
-  let redirect: Namesakes.Redirect?
+  let redirect: DuplicateColumns.Redirect?
 
   var codingPath: [any CodingKey] { [] }
   var allKeys: [Key] { cells.columns.names.compactMap(Key.init(stringValue:)) }

@@ -36,14 +36,14 @@ package final class Statement {
       sqlite3_column_name(handle, $0).map(String.init(cString:)) ?? ""
     }
     let columns = Row.Columns(
-      names, namesakes: Namesakes(names: names) { origins(ofColumns: names) })
+      names, duplicates: DuplicateColumns(names: names) { origins(ofColumns: names) })
     knownColumns = columns
     return columns
   }
 
   /// SQLite follows a column through views and subqueries to its table, but does not say which
   /// query named it. So the outermost query's `AS` is looked for in the text.
-  private func origins(ofColumns names: [String]) -> [Namesakes.Origin] {
+  private func origins(ofColumns names: [String]) -> [DuplicateColumns.Origin] {
     let sql = SQLText(sqlite3_sql(handle).map(String.init(cString:)) ?? "")
     let list = sql.topLevel(sql.tokens.indices)
       .drop { !sql.is($0, anyOf: "select", "returning") }
@@ -52,7 +52,7 @@ package final class Statement {
     return zip(Int32(0)..., names.map { Name($0) }).map { index, name in
       let table = sqlite3_column_table_name(handle, index).map { Name(String(cString: $0)) }
       let column = sqlite3_column_origin_name(handle, index).map { Name(String(cString: $0)) }
-      return Namesakes.Origin(
+      return DuplicateColumns.Origin(
         table: table, isNamedByQuery: column != name && aliases.contains(name))
     }
   }

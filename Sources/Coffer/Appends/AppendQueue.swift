@@ -95,7 +95,7 @@ struct AppendQueue {
         rows.count.sqlValue, .blob(box),
       ])
     connection.hasQueuedRows = true
-    connection.note(.write, of: policy.name, in: policy.compartment)
+    connection.countForAudit(.write, of: policy.name, in: policy.compartment)
   }
 
   /// The oldest box whose compartment is open, or is none that takes appends.

@@ -74,7 +74,7 @@ struct SetAsideTable {
             id: cell.decode("id"), table: cell.decode("tbl"),
             time: Date(timeIntervalSince1970: cell.decode("time")),
             reason: cell.decode("value"), home: home))
-        connection.note(.read, of: Name(try cell.decode("tbl")), in: home)
+        connection.countForAudit(.read, of: Name(try cell.decode("tbl")), in: home)
       }
       return rows
     }

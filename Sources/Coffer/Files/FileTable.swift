@@ -38,7 +38,7 @@ struct FileTable {
   func find(_ name: String) throws -> Stored? {
     try index.requireOpen(scope: "", name: name)
     let found = try select("name = ?", [.text(name)]).first
-    if found == nil { try index.requireSound() }
+    if found == nil { try index.requireMainFile() }
     return found
   }
 
@@ -107,7 +107,7 @@ struct FileTable {
       "UPDATE \(home.qualify(Self.name)) SET writer = NULL, name = ?, size = ?, modified = ?, expiry = ? WHERE id = ?",
       [.text(file.name), file.size.sqlValue] + times + [.integer(stored.id)])
     try index.set(isPresent: true, name: file.name, in: home)
-    connection.note(.write, of: Self.label, in: home)
+    connection.countForAudit(.write, of: Self.label, in: home)
   }
 
   func read(_ stored: Stored, chunks range: Range<Int>) throws -> [Data] {
@@ -129,7 +129,7 @@ struct FileTable {
     else {
       throw CofferError.damaged(home, "has lost part of a protected file")
     }
-    connection.note(.read, of: Self.label, in: home)
+    connection.countForAudit(.read, of: Self.label, in: home)
     return pieces
   }
 
@@ -141,7 +141,7 @@ struct FileTable {
       "DELETE FROM \(home.qualify(Self.chunks)) WHERE file = ?", [.integer(id)])
     guard let name: String = try names.first?.decode("name") else { return }
     try index.set(isPresent: false, name: name, in: home)
-    connection.note(.write, of: Self.label, in: home)
+    connection.countForAudit(.write, of: Self.label, in: home)
   }
 
   func delete(_ files: [Stored]) throws {

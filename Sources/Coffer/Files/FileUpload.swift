@@ -34,7 +34,7 @@ final class FileUpload: @unchecked Sendable {
         return try Self.home(options, vault.placement)
       }
     }
-    try await vault.scheduler.provide(home)
+    try await vault.scheduler.createFileIfNeeded(for: home)
     self.files = files.holding(for: home)
     // Before the stream is consumed for nothing.
     replaced = try await self.files.with(.read, countsAsActivity: false) { [home] table in
@@ -77,7 +77,7 @@ final class FileUpload: @unchecked Sendable {
       return left
     }
     chunksWritten = 0
-    try await files.vault.scheduler.emptyLogs(of: left, isHeld: files.hold != nil)
+    try await files.vault.scheduler.emptyLogs(of: left, isUnderHold: files.hold != nil)
     return file
   }
 

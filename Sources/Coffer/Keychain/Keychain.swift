@@ -136,7 +136,7 @@ public struct Keychain: Sendable {
     }
     let enrolment =
       item.presence == .currentEnrolment ? try await PresenceCheck(vault: vault).enrolment() : nil
-    try await vault.scheduler.provide(home)
+    try await vault.scheduler.createFileIfNeeded(for: home)
     let now = vault.configuration.now()
     let left = try await with(.write) { table in
       // The passphrase may have been removed meanwhile.

@@ -36,7 +36,7 @@ struct KeychainTable {
     try index.requireOpen(scope: service, name: account)
     let rows = try select("service = ? AND account = ?", [.text(service), .text(account)])
     if let found = rows.first(where: isReadable) { return found }
-    try index.requireSound()
+    try index.requireMainFile()
     if deviceKey == nil, !rows.isEmpty { throw Self.needsDeviceKey }
     return nil
   }
@@ -102,7 +102,7 @@ struct KeychainTable {
       "REPLACE INTO \(home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, \(InstallMarker.currentInstall), ?, ?)"
     ) { statement in try stored.withUnsafeBytes { try statement.run(fields, blob: $0) } }
     try index.set(isPresent: true, scope: item.service, name: item.account, in: home)
-    connection.note(.write, of: Self.label, in: home)
+    connection.countForAudit(.write, of: Self.label, in: home)
   }
 
   func delete(_ stored: Stored) throws {
@@ -113,7 +113,7 @@ struct KeychainTable {
     try index.set(
       isPresent: twins.contains { $0.home == stored.home }, scope: item.service, name: item.account,
       in: stored.home)
-    connection.note(.write, of: Self.label, in: stored.home)
+    connection.countForAudit(.write, of: Self.label, in: stored.home)
   }
 
   /// Leaves no copy of deleted rows in a page. It is the last thing in a transaction. Returns the

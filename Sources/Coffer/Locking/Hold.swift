@@ -60,7 +60,7 @@ public final class Hold: Sendable {
     defer { withExtendedLifetime(self) {} }
     try requireLive()
     return try await vault.scheduler.run(
-      kind, countsAsActivity: countsAsActivity, isHeld: true, body)
+      kind, countsAsActivity: countsAsActivity, isUnderHold: true, body)
   }
 
   private func runBlocking<T>(_ kind: Transaction.Kind, _ body: (Transaction) throws -> T) throws
@@ -68,7 +68,7 @@ public final class Hold: Sendable {
   {
     try requireLive()
     return try withExtendedLifetime(self) {
-      try vault.scheduler.runBlocking(kind, isHeld: true, body)
+      try vault.scheduler.runBlocking(kind, isUnderHold: true, body)
     }
   }
 

@@ -77,14 +77,14 @@ struct RecordTable {
     try connection.runInternal(
       "INSERT INTO \(stored.home.qualify(Self.name)) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
       values.map(\.sqlValue))
-    note(.write, in: stored.home)
+    countForAudit(.write, in: stored.home)
   }
 
   func delete(_ stored: Stored) throws {
     try connection.runInternal(
       "DELETE FROM \(stored.home.qualify(Self.name)) WHERE collection = ? AND id = ?",
       [.text(collection), .text(stored.record.id)])
-    note(.write, in: stored.home)
+    countForAudit(.write, in: stored.home)
   }
 
   private func select(_ condition: String, _ values: [SQLValue], limit: Int) throws -> [Stored] {
@@ -92,7 +92,7 @@ struct RecordTable {
       let rows = try connection.runInternal(
         "SELECT * FROM \(home.qualify(Self.name)) WHERE collection = ? AND \(condition) ORDER BY id LIMIT ?",
         [.text(collection)] + values + [limit.sqlValue])
-      if !rows.isEmpty { note(.read, in: home) }
+      if !rows.isEmpty { countForAudit(.read, in: home) }
       return try rows.map { try Self.stored($0, in: home) }
     }
   }
@@ -111,7 +111,7 @@ struct RecordTable {
       subject: subject)
   }
 
-  private func note(_ event: AuditEntry.Event, in home: Compartment) {
-    connection.note(event, of: Self.label(collection), in: home)
+  private func countForAudit(_ event: AuditEntry.Event, in home: Compartment) {
+    connection.countForAudit(event, of: Self.label(collection), in: home)
   }
 }

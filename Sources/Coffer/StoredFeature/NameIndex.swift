@@ -69,11 +69,11 @@ struct NameIndex {
   }
 
   /// With the main file damaged, nothing can be said to be missing.
-  func requireSound() throws { if let fault = connection.faults[.main] { throw fault } }
+  func requireMainFile() throws { if let fault = connection.faults[.main] { throw fault } }
 
   /// Whether a listing lacks something. A damaged compartment is an error, not a gap.
   func isPartial(scope: String? = nil) throws -> Bool {
-    try requireSound()
+    try requireMainFile()
     let closed = try closedHomes(scope: scope)
     if let fault = closed.compactMap({ connection.faults[$0] }).first { throw fault }
     return !closed.isEmpty

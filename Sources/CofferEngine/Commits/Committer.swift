@@ -66,7 +66,7 @@ final class Committer: Sendable {
       let isShared = connection.sharesSync && written.count == 1 && catalog == nil
       if !isShared || !state.read({ $0.group.admits(written[0]) }) { try syncCommits() }
       ticket = try commitLock.exclusive { lock in
-        try requireSound()
+        try requireNoFailedCommit()
         let next = try catalog.map { try connection.store($0, signedUnder: pool.layout) }
         pool.endKeptSnapshots()
         pool.reserveSnapshotsForPartialReads(lock)
@@ -88,7 +88,7 @@ final class Committer: Sendable {
   /// A write that changed nothing may still have read commits that are not on disk yet, or that have failed.
   private func commitNothing(_ connection: VaultConnection) throws -> GroupCommit.Ticket? {
     let seen = try commitLock.shared { _ in
-      try requireSound()
+      try requireNoFailedCommit()
       return lastUnsynced
     }
     try connection.sqlite.cached("COMMIT").run()
@@ -189,7 +189,7 @@ final class Committer: Sendable {
   /// Whether a log may be moved into its file: nothing in it is to be undone, and it is still this process's.
   var mayCheckpoint: Bool { state.read { $0.failedCommit == nil && !$0.isClosed } }
 
-  func requireSound() throws {
+  func requireNoFailedCommit() throws {
     guard hasFailedCommit else { return }
     throw CofferError(
       .io, "An earlier commit, which this transaction has seen, could not be synced.",
@@ -206,7 +206,7 @@ final class Committer: Sendable {
   }
 
   /// Runs `body` with the commit lock shared, at a moment when no failed commit is left in the files.
-  func whenSound<T>(_ body: (borrowing CommitLock.Shared) throws -> T) throws -> T {
+  func whenNoCommitHasFailed<T>(_ body: (borrowing CommitLock.Shared) throws -> T) throws -> T {
     while true {
       let result: T? = try commitLock.shared { lock in hasFailedCommit ? nil : try body(lock) }
       if let result { return result }

@@ -9,20 +9,20 @@ package final class MergeBarrier: Sendable {
   /// One transaction's view of it.
   struct Watch {
     private let barrier: MergeBarrier
-    private let isHeld: Bool
+    private let isUnderHold: Bool
     private let mergesEnded: Int
     private var waiting: Set<Name>?
 
-    init(_ barrier: MergeBarrier, isHeld: Bool) {
+    init(_ barrier: MergeBarrier, isUnderHold: Bool) {
       self.barrier = barrier
-      self.isHeld = isHeld
+      self.isUnderHold = isUnderHold
       mergesEnded = barrier.ended.load(ordering: .sequentiallyConsistent)
     }
 
     /// Only a transaction that has overlapped a merge needs to look at the queue.
     mutating func requireMerged(for facts: StatementFacts, on connection: VaultConnection) throws {
       guard barrier.begun.load(ordering: .sequentiallyConsistent) != mergesEnded,
-        !(isHeld && barrier.wasHolding.load(ordering: .sequentiallyConsistent))
+        !(isUnderHold && barrier.wasHolding.load(ordering: .sequentiallyConsistent))
       else { return }
       for table in facts.readTables.union(facts.writtenTables) {
         guard let home = connection.schema.compartment(of: table),

@@ -23,7 +23,7 @@ extension VaultConnection {
   }
 
   /// Counts a read or a write for the audit log, if the class is audited.
-  package func note(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
+  package func countForAudit(_ event: AuditEntry.Event, of label: Name, in home: Compartment) {
     guard let access = Access(event, of: label, home.classification) else { return }
     tally.add(access)
   }

@@ -20,7 +20,7 @@ package final class VaultConnection {
   var role: Role
   let canWrite: Bool
   /// Whether it has the compartments that only a hold keeps open.
-  let isHeld: Bool
+  let isUnderHold: Bool
   package let layout: Layout
   let settings: EngineSettings
   package let sqlite: Connection
@@ -67,13 +67,13 @@ package final class VaultConnection {
 
   /// `adding` are files that the catalog does not list yet.
   init(
-    _ layout: Layout, role: Role, isHeld: Bool = false, settings: EngineSettings,
+    _ layout: Layout, role: Role, isUnderHold: Bool = false, settings: EngineSettings,
     budget: PageBudget, adding: Set<Compartment> = []
   )
     throws
   {
     self.role = role
-    self.isHeld = isHeld
+    self.isUnderHold = isUnderHold
     canWrite = role.writes
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
@@ -115,14 +115,14 @@ package final class VaultConnection {
     }
 
     // In order, so that those which close come last and detaching them renumbers no other.
-    for compartment in adding.union(try layout.openCompartments(held: isHeld)).sorted()
+    for compartment in adding.union(try layout.openCompartments(held: isUnderHold)).sorted()
     where compartment != .main
-      && (role != .partialReader || !compartment.closesOnLock(held: isHeld))
+      && (role != .partialReader || !compartment.closesOnLock(held: isUnderHold))
     {
       let cache = PageCache(budget)
       sqlite.caches.append(cache)
       caches.append((compartment, cache))
-      try cache.serving { try layout.withFile(compartment, held: isHeld, attach) }
+      try cache.serving { try layout.withFile(compartment, held: isUnderHold, attach) }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installCrossFileObjects() }

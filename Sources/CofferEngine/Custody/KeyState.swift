@@ -13,8 +13,8 @@ struct OpenKeys: Sendable, Equatable {
 
   var all: Set<KeyHandle> { Set(allFiles.values).union([signing].compactMap { $0 }) }
 
-  func key(of compartment: Compartment, held isHeld: Bool) -> KeyHandle? {
-    files[compartment] ?? (isHeld ? held[compartment] : nil)
+  func key(of compartment: Compartment, held isUnderHold: Bool) -> KeyHandle? {
+    files[compartment] ?? (isUnderHold ? held[compartment] : nil)
   }
 }
 

@@ -41,7 +41,7 @@ final class ConnectionPool: Sendable {
     let connection = try VaultConnection(
       next, role: .fullReader, settings: settings, budget: budget)
     let faults = connection.faults.sorted { $0.key < $1.key }.map(\.value)
-    state.update { $0.idle.keepUnchecked(connection) }
+    state.update { $0.idle.keepForNextLayout(connection) }
     return faults
   }
 
@@ -53,16 +53,16 @@ final class ConnectionPool: Sendable {
 
   var running: RunningTransactions { state.read(\.running) }
 
-  func add(_ user: any ConnectionUser) {
-    state.update { $0.running.add(RunningTransaction(user: user)) }
+  func add(_ transaction: any TransactionHandle) {
+    state.update { $0.running.add(RunningTransaction(transaction: transaction)) }
   }
 
   /// Closes what cannot be used again before the transaction is forgotten, so that whoever waits
   /// for it knows that its keys are gone.
-  func remove(_ user: any ConnectionUser, returning connection: VaultConnection?) {
+  func remove(_ transaction: any TransactionHandle, returning connection: VaultConnection?) {
     let leftOver = state.update { state -> [VaultConnection] in
       let spent = connection.flatMap { state.idle.keep($0) ? nil : $0 }
-      guard var running = state.running.remove(user) else { return spent.map { [$0] } ?? [] }
+      guard var running = state.running.remove(transaction) else { return spent.map { [$0] } ?? [] }
       guard spent != nil || running.reserved != nil else { return [] }
       let leftOver = [spent, try? running.reserved.take()?.get()].compactMap { $0 }
       running.role = .fullReader
@@ -74,7 +74,7 @@ final class ConnectionPool: Sendable {
       connection.rollBack()
       putBack(connection)
     }
-    state.update { $0.running.remove(user) }
+    state.update { $0.running.remove(transaction) }
   }
 
   func putBack(_ connection: VaultConnection) {
@@ -86,25 +86,26 @@ final class ConnectionPool: Sendable {
     state.wait(until: { isDone($0.running) }, deadline: deadline)
   }
 
-  func waitForEnd(of users: [any ConnectionUser], deadline: () -> Deadline) {
-    wait(until: { !users.contains(where: $0.contains) }, deadline: deadline)
+  func waitForEnd(of transactions: [any TransactionHandle], deadline: () -> Deadline) {
+    wait(until: { !transactions.contains(where: $0.contains) }, deadline: deadline)
   }
 
   // MARK: Beginning
 
   /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no
   /// commit lock: a commit ends such snapshots first, and then finds this read among those that are running.
-  func resumeSnapshot(for user: any ConnectionUser, firstStatement sql: String?) -> VaultConnection?
+  func resumeSnapshot(for transaction: any TransactionHandle, firstStatement sql: String?)
+    -> VaultConnection?
   {
-    let isUnderHold = user.isHeld
+
     let connection = state.update { state -> VaultConnection? in
       let role = state.idle.readerRole(for: sql)
       guard
         let connection = state.idle.take(
-          role, isHeld: isUnderHold && state.idle.needsHeldConnection(as: role),
+          role, isUnderHold: transaction.isUnderHold && state.idle.needsHeldConnection(as: role),
           borrowingWriter: sql != nil, onlyWithSnapshot: true)
       else { return nil }
-      state.running.update(user) { $0.take(connection) }
+      state.running.update(transaction) { $0.take(connection) }
       return connection
     }
     connection?.startAfresh()
@@ -112,25 +113,27 @@ final class ConnectionPool: Sendable {
   }
 
   func beginRead(
-    for user: any ConnectionUser, firstStatement sql: String?, _ lock: borrowing CommitLock.Shared
+    for transaction: any TransactionHandle, firstStatement sql: String?,
+    _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     let (role, epoch) = state.read { ($0.idle.readerRole(for: sql), $0.idle.epoch) }
-    let connection = try begin(role, for: user, borrowingWriter: sql != nil)
+    let connection = try begin(role, for: transaction, borrowingWriter: sql != nil)
     connection.snapshotEpoch = epoch
-    return assign(connection, to: user)
+    return assign(connection, to: transaction)
   }
 
   /// With `sharingSync`, its commit leaves the sync to the committer.
   func beginWrite(
-    for user: any ConnectionUser, sharingSync: Bool, _ lock: borrowing CommitLock.Shared
+    for transaction: any TransactionHandle, sharingSync: Bool, _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     endKeptSnapshots()
-    return assign(try begin(.writer, for: user, sharingSync: sharingSync), to: user)
+    return assign(try begin(.writer, for: transaction, sharingSync: sharingSync), to: transaction)
   }
 
   /// `adding` are files that the catalog may not list yet.
   func beginSchemaChange(
-    for user: any ConnectionUser, adding: Set<Compartment>, _ lock: borrowing CommitLock.Shared
+    for transaction: any TransactionHandle, adding: Set<Compartment>,
+    _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     let connection = try VaultConnection(
       layout, role: .schemaEditor, settings: settings, budget: budget, adding: adding)
@@ -139,7 +142,7 @@ final class ConnectionPool: Sendable {
       connection.close()
       throw fault
     }
-    return assign(try begin(on: connection, sharingSync: false), to: user)
+    return assign(try begin(on: connection, sharingSync: false), to: transaction)
   }
 
   // MARK: Snapshots
@@ -149,16 +152,17 @@ final class ConnectionPool: Sendable {
 
   /// A full connection on the snapshot that a partial read already has.
   func upgradeToFullReader(
-    _ user: any ConnectionUser, for sql: String?, _ lock: borrowing CommitLock.Shared
+    _ transaction: any TransactionHandle, for sql: String?, _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     let reserved = state.update { state in
       if let sql { state.idle.noteNeedsFullReader(sql) }
-      let reserved = state.running[user]?.reserved
-      if case .success = reserved { state.running.update(user) { $0.reserved = nil } }
+      let reserved = state.running[transaction]?.reserved
+      if case .success = reserved { state.running.update(transaction) { $0.reserved = nil } }
       return reserved
     }
     return assign(
-      try reserved?.get() ?? begin(.fullReader, for: user, borrowingWriter: sql != nil), to: user)
+      try reserved?.get() ?? begin(.fullReader, for: transaction, borrowingWriter: sql != nil),
+      to: transaction)
   }
 
   /// A partial read may yet turn to a protected table, and must then see it as it was when the
@@ -167,11 +171,11 @@ final class ConnectionPool: Sendable {
     let overtaken = state.read {
       $0.running.values.filter { $0.role == .partialReader && $0.reserved == nil }
     }
-    for user in overtaken.map(\.user) {
-      let reserved = Result { try begin(.fullReader, for: user) }
+    for transaction in overtaken.map(\.transaction) {
+      let reserved = Result { try begin(.fullReader, for: transaction) }
       let isWanted = state.update { state in
-        guard state.running[user]?.role == .partialReader else { return false }
-        state.running.update(user) { $0.reserved = reserved }
+        guard state.running[transaction]?.role == .partialReader else { return false }
+        state.running.update(transaction) { $0.reserved = reserved }
         return true
       }
       if !isWanted { (try? reserved.get())?.close() }
@@ -186,7 +190,7 @@ final class ConnectionPool: Sendable {
     let dropped = state.update { state in
       let affected = state.running.values.filter { $0.role == .partialReader && isAffected($0) }
       for running in affected {
-        state.running.update(running.user) { $0.reserved = .failure(error) }
+        state.running.update(running.transaction) { $0.reserved = .failure(error) }
       }
       return affected.compactMap { try? $0.reserved?.get() }
     }
@@ -195,19 +199,21 @@ final class ConnectionPool: Sendable {
 
   /// Begins on an idle connection, the warmest first, or on a new one.
   private func begin(
-    _ role: VaultConnection.Role, for user: any ConnectionUser, borrowingWriter: Bool = false,
+    _ role: VaultConnection.Role, for transaction: any TransactionHandle,
+    borrowingWriter: Bool = false,
     sharingSync: Bool = false
   ) throws -> VaultConnection {
-    let (layout, isHeld, idle) = state.update { state in
-      let isHeld = user.isHeld && state.idle.needsHeldConnection(as: role)
+    let (layout, isUnderHold, idle) = state.update { state in
+      let isUnderHold = transaction.isUnderHold && state.idle.needsHeldConnection(as: role)
       return (
-        state.idle.layout, isHeld,
-        state.idle.take(role, isHeld: isHeld, borrowingWriter: borrowingWriter)
+        state.idle.layout, isUnderHold,
+        state.idle.take(role, isUnderHold: isUnderHold, borrowingWriter: borrowingWriter)
       )
     }
     let connection =
       try idle
-      ?? VaultConnection(layout, role: role, isHeld: isHeld, settings: settings, budget: budget)
+      ?? VaultConnection(
+        layout, role: role, isUnderHold: isUnderHold, settings: settings, budget: budget)
     connection.rollBack()
     connection.role = role
     return try begin(on: connection, sharingSync: sharingSync)
@@ -224,9 +230,10 @@ final class ConnectionPool: Sendable {
     }
   }
 
-  private func assign(_ connection: VaultConnection, to user: any ConnectionUser) -> VaultConnection
+  private func assign(_ connection: VaultConnection, to transaction: any TransactionHandle)
+    -> VaultConnection
   {
-    state.update { $0.running.update(user) { $0.take(connection) } }
+    state.update { $0.running.update(transaction) { $0.take(connection) } }
     return connection
   }
 }

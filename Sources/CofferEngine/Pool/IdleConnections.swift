@@ -32,13 +32,13 @@ struct IdleConnections {
   /// Takes the one that was used last, and so has the warmest cache. Coffer's own reads look at a
   /// connection's temporary objects and settings, and so do not borrow a writer.
   mutating func take(
-    _ role: VaultConnection.Role, isHeld: Bool, borrowingWriter: Bool,
+    _ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool,
     onlyWithSnapshot: Bool = false
   ) -> VaultConnection? {
     let index = connections.lastIndex {
       let fits =
         $0.canWrite ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
-      return fits && $0.isHeld == isHeld && $0.layout === layout
+      return fits && $0.isUnderHold == isUnderHold && $0.layout === layout
     }
     guard let index, !onlyWithSnapshot || connections[index].snapshotEpoch == epoch else {
       return nil
@@ -55,7 +55,7 @@ struct IdleConnections {
   }
 
   /// For a connection whose layout may be the next.
-  mutating func keepUnchecked(_ connection: VaultConnection) { connections.append(connection) }
+  mutating func keepForNextLayout(_ connection: VaultConnection) { connections.append(connection) }
 
   mutating func endKeptSnapshots() {
     epoch += 1

@@ -3,7 +3,7 @@ import CofferSchema
 
 /// What the pool knows of one transaction.
 struct RunningTransaction {
-  let user: any ConnectionUser
+  let transaction: any TransactionHandle
   /// The layout and role of its newest connection, once it has one.
   var layout: Layout?
   var role: VaultConnection.Role?
@@ -17,10 +17,14 @@ struct RunningTransaction {
 
   /// Whether its newest connection may have the compartment's file open.
   func hasAttached(_ compartment: Compartment) -> Bool {
-    guard let role, let layout, layout.keys.key(of: compartment, held: user.isHeld) != nil else {
+    guard let role, let layout,
+      layout.keys.key(of: compartment, held: transaction.isUnderHold) != nil
+    else {
       return false
     }
-    if role == .partialReader, compartment.closesOnLock(held: user.isHeld) { return false }
+    if role == .partialReader, compartment.closesOnLock(held: transaction.isUnderHold) {
+      return false
+    }
     return role == .schemaEditor
       || (try? layout.schema.get())?.catalog.compartments.contains(compartment) == true
   }
@@ -28,7 +32,7 @@ struct RunningTransaction {
   /// Whether its connection, or the one that is reserved for it, was made with one of these keys.
   func has(anyOf keys: [Compartment: KeyHandle]) -> Bool {
     [layout, (try? reserved?.get())?.layout].contains { layout in
-      keys.contains { layout?.keys.key(of: $0, held: user.isHeld) === $1 }
+      keys.contains { layout?.keys.key(of: $0, held: transaction.isUnderHold) === $1 }
     }
   }
 }
@@ -38,24 +42,28 @@ struct RunningTransactions {
   private(set) var values: [RunningTransaction] = []
 
   /// Those that have a connection.
-  var connected: [any ConnectionUser] { values.filter { $0.role != nil }.map(\.user) }
+  var connected: [any TransactionHandle] { values.filter { $0.role != nil }.map(\.transaction) }
 
-  subscript(user: any ConnectionUser) -> RunningTransaction? { index(of: user).map { values[$0] } }
+  subscript(transaction: any TransactionHandle) -> RunningTransaction? {
+    index(of: transaction).map { values[$0] }
+  }
 
-  func contains(_ user: any ConnectionUser) -> Bool { index(of: user) != nil }
+  func contains(_ transaction: any TransactionHandle) -> Bool { index(of: transaction) != nil }
 
   mutating func add(_ running: consuming RunningTransaction) { values.append(running) }
 
-  mutating func update(_ user: any ConnectionUser, _ change: (inout RunningTransaction) -> Void) {
-    if let index = index(of: user) { change(&values[index]) }
+  mutating func update(
+    _ transaction: any TransactionHandle, _ change: (inout RunningTransaction) -> Void
+  ) {
+    if let index = index(of: transaction) { change(&values[index]) }
   }
 
   @discardableResult
-  mutating func remove(_ user: any ConnectionUser) -> RunningTransaction? {
-    index(of: user).map { values.remove(at: $0) }
+  mutating func remove(_ transaction: any TransactionHandle) -> RunningTransaction? {
+    index(of: transaction).map { values.remove(at: $0) }
   }
 
-  private func index(of user: any ConnectionUser) -> Int? {
-    values.indices.first { values[$0].user === user }
+  private func index(of transaction: any TransactionHandle) -> Int? {
+    values.indices.first { values[$0].transaction === transaction }
   }
 }

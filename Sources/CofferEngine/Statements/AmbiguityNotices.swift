@@ -11,10 +11,10 @@ enum AmbiguityNotices {
   private static let given: Monitor<Set<[String]>> = Monitor([])
 
   /// A row may be decoded after its transaction, so this keeps hold of no part of the vault.
-  static func watch(_ namesakes: Namesakes, on connection: VaultConnection) {
+  static func watch(_ duplicates: DuplicateColumns, on connection: VaultConnection) {
     let onNotice = connection.settings.onNotice
     let vault = connection.layout.directory.path
-    namesakes.onDoubt { message in
+    duplicates.onDoubt { message in
       let isNew = given.update { given in
         if given.count >= mostRemembered { given = [] }
         return given.insert([vault, message]).inserted

@@ -49,7 +49,7 @@ package final class Execution {
     self.prepared = prepared
     guard let prepared else { return }
     columns = prepared.statement.columns
-    if let namesakes = columns?.namesakes { AmbiguityNotices.watch(namesakes, on: connection) }
+    if let duplicates = columns?.duplicates { AmbiguityNotices.watch(duplicates, on: connection) }
     prepared.isBusy = true
     do {
       try connection.requirePermitted(prepared)

@@ -17,7 +17,7 @@ extension Store {
 
   /// Waits for the transactions that are running now, but not past the deadline, which may move.
   package func drain(until deadline: () -> Deadline) {
-    pool.waitForEnd(of: pool.running.values.map(\.user), deadline: deadline)
+    pool.waitForEnd(of: pool.running.values.map(\.transaction), deadline: deadline)
   }
 
   /// Closes the compartments that a lock closes, and wipes their keys. Holds keep theirs.
@@ -57,15 +57,17 @@ extension Store {
     lease.end()
   }
 
-  private func demandsOfLock(isHolding: Bool) -> [(user: any ConnectionUser, demand: Demand)] {
+  private func demandsOfLock(isHolding: Bool) -> [(
+    transaction: any TransactionHandle, demand: Demand
+  )] {
     pool.running.values.compactMap { running in
       let closing = Compartment.all.filter {
-        $0.closesOnLock(held: isHolding && running.user.isHeld)
+        $0.closesOnLock(held: isHolding && running.transaction.isUnderHold)
       }
       guard running.role == .schemaEditor || closing.contains(where: running.hasAttached) else {
         return nil
       }
-      return (running.user, .release(Set(closing)))
+      return (running.transaction, .release(Set(closing)))
     }
   }
 
@@ -111,7 +113,7 @@ extension Store {
         $0.has(anyOf: keys) && keys.keys.contains(where: $0.hasAttached)
       }
     }
-    Demand.release(Set(keys.keys)).make(of: stuck.map(\.user))
+    Demand.release(Set(keys.keys)).make(of: stuck.map(\.transaction))
     for (compartment, key) in keys {
       if !mayBeOpen(compartment) { flushLog(of: compartment, in: retirement.layout) }
       custody.wipe(key)
@@ -133,7 +135,7 @@ extension Store {
   func mayBeOpen(_ compartment: Compartment) -> Bool {
     layout.keys.allFiles[compartment] != nil
       || pool.running.values.contains {
-        $0.layout?.keys.key(of: compartment, held: $0.user.isHeld) != nil
+        $0.layout?.keys.key(of: compartment, held: $0.transaction.isUnderHold) != nil
       }
   }
 

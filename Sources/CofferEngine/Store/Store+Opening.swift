@@ -23,7 +23,7 @@ extension Store {
 
   /// The slow half of opening, during which reads go on.
   func prepareOpening(with keySet: KeySet) throws -> Opening {
-    try committer.whenSound { lock in
+    try committer.whenNoCommitHasFailed { lock in
       let base = layout
       guard !custody.isClosed else { throw CofferError.vaultClosed }
       let offer = try custody.offer(unlockingWith: keySet)

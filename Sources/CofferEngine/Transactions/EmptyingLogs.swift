@@ -8,14 +8,15 @@ extension Scheduler {
   ///
   /// It ends the reads that keep those pages alive, and waits for a backup that is running. Cancelling
   /// the caller does not stop it.
-  package func emptyLogs(of compartments: Set<Compartment>, isHeld: Bool = false) async throws {
+  package func emptyLogs(of compartments: Set<Compartment>, isUnderHold: Bool = false) async throws
+  {
     guard !compartments.isEmpty else { return }
     let reason = CofferError(
       .busy, "This read was ended, since it kept erased data alive.", hint: "Run it again.")
     let deadline = store.settings.handOverTimeout.map(Deadline.init)
     try await Task {
       while try await !run(
-        .write, countsAsActivity: false, isHeld: isHeld,
+        .write, countsAsActivity: false, isUnderHold: isUnderHold,
         { try $0.emptyLogs(of: compartments, endingReads: reason) })
       {
         guard deadline?.hasPassed != true else {
@@ -44,7 +45,7 @@ extension Transaction {
     // Reads that begin before the pages are copied use the log too, so it may take two rounds.
     for _ in 0..<4 {
       let isEmpty = try withConnection { connection in
-        try store.committer.requireSound()
+        try store.committer.requireNoFailedCommit()
         store.pool.endKeptSnapshots()
         return try connection.attached.filter(compartments.contains)
           .map { try connection.sqlite.checkpoint($0.schemaName, truncating: true) }.allSatisfy {

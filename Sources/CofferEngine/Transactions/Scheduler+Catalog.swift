@@ -28,7 +28,7 @@ extension Scheduler {
   }
 
   /// Does nothing if the compartment has a file.
-  package func provide(_ compartment: Compartment) async throws {
+  package func createFileIfNeeded(for compartment: Compartment) async throws {
     guard try await !catalog().compartments.contains(compartment) else { return }
     try await addToCatalog(compartment)
   }

@@ -27,13 +27,13 @@ package final class Scheduler: Sendable {
 
   /// Runs `body` on the calling thread.
   package func runBlocking<T>(
-    _ kind: Transaction.Kind, isHeld: Bool = false, _ body: (Transaction) throws -> T
+    _ kind: Transaction.Kind, isUnderHold: Bool = false, _ body: (Transaction) throws -> T
   ) throws -> T {
     try Nesting.entering(directory, writes: !kind.isRead) {
       // Whoever has the readers' turns, or the lease, may be waiting for the outer transaction.
       let isNested = Nesting.isInsideATransaction
       let transaction = Transaction(
-        kind, isHeld: isHeld, store: store,
+        kind, isUnderHold: isUnderHold, store: store,
         queue: isNested && kind.isRead ? TransactionQueue(capacity: 1) : queue(for: kind),
         leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
       transaction.queue.enter(ObjectIdentifier(transaction))
@@ -53,12 +53,12 @@ package final class Scheduler: Sendable {
   /// Work that no user asked for passes false for `countsAsActivity`, so that it neither closes highly
   /// sensitive data nor keeps it open.
   package func run<T: Sendable>(
-    _ kind: Transaction.Kind, countsAsActivity: Bool = true, isHeld: Bool = false,
+    _ kind: Transaction.Kind, countsAsActivity: Bool = true, isUnderHold: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
     try Task.checkCancellation()
     let transaction = Transaction(
-      kind, isHeld: isHeld, store: store, queue: queue(for: kind))
+      kind, isUnderHold: isUnderHold, store: store, queue: queue(for: kind))
     let id = ObjectIdentifier(transaction)
     let queue = transaction.queue
     return try await withTaskCancellationHandler {

@@ -11,7 +11,7 @@ import Synchronization
 /// another thread can always end the transaction, however stuck the closure is.
 ///
 /// `mutex` guards every variable of it but `unsynced`.
-package final class Transaction: ConnectionUser, @unchecked Sendable {
+package final class Transaction: TransactionHandle, @unchecked Sendable {
   package enum Kind: Equatable {
     case read, write
     /// A write that may change the schema, and put tables in these compartments.
@@ -22,7 +22,7 @@ package final class Transaction: ConnectionUser, @unchecked Sendable {
 
   let kind: Kind
   /// Whether it runs under a hold.
-  let isHeld: Bool
+  let isUnderHold: Bool
   let queue: TransactionQueue
   let store: Store
   private let mergeWatch: MergeBarrier.Watch
@@ -33,7 +33,7 @@ package final class Transaction: ConnectionUser, @unchecked Sendable {
   private let hasDemands: Atomic<Bool> = Atomic(false)
   private let mustInterrupt: Atomic<Bool> = Atomic(false)
   /// Made by the first demand, since most transactions get none.
-  private let mailbox: AtomicLazyReference<Monitor<[Demand]>> = AtomicLazyReference()
+  private let demandsIfAny: AtomicLazyReference<Monitor<[Demand]>> = AtomicLazyReference()
   /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
   private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
 
@@ -61,14 +61,15 @@ package final class Transaction: ConnectionUser, @unchecked Sendable {
   private var idleSince: ContinuousClock.Instant?
 
   init(
-    _ kind: Kind, isHeld: Bool, store: Store, queue: TransactionQueue, leaseWait: Duration? = nil
+    _ kind: Kind, isUnderHold: Bool, store: Store, queue: TransactionQueue,
+    leaseWait: Duration? = nil
   ) {
     self.leaseWait = leaseWait
     self.kind = kind
-    self.isHeld = isHeld
+    self.isUnderHold = isUnderHold
     self.store = store
     mutex = OrderedMutex(.transaction, of: store.directory.handle)
-    mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isHeld: isHeld)
+    mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isUnderHold: isUnderHold)
     self.queue = queue
   }
 
@@ -251,14 +252,14 @@ package final class Transaction: ConnectionUser, @unchecked Sendable {
     if kind.isRead, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
       return (kept, nil)
     }
-    return try store.committer.whenSound { lock in
+    return try store.committer.whenNoCommitHasFailed { lock in
       let connection: VaultConnection
       switch kind {
       case .read:
         connection = try pool.beginRead(for: self, firstStatement: sql, lock)
       case .write:
-        let hasCompany = queue.hasQueue || store.committer.lastUnsynced != nil
-        connection = try pool.beginWrite(for: self, sharingSync: hasCompany, lock)
+        let isOneOfSeveral = queue.hasQueue || store.committer.lastUnsynced != nil
+        connection = try pool.beginWrite(for: self, sharingSync: isOneOfSeveral, lock)
       case .schemaChange(let compartments):
         try store.createMissingFiles(of: compartments, noting: &newFiles, lock)
         connection = try pool.beginSchemaChange(for: self, adding: compartments, lock)
@@ -327,7 +328,9 @@ package final class Transaction: ConnectionUser, @unchecked Sendable {
     }
   }
 
-  private var demands: Monitor<[Demand]> { mailbox.load() ?? mailbox.storeIfNil(Monitor([])) }
+  private var demands: Monitor<[Demand]> {
+    demandsIfAny.load() ?? demandsIfAny.storeIfNil(Monitor([]))
+  }
 
   func tryToMeetDemands(interrupting: Bool) -> Bool {
     mutex.ifFree { meetDemands() }

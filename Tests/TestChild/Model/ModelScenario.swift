@@ -87,7 +87,7 @@ enum ModelScenario {
         at: directory + "/vault", unlockingWith: $0, configuration: configuration)
     }
     try await ModelUser.compare(vault, with: Journal.replay(in: directory))
-    try await ModelUser.requireSound(vault)
+    try await ModelUser.requireMainFile(vault)
     await vault.close()
   }
 

@@ -36,9 +36,9 @@ extension ModelUser {
     }
   }
 
-  func verify() async throws { _ = try await call(Access()) { try await Self.requireSound($0) } }
+  func verify() async throws { _ = try await call(Access()) { try await Self.requireMainFile($0) } }
 
-  static func requireSound(_ vault: Vault) async throws {
+  static func requireMainFile(_ vault: Vault) async throws {
     // A process that is killed as it saves the keybag leaves one copy.
     let problems = try await SharedVault.withPassphrase { try await vault.verify(with: $0) }
       .problems

@@ -1,9 +1,9 @@
 import CofferCore
 
 /// A transaction, as the pool and other threads see it.
-protocol ConnectionUser: Interruptible, Sendable {
+protocol TransactionHandle: Interruptible, Sendable {
   /// Whether it runs under a hold.
-  var isHeld: Bool { get }
+  var isUnderHold: Bool { get }
 
   /// Whether its closure has been waiting that long for a person.
   func hasIdled(for limit: Duration) -> Bool
@@ -25,13 +25,13 @@ enum Demand: Sendable {
   /// How long a statement that is running at a demand may take to finish by itself.
   private static let patience: Duration = .milliseconds(100)
 
-  /// Returns once every one of `users` has met it.
-  func make(of users: [any ConnectionUser]) { Self.make(users.map { ($0, self) }) }
+  /// Returns once every one of `transactions` has met it.
+  func make(of transactions: [any TransactionHandle]) { Self.make(transactions.map { ($0, self) }) }
 
-  static func make(_ demands: [(user: any ConnectionUser, demand: Demand)]) {
-    for (user, demand) in demands { user.post(demand) }
+  static func make(_ demands: [(transaction: any TransactionHandle, demand: Demand)]) {
+    for (transaction, demand) in demands { transaction.post(demand) }
     let deadline = Deadline(after: patience)
-    var unmet = demands.map(\.user)
+    var unmet = demands.map(\.transaction)
     while true {
       unmet.removeAll { $0.tryToMeetDemands(interrupting: deadline.hasPassed) }
       if unmet.isEmpty { return }

@@ -5,7 +5,7 @@ import CofferCore
 ///
 /// A property takes the column of the table that gives the type's other properties. If no one
 /// table does, it takes the first, and that is reported.
-package final class Namesakes: Sendable {
+package final class DuplicateColumns: Sendable {
   /// Where a column of a result comes from.
   struct Origin {
     /// Nil for an expression.
