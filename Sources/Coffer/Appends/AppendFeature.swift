@@ -24,10 +24,13 @@ struct AppendFeature: StoredFeature {
     try setAside.hasRow(where: "1", on: connection)
   }
 
-  /// A sealed row is judged once it has joined its table, or has been set aside.
+  /// A sealed row is judged once it has joined its table, or has been set aside. A table that was
+  /// passed over keeps those rows too.
   func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
     var results: [PurgeResult] = []
-    for table in pass.catalog.tables where setAside.isIn(table.compartment) {
+    let passedOver = pass.results.filter { $0.failure != nil }.map(\.name)
+    for table in pass.catalog.tables
+    where setAside.isIn(table.compartment) && !passedOver.contains(table.name.description) {
       guard let (column, cutoff) = table.expiry(at: pass.now) else { continue }
       results += try await pass.attempt(table.name.description) { db in
         let count = try db.transaction.withConnection {
@@ -85,6 +88,8 @@ struct AppendFeature: StoredFeature {
         hint: "Retry or discard them first: `coffer appends list`.", table: table.description)
     }
   }
+
+  func renewKeys(on connection: VaultConnection) throws { try AppendQueue(connection).renewKeys() }
 
   func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
     try setAside.hasSensitiveRow(on: connection) ? ["rows that were set aside"] : []

@@ -98,6 +98,9 @@ struct FileFeature: StoredFeature {
     }
   }
 
+  /// The compartments' keys are the only ones.
+  func renewKeys(on connection: VaultConnection) {}
+
   func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
     try files.hasSensitiveRow(on: connection) ? ["protected files"] : []
   }

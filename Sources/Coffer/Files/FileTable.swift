@@ -160,3 +160,7 @@ struct FileTable {
     }
   }
 }
+
+extension NameIndex.Space {
+  static let files: Self = Self(code: 2, noun: "file")
+}

@@ -68,6 +68,9 @@ struct KeychainFeature: StoredFeature {
   /// No item names a table.
   func follow(_ change: SchemaChange, on connection: VaultConnection) {}
 
+  /// This-device-only items are also under the device key, which a rotation leaves as it is.
+  func renewKeys(on connection: VaultConnection) {}
+
   func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
     let count = try KeychainTable(connection: connection, deviceKey: nil)
       .select("NOT \(KeychainTable.goesWithPassphrase)").map(\.item).count {

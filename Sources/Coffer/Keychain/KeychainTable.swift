@@ -171,3 +171,7 @@ struct KeychainTable {
       enrolment: (row.decode("enrolment") as Data?).map(Array.init))
   }
 }
+
+extension NameIndex.Space {
+  static let keychain: Self = Self(code: 1, noun: "keychain item")
+}

@@ -51,7 +51,7 @@ extension Vault {
     let outcome = await Task {
       try await vault.scheduler.runAfterMerging(.schemaChange(using: [])) { transaction in
         var catalog = try transaction.withConnection { connection in
-          try AppendQueue(connection).renewKeys()
+          for feature in storedFeatures { try feature.renewKeys(on: connection) }
           return connection.schema.catalog
         }
         catalog.generation += 1

@@ -70,6 +70,9 @@ struct RecordFeature: StoredFeature {
     }
   }
 
+  /// The compartments' keys are the only ones.
+  func renewKeys(on connection: VaultConnection) {}
+
   func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String] {
     try table.homes(on: connection).filter { $0.classification > .consumerGrade }.flatMap { home in
       try connection.runInternal("SELECT DISTINCT collection FROM \(home.qualify(table.name))")

@@ -9,13 +9,12 @@ struct Purge: Sendable {
 
   func run() async throws -> [PurgeResult] {
     let catalog = try await scheduler.catalog()
-    let pass = PurgePass(scheduler: scheduler, catalog: catalog, now: now, processName: processName)
-    var results: [PurgeResult] = []
+    var pass = PurgePass(scheduler: scheduler, catalog: catalog, now: now, processName: processName)
     for feature in Vault.storedFeatures {
-      results = Self.merge(try await feature.purge(pass), into: results)
+      pass.results = Self.merge(try await feature.purge(pass), into: pass.results)
     }
 
-    let purged = results.filter { $0.deleted > 0 }
+    let purged = pass.results.filter { $0.deleted > 0 }
     for result in purged {
       await scheduler.workers.perform { [store = scheduler.store] in
         let record = {
@@ -27,7 +26,7 @@ struct Purge: Sendable {
     }
     // A cascade may have reached any file.
     if !purged.isEmpty { try await scheduler.emptyLogs(of: Set(catalog.compartments)) }
-    return results.sorted { $0.name < $1.name }
+    return pass.results.sorted { $0.name < $1.name }
   }
 
   /// A look on a reader, which holds up no writer. Mostly there is nothing to do. If the

@@ -1,11 +1,14 @@
-/// Says which compartment has a keychain item or a file of some name, while that one is closed.
+/// Says which compartment has a feature's item of some name, while that one is closed.
 ///
 /// It is in the file that is always open, so it holds hashes of the names. It only ever turns
 /// "missing" into "locked": an item counts by its row in its own compartment, the strongest first.
 struct NameIndex {
-  enum Space: UInt8 {
-    case keychain = 1
-    case files
+  /// One feature's names.
+  struct Space {
+    /// Part of the file format, and no other feature's.
+    let code: UInt8
+    /// What an error calls one of its items.
+    let noun: String
   }
 
   static let name: Name = Name(Name.reservedPrefix + "names")
@@ -39,11 +42,11 @@ struct NameIndex {
   }
 
   func row(scope: String, name: String, in home: Compartment) -> [SQLValue] {
-    [space.rawValue.sqlValue, tag(scope), tag(scope, name), home.code.sqlValue]
+    [space.code.sqlValue, tag(scope), tag(scope, name), home.code.sqlValue]
   }
 
   func removeAll() throws {
-    try connection.runInternal("DELETE FROM \(table) WHERE space = ?", [space.rawValue.sqlValue])
+    try connection.runInternal("DELETE FROM \(table) WHERE space = ?", [space.code.sqlValue])
   }
 
   /// The compartments that are not attached, and have that name, or anything in that scope, or anything.
@@ -54,17 +57,17 @@ struct NameIndex {
     let condition = ["space = ?", "scope = ?", "name = ?"].prefix(tags.count + 1).joined(
       separator: " AND ")
     let codes = try connection.runInternal(
-      "SELECT DISTINCT home FROM \(table) WHERE \(condition)", [space.rawValue.sqlValue] + tags)
+      "SELECT DISTINCT home FROM \(table) WHERE \(condition)", [space.code.sqlValue] + tags)
     return closed.filter { home in codes.contains { $0.values[0] == home.code.sqlValue } }
   }
 
   func requireOpen(scope: String? = nil, name: String? = nil) throws {
     guard let home = try closedHomes(scope: scope, name: name).last else { return }
-    let noun = space == .keychain ? "keychain item" : "file"
+
     throw connection.faults[home]
       ?? CofferError(
         .locked,
-        "\(name == nil ? "A" : "That") \(noun) is locked: it is \(home.classification), with \(home.protection) protection.",
+        "\(name == nil ? "A" : "That") \(space.noun) is locked: it is \(home.classification), with \(home.protection) protection.",
         hint: "Unlock the vault first.", compartment: home)
   }
 
@@ -82,7 +85,7 @@ struct NameIndex {
   private func tag(_ parts: String...) -> SQLValue {
     let fields = parts.flatMap { UInt32(clamping: $0.utf8.count).bigEndianBytes + $0.utf8 }
     return .blob(
-      Array(Sodium.digest(connection.layout.vaultID + [space.rawValue] + fields).prefix(16)))
+      Array(Sodium.digest(connection.layout.vaultID + [space.code] + fields).prefix(16)))
   }
 
   /// Throws unless `text` is fit to name something that is kept as `classification`.

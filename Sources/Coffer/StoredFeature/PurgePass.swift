@@ -21,6 +21,8 @@ struct PurgePass: Sendable {
   let now: Date
   /// This process among those that have the vault open.
   let processName: String
+  /// What the features before this one have done.
+  var results: [PurgeResult] = []
 
   /// Runs `body` as one write. If that fails, the result is the failure under `name`, so that one table's
   /// trouble does not keep the others from being purged.

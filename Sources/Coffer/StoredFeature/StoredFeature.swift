@@ -2,7 +2,7 @@ import FoundationEssentials
 
 /// Something that keeps data in a vault: its tables, records, files, the keychain, sealed appends.
 ///
-/// Purge, erase, backup, verify and the inventory walk `Vault.storedFeatures`, and know none by name.
+/// Purge, erase, backup, verify and the other jobs walk `Vault.storedFeatures`, and know none by name.
 /// No requirement has a default, on purpose: a feature does not compile until it has answered each,
 /// even if the answer is that it has nothing to do.
 ///
@@ -26,7 +26,7 @@ protocol StoredFeature: Sendable {
   // MARK: Erasing a person
 
   /// Counts what it has of the person in `pass.result`, and deletes that unless it is a dry run. It throws
-  /// `locked` if a closed compartment may have more. It is called again while triggers leave new rows.
+  /// `locked` if a closed compartment may have more, and adds no count of zero. It is called again while triggers leave new rows.
   func erase(_ pass: ErasurePass) throws
 
   /// The tables whose pages may have stale copies of the person's data, also from earlier deletions.
@@ -48,6 +48,10 @@ protocol StoredFeature: Sendable {
   /// Keeps what names a user's table or column in step with a migration, in its transaction, or throws
   /// to refuse the change. Every compartment is open.
   func follow(_ change: SchemaChange, on connection: VaultConnection) throws
+
+  /// Replaces any keys of its own, in the last transaction of a rotation. Every compartment is open, and
+  /// already under its new key.
+  func renewKeys(on connection: VaultConnection) throws
 
   /// Names what it has that forbids removing the vault's passphrase, for the refusal's message.
   func dataNeedingPassphrase(on connection: VaultConnection) throws -> [String]

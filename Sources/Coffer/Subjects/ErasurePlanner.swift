@@ -99,7 +99,7 @@ final class ErasurePlanner {
         OR \(Self.isSameUUID(key, asText: named))))
         """)
     }
-    return (conditions.joined(separator: " OR "), [.text(subject.table)] + subject.spellings)
+    return ("(\(conditions.joined(separator: " OR ")))", [.text(subject.table)] + subject.spellings)
   }
 
   /// A query for the keys by which `link` refers to marked rows, as `k0`, `k1` and so on. Nil if there are none.

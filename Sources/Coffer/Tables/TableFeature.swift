@@ -67,6 +67,9 @@ struct TableFeature: StoredFeature {
   /// `SchemaEditor` makes the change to the tables themselves, and to their rules.
   func follow(_ change: SchemaChange, on connection: VaultConnection) {}
 
+  /// The compartments' keys are the only ones.
+  func renewKeys(on connection: VaultConnection) {}
+
   func dataNeedingPassphrase(on connection: VaultConnection) -> [String] {
     connection.schema.catalog.tables.filter(\.needsPassphrase).map(\.name.description)
   }
