@@ -62,7 +62,9 @@ package enum TextEncoding: Equatable, Sendable {
       let units = (0..<bytes.count / 2).lazy.map { codeUnit(at: $0 * 2, in: bytes) }
       return transcode(units, from: UTF16.self) && bytes.count % 2 == 0
     case .windows1252:
-      guard let scalars = Self.windows1252Scalars else { return false }
+      guard let scalars = Self.windows1252Scalars.value ?? Self.loadWindows1252() else {
+        return false
+      }
       return transcode(bytes.lazy.map { scalars[Int($0)] }, from: UTF32.self)
     }
   }
@@ -78,13 +80,15 @@ package enum TextEncoding: Equatable, Sendable {
       ? UInt16(bigEndian: stored) : UInt16(littleEndian: stored)
   }
 
-  /// Each byte's character, from `iconv`; nil if the C library lacks the encoding. `iconv` refuses
+  private static let windows1252Scalars: SetOnce<[UInt32]> = SetOnce()
+
+  /// Each byte's character, from `iconv`; nil if that cannot load the encoding now. `iconv` refuses
   /// five bytes, which stand for the control character of their own number, as they do on Windows.
-  private static let windows1252Scalars: [UInt32]? = {
+  private static func loadWindows1252() -> [UInt32]? {
     let converter = iconv_open("WCHAR_T", "WINDOWS-1252")
     guard Int(bitPattern: converter) != -1 else { return nil }
     defer { iconv_close(converter) }
-    return (0...UInt8.max).map { byte in
+    let scalars = (0...UInt8.max).map { byte in
       var input = CChar(truncatingIfNeeded: byte)
       var scalar = UInt32(byte)
       withUnsafeMutablePointer(to: &input) { input in
@@ -98,5 +102,6 @@ package enum TextEncoding: Equatable, Sendable {
       }
       return scalar
     }
-  }()
+    return windows1252Scalars.set(scalars)
+  }
 }
