@@ -76,8 +76,8 @@ struct AppendFeature: StoredFeature {
   /// A migration merges the queue first, so only rows that were set aside are left to follow it.
   func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
     switch change {
-    case .renamedTable(let old, let new):
-      try setAside.rename(table: old, to: new, inColumn: "tbl", on: connection)
+    case .renamedTable, .reusedName:
+      try setAside.follow(change, inColumn: "tbl", of: "rows that were set aside", on: connection)
     case .renamedColumn(let old, let new, let table):
       try SetAsideTable(connection).rename(column: old, of: table, to: new)
     case .willMoveTable(let table, _):

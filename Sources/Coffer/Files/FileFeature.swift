@@ -90,12 +90,7 @@ struct FileFeature: StoredFeature {
   }
 
   func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
-    switch change {
-    case .renamedTable(let old, let new):
-      try files.rename(table: old, to: new, inColumn: "subject_table", on: connection)
-    case .renamedColumn, .willMoveTable:
-      break
-    }
+    try files.follow(change, inColumn: "subject_table", of: "protected files", on: connection)
   }
 
   /// The compartments' keys are the only ones.

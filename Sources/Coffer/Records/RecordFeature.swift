@@ -62,12 +62,7 @@ struct RecordFeature: StoredFeature {
   func verify(_ pass: VerificationPass) {}
 
   func follow(_ change: SchemaChange, on connection: VaultConnection) throws {
-    switch change {
-    case .renamedTable(let old, let new):
-      try table.rename(table: old, to: new, inColumn: "subject_table", on: connection)
-    case .renamedColumn, .willMoveTable:
-      break
-    }
+    try table.follow(change, inColumn: "subject_table", of: "records", on: connection)
   }
 
   /// The compartments' keys are the only ones.

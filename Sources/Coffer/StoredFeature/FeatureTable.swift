@@ -29,14 +29,30 @@ struct FeatureTable: Sendable {
     }
   }
 
-  /// For a column that holds the name of a user's table.
-  func rename(
-    table old: Name, to new: Name, inColumn column: String, on connection: VaultConnection
+  /// All that `change` asks of a column that holds the name of a user's table. `rows` is what an error
+  /// calls this table's rows.
+  func follow(
+    _ change: SchemaChange, inColumn column: String, of rows: String, on connection: VaultConnection
   ) throws {
-    for home in homes(on: connection) {
-      try connection.runInternal(
-        "UPDATE \(home.qualify(name)) SET \(column) = ? WHERE \(column) = ?",
-        [.text(new.description), .text(old.description)])
+    switch change {
+    case .renamedTable(let old, let new):
+      for home in homes(on: connection) {
+        try connection.runInternal(
+          "UPDATE \(home.qualify(name)) SET \(column) = ? WHERE \(column) = ?",
+          [.text(new.description), .text(old.description)])
+      }
+    case .reusedName(let table, let earlier):
+      // An erasure would take the data of whoever has the same key in the wrong table.
+      guard try hasRow(where: "\(column) = \(table.description.quotedLiteral)", on: connection)
+      else { return }
+      throw CofferError(
+        .refused,
+        "Table \(table) became \(earlier) and another took its name, so it is not clear which of them the vault's \(rows) belong to.",
+        hint:
+          "To keep them with \(earlier), rename it in a migration of its own. For a rebuild, copy its rows in this one.",
+        table: table.description)
+    case .renamedColumn, .willMoveTable:
+      break
     }
   }
 }

@@ -33,7 +33,7 @@ package final class SchemaEditor {
   /// Tables whose columns or rules are new, so that their warnings are too.
   private var changed: Set<Name> = []
   private var settled: Set<Name> = []
-  private var renames: [(old: Name, new: Name)] = []
+  private var renames: TableRenames = TableRenames()
 
   /// `previous` has finished in the same transaction, as in a dry run of several migrations.
   package init(_ transaction: Transaction, after previous: SchemaEditor? = nil) throws {
@@ -152,9 +152,9 @@ package final class SchemaEditor {
           .sorted()
         catalog.generation += 1
         try restoreSequences(in: catalog, on: connection)
-        // A table that was only moved aside for a rebuild is succeeded under its old name.
-        for (old, new) in renames where policies[old] == nil {
-          try connection.settings.features.follow(.renamedTable(old, to: new), connection)
+        let read = Set(connection.statementsRun.flatMap(\.readTables))
+        for change in renames.changes(givenTables: Set(policies.keys), read: read) {
+          try connection.settings.features.follow(change, connection)
         }
         try StoredTables.stripForeignKeys(Schema(catalog), on: connection)
         try installer.install(catalog, on: connection)
@@ -220,7 +220,8 @@ package final class SchemaEditor {
         try connection.settings.features.follow(
           .renamedColumn(old, to: new, table: existing.name), connection)
       }
-      if case .renameTable(let name) = head.verb { renames.append((existing.name, name)) }
+      if case .renameTable(let name) = head.verb { renames.noteRename(of: existing.name, to: name) }
+      if head.verb == .drop, existing.type == .table { renames.noteDrop(of: existing.name) }
     }
   }
 
@@ -231,6 +232,7 @@ package final class SchemaEditor {
     try install(on: connection)
     policies[head.name] = policy
     unguarded.insert(head.name)
+    renames.noteCopy(from: sql.names.filter { $0 != head.name })
     let query = Namespace.rewrite(sql, schema: connection.schema)
     try runInFile(head, SQLText(query), of: head.name, on: connection)
     let definition = try connection.sqlite.value(
