@@ -46,3 +46,5 @@ int coffer_open_entry(int directory, const char *name, int flags) {
 int coffer_open_name(int directory, const char *name) {
   return openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
+
+const int coffer_set_description_lock = F_OFD_SETLK, coffer_get_description_lock = F_OFD_GETLK;

@@ -18,7 +18,7 @@ struct OpenedVault {
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
     let lease = try Self.takeLease(of: directory, configuration: configuration)
-    guard let pin = try Pin(directory) else { throw Pin.taken }
+    let pin = try Pin(directory)
     let keyring = try Keyring(directory, settings: configuration.keyringSettings)
     _ = try IntentRecord(recovering: directory)
     var keys: KeySet?

@@ -12,7 +12,11 @@ package final class FailureReporter: Sendable {
   package func report(_ error: any Error, as kind: Notice.Kind, _ consequence: String) {
     let code = (error as? CofferError)?.code
     guard code != .locked, code != .closed, !(error is CancellationError) else { return }
-    let text = "\(consequence) \(error)"
+    report(kind, "\(consequence) \(error)")
+  }
+
+  /// Says nothing if it has just said the same.
+  package func report(_ kind: Notice.Kind, _ text: String) {
     let isNews = recent.update { recent in
       recent = recent.filter { !$0.value.hasPassed }
       guard recent[text] == nil else { return false }

@@ -1,3 +1,4 @@
+import CCofferShims
 import Glibc
 
 /// An open file descriptor.
@@ -174,6 +175,32 @@ package final class File: Sendable {
   }
 
   package func unlock() { _ = flock(descriptor, LOCK_UN) }
+
+  /// Takes the lock on one byte if it is free. It is apart from the file's own, and is freed as that is.
+  package func tryLock(byte: Int, shared: Bool) throws -> Bool {
+    var range = Self.range(byte: byte, shared ? F_RDLCK : F_WRLCK)
+    if fcntl(descriptor, coffer_set_description_lock, &range) == 0 { return true }
+    if errno == EAGAIN || errno == EACCES { return false }
+    throw FileSystem.error("lock", path)
+  }
+
+  package func unlock(byte: Int) {
+    var range = Self.range(byte: byte, F_UNLCK)
+    _ = fcntl(descriptor, coffer_set_description_lock, &range)
+  }
+
+  /// Whether another opening of the file has locked that byte. Asking takes no lock.
+  package func isLocked(byte: Int) throws -> Bool {
+    var range = Self.range(byte: byte, F_WRLCK)
+    guard fcntl(descriptor, coffer_get_description_lock, &range) == 0 else {
+      throw FileSystem.error("lock", path)
+    }
+    return range.l_type != F_UNLCK
+  }
+
+  private static func range(byte: Int, _ type: Int32) -> flock {
+    flock(l_type: Int16(type), l_whence: Int16(SEEK_SET), l_start: off_t(byte), l_len: 1, l_pid: 0)
+  }
 
   private func transfer(_ verb: String, _ total: Int, _ call: (_ done: Int) -> Int) throws -> Int {
     var done = 0

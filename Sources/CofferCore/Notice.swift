@@ -43,6 +43,8 @@ public struct Notice: Sendable, Equatable, CustomStringConvertible {
     public static let vaultMoved: Kind = Kind(description: "vault-moved")
     /// Work on the files that no call was waiting for has failed, such as emptying a log.
     public static let storageTrouble: Kind = Kind(description: "storage-trouble")
+    /// A long read keeps a log from being emptied. The log grows, and a deletion or a backup waits.
+    public static let longRead: Kind = Kind(description: "long-read")
     /// The install marker could not be checked, or the items of an earlier install could not be deleted.
     public static let keychainTrouble: Kind = Kind(description: "keychain-trouble")
     /// An unlock notification did not unlock the vault.

@@ -18,7 +18,7 @@ package final class Connection {
   }
 
   /// Even in one process a file can be busy for a moment, as while its log is first indexed.
-  private static let busyMilliseconds: Int32 = 5_000
+  static let busyMilliseconds: Int32 = 5_000
 
   private(set) var handle: OpaquePointer?
   let callbacks: Callbacks = Callbacks()
@@ -183,36 +183,6 @@ package final class Connection {
     return (type.map(String.init(cString:)) ?? "", collation.map(String.init(cString:)) ?? "BINARY")
   }
 
-  /// Copies what it can from the log into the database, and returns how many committed frames the
-  /// log still has. `truncating` empties the log unless a reader is using it.
-  @discardableResult
-  package func checkpoint(_ schema: String, truncating: Bool) throws -> Int {
-    var frames: Int32 = 0
-    let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE
-    sqlite3_busy_timeout(try openHandle(), 0)
-    defer { sqlite3_busy_timeout(handle, Self.busyMilliseconds) }
-    let status = holdingOffExit { sqlite3_wal_checkpoint_v2(handle, schema, mode, &frames, nil) }
-    if truncating && status & 0xFF == SQLITE_BUSY {
-      return try checkpoint(schema, truncating: false)
-    }
-    try check(status)
-    guard frames >= 0 else { throw CofferError(.damaged, "The file has no write-ahead log.") }
-    return Int(frames)
-  }
-
-  /// Where a write-ahead log ends. The file has been read on this connection, and no other is writing.
-  package func logMark(of schema: String) throws -> (salt: [UInt8], frames: UInt32) {
-    var salt = [UInt8](repeating: 0, count: 8)
-    var frames = UInt32(0)
-    guard
-      coffer_log_mark(UnsafeMutableRawPointer(try openHandle()), schema, &salt, &frames)
-        == SQLITE_OK
-    else {
-      throw CofferError(.io, "The index of a write-ahead log cannot be read.")
-    }
-    return (salt, frames)
-  }
-
   /// Copies the main database, page by page, to that of `target`, which may have another key.
   /// `didCopy` gets the pages so far and in all, and can end the copy by throwing.
   package func copyPages(to target: Connection, didCopy: (_ done: Int, _ total: Int) throws -> Void)
@@ -243,7 +213,7 @@ package final class Connection {
     return current
   }
 
-  private func openHandle() throws -> OpaquePointer {
+  func openHandle() throws -> OpaquePointer {
     guard let handle else { throw Self.closed }
     return handle
   }

@@ -26,8 +26,11 @@ void coffer_budget_use(struct coffer_budget *budget, bool *has_missed);
 int coffer_db_config(void *connection, int option, bool on);
 
 /// Reads the salt (8 bytes) and the number of committed frames of a database's write-ahead log
-/// from its index in memory. Returns an SQLite status.
-int coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames);
+/// from its index in memory. False if it has none.
+bool coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames);
+
+/// Likewise, the number of committed frames, and of those that are in the database too. Another connection may be writing.
+bool coffer_log_length(void *connection, const char *schema, unsigned *frames, unsigned *copied);
 
 /// The name of the SQLite file system for a vault's files. It opens /proc/self/fd/DIRECTORY/NAME as
 /// `coffer_open_entry` does, and other paths as usual.
@@ -43,6 +46,9 @@ int coffer_open_entry(int directory, const char *name, int flags);
 
 /// A descriptor that only stands for what has that name, even if it is a link or a socket.
 int coffer_open_name(int directory, const char *name);
+
+/// `F_OFD_SETLK` and `F_OFD_GETLK`, which Swift does not import.
+extern const int coffer_set_description_lock, coffer_get_description_lock;
 
 /// These go around each call that can reach SQLCipher's cryptography. Entering never returns once another
 /// thread has called `exit`.

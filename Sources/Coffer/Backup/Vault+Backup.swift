@@ -22,7 +22,7 @@ public struct BackupSummary: Sendable {
 extension Vault {
   /// Writes the whole vault, as it is at one moment, as one encrypted and authenticated stream.
   ///
-  /// The vault must be unlocked. Other callers and processes wait only for a moment. Each page is checked
+  /// The vault must be unlocked. It waits for the reads that are running, and others wait for it only for a moment. Each page is checked
   /// on the way, so damage makes this throw. The passphrase of this moment, or the recovery key, restores it.
   ///
   /// - Parameters:
@@ -38,7 +38,9 @@ extension Vault {
       return try OutputFile(path, replacing: replacing)
     }
     defer { output.discard() }
-    let job = try await scheduler.run(.write, countsAsActivity: false) { [store, keyring] in
+    // Before it waits for any read.
+    try Backup.requireUnlocked(store.layout)
+    let job = try await scheduler.withEmptyLogs { [store, keyring] in
       try Backup(in: $0, store: store, keybag: keyring.undisputedKeybag(), to: output)
     }
     return try await scheduler.workers.runCancellable { check in
@@ -62,27 +64,28 @@ private final class Backup: @unchecked Sendable {
   private var parts: [(scan: PageScan, copy: BackupCopy?, name: String)] = []
   private let exclusions: BackupExclusions
 
-  /// `transaction` has the writer's turn, so nothing commits meanwhile.
+  static func requireUnlocked(_ layout: Layout) throws {
+    _ = try layout.schema.get()
+    guard layout.isUnlocked else {
+      throw CofferError(
+        .locked, "A backup needs the vault unlocked.", hint: "Unlock the vault first.")
+    }
+  }
+
+  /// `transaction` has the writer's turn and has found the logs empty, so the files have every commit.
   init(in transaction: Transaction, store: Store, keybag: Keybag, to output: OutputFile) throws {
     self.store = store
     self.output = output
     time = store.settings.now()
     let catalog = try transaction.withConnection { connection in
-      guard connection.layout.isUnlocked else {
-        throw CofferError(
-          .locked, "A backup needs the vault unlocked.", hint: "Unlock the vault first.")
-      }
+      try Self.requireUnlocked(connection.layout)
       for compartment in connection.schema.catalog.compartments {
         try connection.requireAttached(compartment)
       }
       return connection.schema.catalog
     }
     let directory = store.directory
-    guard try transaction.emptyLogs(of: Set(catalog.compartments), endingReads: nil),
-      let pin = try Pin(directory)
-    else { throw Pin.taken }
-    self.pin = pin
-    try store.audit.record(.backup)
+    pin = try Pin(directory)
     exclusions = try transaction.withConnection { connection in
       try Vault.storedFeatures.reduce(into: BackupExclusions()) {
         $0.add(try $1.backupExclusions(on: connection))
@@ -103,8 +106,13 @@ private final class Backup: @unchecked Sendable {
           exclusions.affects(compartment) ? copy : nil, compartment.fileName
         ))
     }
+  }
+
+  /// Outside the writer's turn, since it takes longer as the log grows.
+  private func addAuditLog() throws {
+    try store.lease.withClaim { try store.audit.record(.backup) }
     do {
-      let log = try store.audit.snapshot(at: directory.newScratchFile())
+      let log = try store.audit.snapshot(at: store.directory.newScratchFile())
       try log.run { _ in }
       parts.append((log, nil, VaultDirectory.auditName))
     } catch let error as CofferError where error.code == .damaged {
@@ -118,6 +126,7 @@ private final class Backup: @unchecked Sendable {
       parts = []
       pin = nil
     }
+    try addAuditLog()
     for (index, part) in parts.enumerated() {
       guard let copy = part.copy else { continue }
       let file = try copy.make(of: part.scan, in: store) {

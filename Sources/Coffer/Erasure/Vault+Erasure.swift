@@ -23,7 +23,7 @@ extension Vault {
     ) {
       try Eraser.erase(subject, in: $0)
     }
-    try await scheduler.emptyLogs(of: compartments)
+    await scheduler.emptyLogs(of: compartments, endingReads: true)
     return erasure
   }
 }

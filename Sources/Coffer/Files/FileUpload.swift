@@ -77,7 +77,7 @@ final class FileUpload: @unchecked Sendable {
       return left
     }
     chunksWritten = 0
-    try await files.vault.scheduler.emptyLogs(of: left, isUnderHold: files.hold != nil)
+    await files.vault.scheduler.emptyLogs(of: left, isUnderHold: files.hold != nil)
     return file
   }
 

@@ -71,7 +71,7 @@ final class InstallMarker: Sendable {
         return try table.scrub(after: stale)
       }
     }
-    try await scheduler.emptyLogs(of: homes)
+    await scheduler.emptyLogs(of: homes)
   }
 
   /// Only a marker that is surely absent is made: a passing fault must not clear anything.

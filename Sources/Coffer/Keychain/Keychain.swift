@@ -111,7 +111,7 @@ public struct Keychain: Sendable {
       for row in rows { try table.delete(row) }
       return (rows.count, try table.scrub(after: rows))
     }
-    try await vault.scheduler.emptyLogs(of: homes)
+    await vault.scheduler.emptyLogs(of: homes)
     return count
   }
 
@@ -152,7 +152,7 @@ public struct Keychain: Sendable {
       return try table.scrub(
         after: rows.filter { $0.item.accessibility != item.accessibility || $0.home != home })
     }
-    try await vault.scheduler.emptyLogs(of: left)
+    await vault.scheduler.emptyLogs(of: left)
   }
 
   private func with<T: Sendable>(

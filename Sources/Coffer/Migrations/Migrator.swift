@@ -39,7 +39,7 @@ struct Migrator: Sendable {
       guard let outcome else { continue }
       done.append(outcome.migration)
       didRun(outcome)
-      try await scheduler.emptyLogs(of: outcome.vacated)
+      await scheduler.emptyLogs(of: outcome.vacated)
     }
     return done
   }

@@ -106,7 +106,7 @@ public struct Records: Sendable {
           }
           return (result, left)
         }
-        try await vault.scheduler.emptyLogs(of: left)
+        await vault.scheduler.emptyLogs(of: left)
         return result
       } catch let need as RecordPut.NeedsCompartment {
         try await add(need.compartment, to: collection)

@@ -25,7 +25,7 @@ struct Purge: Sendable {
       }
     }
     // A cascade may have reached any file.
-    if !purged.isEmpty { try await scheduler.emptyLogs(of: Set(catalog.compartments)) }
+    if !purged.isEmpty { await scheduler.emptyLogs(of: Set(catalog.compartments)) }
     return pass.results.sorted { $0.name < $1.name }
   }
 

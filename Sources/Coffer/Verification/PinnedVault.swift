@@ -18,7 +18,7 @@ final class PinnedVault: @unchecked Sendable {
     vaultID = store.layout.vaultID
     settings = vault.configuration
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
-    guard let pin = try Pin(directory) else { throw Pin.taken }
+    let pin = try Pin(directory)
     self.pin = pin
     store.closeIdleConnections()
     for file in try files() {

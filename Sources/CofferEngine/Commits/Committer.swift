@@ -15,6 +15,8 @@ final class Committer: Sendable {
     var isClosed: Bool = false
   }
 
+  let checkpointer: Checkpointer
+
   private let directory: VaultDirectory
   private let intent: IntentRecord
   private let commitLock: CommitLock
@@ -36,6 +38,7 @@ final class Committer: Sendable {
     self.directory = directory
     recovery = OrderedMutex(.recovery, of: directory.handle)
     intent = try IntentRecord(recovering: directory)
+    checkpointer = Checkpointer(directory, frames: settings.checkpointFrames)
     self.commitLock = commitLock
     self.pool = pool
     self.lease = lease
@@ -52,6 +55,7 @@ final class Committer: Sendable {
     try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
     try connection.checkPages()
     var written = connection.compartments { $0 == .write }
+    var marks = IntentRecord.Marks()
     let ticket: GroupCommit.Ticket?
     do {
       if let fault = connection.faults[.main],
@@ -71,7 +75,7 @@ final class Committer: Sendable {
         pool.endKeptSnapshots()
         pool.reserveSnapshotsForPartialReads(lock)
         written = connection.compartments { $0 == .write }
-        let marks = try commit(connection, atomicallyTo: written, lock)
+        marks = try commit(connection, atomicallyTo: written, lock)
         if let next { pool.replaceLayout(with: next, lock) }
         guard isShared, let (compartment, mark) = marks.first else { return nil }
         return addUnsynced(compartment, mark: mark, lock)
@@ -81,7 +85,7 @@ final class Committer: Sendable {
       throw error
     }
     changes.didCommit(connection.statementsRun, hasQueuedRows: connection.hasQueuedRows)
-    checkpointLongLogs(of: written, on: connection)
+    checkpointLongLogs(after: marks, on: connection)
     return ticket
   }
 
@@ -118,12 +122,13 @@ final class Committer: Sendable {
     }
   }
 
-  private func checkpointLongLogs(of written: [Compartment], on connection: VaultConnection) {
+  private func checkpointLongLogs(after marks: IntentRecord.Marks, on connection: VaultConnection) {
     failures.attempt(
       .storageTrouble, orSay: "A log could not be moved into its file, and goes on growing."
     ) {
-      // What is checkpointed can no longer be cut back.
-      try connection.checkpointLongLogs(of: written, over: settings.checkpointFrames) {
+      try checkpointer.checkpointLongLogs(after: marks, on: connection.sqlite) {
+        pool.running.values.contains(where: \.isReading)
+      } isSettled: {
         settleCommits()
         return !hasFailedCommit
       }

@@ -13,18 +13,6 @@ extension VaultConnection {
       })
   }
 
-  /// Only the writer checkpoints: one that races a commit can lose it, before SQLite 3.51.3.
-  /// Call between transactions. After a failure, the next commit tries again.
-  func checkpointLongLogs(
-    of compartments: [Compartment], over limit: UInt32, ifSynced isSynced: () -> Bool
-  ) throws {
-    for compartment in compartments
-    where try sqlite.logMark(of: compartment.schemaName).frames >= limit {
-      if Pin.isTaken(in: layout.directory) || !isSynced() { return }
-      try sqlite.checkpoint(compartment.schemaName, truncating: false)
-    }
-  }
-
   func requireFilesInPlace(_ compartments: [Compartment]) throws {
     guard let lost = compartments.first(where: { sqlite.hasLostFiles(of: $0.schemaName) }) else {
       return

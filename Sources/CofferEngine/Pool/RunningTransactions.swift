@@ -29,6 +29,14 @@ struct RunningTransaction {
       || (try? layout.schema.get())?.catalog.compartments.contains(compartment) == true
   }
 
+  /// Whether it is a read that has its snapshot.
+  var isReading: Bool { role?.writes == false }
+
+  /// Whether it is a read whose snapshot may keep that compartment's log in use.
+  func isReading(_ compartment: Compartment) -> Bool {
+    isReading && (hasAttached(compartment) || (try? reserved?.get()) != nil)
+  }
+
   /// Whether its connection, or the one that is reserved for it, was made with one of these keys.
   func has(anyOf keys: [Compartment: KeyHandle]) -> Bool {
     [layout, (try? reserved?.get())?.layout].contains { layout in

@@ -7,13 +7,15 @@ package final class Scheduler: Sendable {
   package let workers: WorkerPool = WorkerPool()
   package let store: Store
   private let directory: Directory.Identity
-  private let readers: TransactionQueue
+  let readers: TransactionQueue
   let writer: TransactionQueue = TransactionQueue(capacity: 1)
   private let reads: JobBatcher
   private let writes: JobBatcher
   /// Waits for commits to reach the disk, so that a writer's thread can go on to the next.
   let acknowledger: WorkerPool = WorkerPool(limit: 1)
 
+  /// The compartments whose logs are being shortened in the background.
+  let shortening: Monitor<Set<Compartment>> = Monitor([])
   /// Called, on its thread, after a transaction that used highly sensitive data has ended.
   package let didUseHighlySensitiveData: SetOnce<@Sendable () -> Void> = SetOnce()
 
@@ -23,18 +25,21 @@ package final class Scheduler: Sendable {
     reads = JobBatcher(workers)
     writes = JobBatcher(workers)
     readers = TransactionQueue(capacity: max(1, store.settings.maximumReaders))
+    store.committer.checkpointer.didFallBehind.set { [weak self] in self?.shortenLog(of: $0) }
   }
 
-  /// Runs `body` on the calling thread.
+  /// Runs `body` on the calling thread. A read that is `skippingQueue` does not count among the readers.
   package func runBlocking<T>(
-    _ kind: Transaction.Kind, isUnderHold: Bool = false, _ body: (Transaction) throws -> T
+    _ kind: Transaction.Kind, isUnderHold: Bool = false, skippingQueue: Bool = false,
+    _ body: (Transaction) throws -> T
   ) throws -> T {
     try Nesting.entering(directory, writes: !kind.isRead) {
       // Whoever has the readers' turns, or the lease, may be waiting for the outer transaction.
       let isNested = Nesting.isInsideATransaction
       let transaction = Transaction(
         kind, isUnderHold: isUnderHold, store: store,
-        queue: isNested && kind.isRead ? TransactionQueue(capacity: 1) : queue(for: kind),
+        queue: (isNested || skippingQueue) && kind.isRead
+          ? TransactionQueue(capacity: 1) : queue(for: kind),
         leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
       transaction.queue.enter(ObjectIdentifier(transaction))
       do {

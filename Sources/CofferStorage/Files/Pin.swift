@@ -3,32 +3,86 @@ import CofferCore
 /// Keeps every process from checkpointing, so that a vault's database files stay as they are while
 /// commits go on into their logs. The kernel frees it when its holder dies.
 ///
-/// It is taken and tested only with the lease, so no checkpoint is under way as it is taken.
+/// Any number of reads may have one, and one job. It is taken only with the lease, so no other process's checkpoint
+/// is under way. Each kind locks a byte of the pin's file. Release 1.0 knows only a lock on the whole file,
+/// which one holder can have.
 package final class Pin: Sendable {
-  private let file: File
+  package enum Holder {
+    case reads
+    /// A backup, a verification or a rotation.
+    case job
 
-  /// Nil if another holder has it.
-  package init?(_ directory: VaultDirectory) throws {
+    package var refusal: CofferError {
+      self == .job
+        ? Pin.taken
+        : CofferError(
+          .busy, "A long read or an export has the vault's files.",
+          hint: "Try again when it has finished.")
+    }
+
+    fileprivate var byte: Int { self == .reads ? 0 : 1 }
+  }
+
+  /// Whether a process of release 1.0 sees it for as long as it lasts.
+  package let isSeenByAll: Bool
+  private let file: File
+  private let holder: Holder
+
+  /// For a job, which may first checkpoint by itself. Throws `busy` if the files are pinned.
+  package init(_ directory: VaultDirectory) throws {
+    if let other = Self.holder(in: directory) { throw other.refusal }
+    holder = .job
     file = try directory.pin.open(.updateOrCreate)
-    guard try file.tryLock() else { return nil }
+    guard try Self.lockWhole(file), try file.tryLock(byte: holder.byte, shared: false) else {
+      throw Self.taken
+    }
+    isSeenByAll = true
+  }
+
+  /// For a read.
+  package init(sharing directory: VaultDirectory) throws {
+    holder = .reads
+    file = try directory.pin.open(.updateOrCreate)
+    guard try file.tryLock(byte: holder.byte, shared: true) else { throw Self.taken }
+    isSeenByAll = try file.tryLock()
   }
 
   deinit { release() }
 
-  package func release() { file.unlock() }
+  package func release() {
+    file.unlock()
+    file.unlock(byte: holder.byte)
+  }
 
   package static let taken: CofferError = CofferError(
     .busy, "A backup or a verification of the vault is running.",
     hint: "Try again when it has finished.")
 
-  /// In doubt it says yes: a checkpoint can always wait.
-  package static func isTaken(in directory: VaultDirectory) -> Bool {
+  package static func isTaken(in directory: VaultDirectory) -> Bool { holder(in: directory) != nil }
+
+  /// In doubt it says a job: a checkpoint can always wait.
+  package static func holder(in directory: VaultDirectory) -> Holder? {
     do {
-      guard let file = try directory.pin.openIfPresent() else { return false }
+      guard let file = try directory.pin.openIfPresent() else { return nil }
       defer { file.unlock() }
-      return try !file.tryLock(shared: true)
+      func byByte() throws -> Holder? {
+        try [Holder.job, .reads].first { try file.isLocked(byte: $0.byte) }
+      }
+      if let holder = try byByte() { return holder }
+      if try file.tryLock(shared: true) { return nil }
+      // A read has come in between, and may be gone again. Otherwise it is a job of release 1.0.
+      return try byByte() ?? (file.tryLock(shared: true) ? nil : .job)
     } catch {
-      return true
+      return .job
     }
+  }
+
+  /// Whoever asks for the holder has the lock for an instant.
+  private static func lockWhole(_ file: File) throws -> Bool {
+    for _ in 0..<20 {
+      if try file.tryLock() { return true }
+      pause(for: .milliseconds(1))
+    }
+    return false
   }
 }

@@ -1,0 +1,58 @@
+import CofferCore
+import CofferSQL
+import CofferSchema
+import CofferStorage
+
+/// Decides when a log is copied into its file. One checkpoint runs at a time, and none while the files are pinned.
+///
+/// Before SQLite 3.51.3, a checkpoint loses commits if a writer restarts the log under it. So one runs either in
+/// the writer's turn, or beside a snapshot, which keeps a log that it uses from being restarted.
+final class Checkpointer: Sendable {
+  /// The most frames that are copied in the writer's turn for anyone but that writer: some 10 ms of work.
+  static let framesPerTurn: Int = 1_500
+
+  /// Called in the writer's turn, for a log that its commits alone do not keep short.
+  let didFallBehind: SetOnce<@Sendable (Compartment) -> Void> = SetOnce()
+
+  private let directory: VaultDirectory
+  private let limit: Int
+  private let isRunning: Monitor<Bool> = Monitor(false)
+
+  init(_ directory: VaultDirectory, frames limit: UInt32) {
+    self.directory = directory
+    self.limit = Int(limit)
+  }
+
+  /// Runs `checkpoint`; nil if the files are pinned, or another is running. Needs a claim on the lease.
+  @discardableResult
+  func ifAllowed<T>(_ checkpoint: () throws -> T) rethrows -> T? {
+    guard !isRunning.update({ exchange(&$0, with: true) }) else { return nil }
+    defer { isRunning.update { $0 = false } }
+    return Pin.isTaken(in: directory) ? nil : try checkpoint()
+  }
+
+  /// Call once the files are pinned. From then on they do not change.
+  func waitUntilIdle() { isRunning.update(when: { !$0 }, { _ in }) }
+
+  /// After a commit, which found the logs at `marks`. After a failure, the next commit tries again.
+  ///
+  /// `isSettled` is asked first: what is checkpointed can no longer be cut back.
+  func checkpointLongLogs(
+    after marks: IntentRecord.Marks, on sqlite: Connection, hasReads: () -> Bool,
+    isSettled: () -> Bool
+  ) throws {
+    for (compartment, mark) in marks {
+      let log = try sqlite.logLength(of: compartment.schemaName)
+      guard log.frames >= limit else { continue }
+      let own = log.frames - Int(mark.frames)
+      let isRestarted = try sqlite.logMark(of: compartment.schemaName).salt != mark.salt
+      let backlog = isRestarted ? 0 : log.uncopied - own
+      // Beside reads, a checkpoint at each commit would cost two syncs, and never catch up.
+      let isDue = log.uncopied >= limit || !hasReads()
+      if isDue, backlog <= Self.framesPerTurn, isSettled() {
+        try ifAllowed { try sqlite.checkpoint(compartment.schemaName, truncating: false) }
+      }
+      if !isRestarted, mark.frames >= 2 * limit { didFallBehind.value?(compartment) }
+    }
+  }
+}
