@@ -58,6 +58,9 @@ package struct KeyDerivation: Sendable, Equatable {
   }
 
   package func deriveKey(from passphrase: Passphrase) throws -> SecretBytes {
+    if let derived = passphrase.derived, derived.derivation == self {
+      return try derived.key.copy()
+    }
     guard (1...Self.passLimits.upperBound).contains(passes),
       (8...Self.memoryLimits.upperBound).contains(kibibytes)
     else {

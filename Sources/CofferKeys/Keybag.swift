@@ -274,7 +274,8 @@ package struct Keybag: Sendable, Equatable {
 
 extension Keybag.Wrapping {
   fileprivate init(_ passphrase: Passphrase, cost: KDFCost) throws {
-    derivation = try KeyDerivation.calibrated(for: cost)
+    let ahead = passphrase.calibratedCost == cost ? passphrase.derived?.derivation : nil
+    derivation = try ahead ?? KeyDerivation.calibrated(for: cost)
     key = try derivation.deriveKey(from: passphrase)
   }
 }

@@ -10,6 +10,10 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
   package static let maximumLength: Int = 4_096
 
   package let bytes: SecretBytes
+  /// The outcome of a derivation that was made ahead, so that nobody waits for it.
+  var derived: (derivation: KeyDerivation, key: SecretBytes)?
+  /// Set if `derived` is for a new slot of this cost, with a salt of its own.
+  var calibratedCost: KDFCost?
 
   /// Copies `text`. Coffer cannot wipe the string itself.
   public init(_ text: String) {
@@ -64,6 +68,23 @@ public struct Passphrase: Sendable, Equatable, CustomStringConvertible {
         return count
       }
     }
+  }
+
+  /// Whether both have the same text. It takes as long either way.
+  public static func == (lhs: Passphrase, rhs: Passphrase) -> Bool { lhs.bytes == rhs.bytes }
+
+  /// A copy that opens a slot with this derivation at no further cost.
+  package func deriving(by derivation: KeyDerivation) throws -> Passphrase {
+    var copy = self
+    copy.derived = (derivation, try wipingStack { try derivation.deriveKey(from: self) })
+    return copy
+  }
+
+  /// A copy from which one new slot of this cost is made at no further cost.
+  package func deriving(forNewSlotAt cost: KDFCost) throws -> Passphrase {
+    var copy = try deriving(by: KeyDerivation.calibrated(for: cost))
+    copy.calibratedCost = cost
+    return copy
   }
 
   /// Always `<passphrase>`.

@@ -37,9 +37,12 @@ package struct Throttle: Sendable {
     if saveFailure == nil || stored.failures > failures { self = stored }
   }
 
+  /// Whether the next passphrase may have to wait.
+  package var mayDelay: Bool { failures > Self.freeGuesses }
+
   /// Throws `throttled` until the delay has passed.
   package mutating func admit(at now: Int) throws {
-    guard failures > Self.freeGuesses else { return }
+    guard mayDelay else { return }
     // A clock that was set back must not lock the owner out for years.
     if lastFailure > now {
       lastFailure = now

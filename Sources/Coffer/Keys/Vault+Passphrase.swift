@@ -18,6 +18,9 @@ extension Vault {
   public func changePassphrase(from current: Passphrase?, to new: Passphrase?, cost: KDFCost? = nil)
     async throws
   {
+    let current = await keyring.preparing(current)
+    let new =
+      if let new { try await keyring.preparing(new: new, cost: cost) } else { nil as Passphrase? }
     try await store.lease.withoutHandOver {
       if new == nil { try await prepareToRemove(current) }
       try await replacePassphrase(current, with: new, cost: cost)
@@ -26,6 +29,7 @@ extension Vault {
 
   /// Throws unless it is the passphrase or the recovery key. A wrong one is counted.
   func verify(_ passphrase: Passphrase?) async throws {
+    let passphrase = await keyring.preparing(passphrase)
     try await lifecycle.exclusively { [store, keyring] in
       try store.audit.notingFailure { try keyring.withAllKeys(passphrase) { _ in } }
     }
@@ -64,7 +68,7 @@ extension Vault {
   private func rewriteKeybag(
     _ current: Passphrase?, with new: Passphrase?, cost: KDFCost?, in transaction: Transaction
   ) throws {
-    try new?.checkStrength()
+
     try store.audit.notingFailure {
       try keyring.change(with: current) { keybag, unlocked, save in
         guard let new else {
@@ -90,7 +94,8 @@ extension Vault {
   /// Makes a recovery key, in the place of any earlier one. It is not stored, and cannot be shown
   /// again. `passphrase` is nil in a vault that has none.
   public func makeRecoveryKey(with passphrase: Passphrase?) async throws -> RecoveryKey {
-    try await lifecycle.exclusively { [store, keyring] in
+    let passphrase = await keyring.preparing(passphrase)
+    return try await lifecycle.exclusively { [store, keyring] in
       let key = RecoveryKey()
       try store.audit.notingFailure {
         try keyring.change(with: passphrase) { keybag, unlocked, save in

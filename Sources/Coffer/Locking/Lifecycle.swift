@@ -69,9 +69,14 @@ final class Lifecycle: Sendable {
 
   func unlock(_ passphrase: Passphrase?, unlessLockedSince requests: Int? = nil) async throws {
     let before = lockRequests
+    // Others would wait for the lease throughout the derivation. With none, a lock takes its place in the queue.
+    let isShared = await workers.perform { [store] in
+      (try? store.directory.sockets().count) ?? 0 > 1
+    }
+    let passphrase = isShared ? await keyring.preparing(passphrase) : passphrase
     let (opened, locks) = try await store.lease.withoutHandOver { hasWaited in
       // The lease may have been long in coming, and a lock that was asked for meanwhile must win.
-      let requests = requests ?? (hasWaited ? before : nil)
+      let requests = requests ?? (hasWaited || isShared ? before : nil)
       return try await exclusively { [self] in
         guard requests == nil || requests == lockRequests else {
           throw CofferError(.locked, "The vault was locked again while the unlock waited.")

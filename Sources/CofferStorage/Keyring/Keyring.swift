@@ -48,6 +48,8 @@ package final class Keyring: @unchecked Sendable {
   /// Held from opening the keybag to writing it.
   private let mutex: OrderedMutex
   private var throttle: Throttle
+  /// One at a time, since each takes much memory.
+  private let derivations: WorkerPool = WorkerPool(limit: 1)
 
   /// Needs the lease. It also finishes the step of a rotation that was interrupted.
   package init(_ directory: VaultDirectory, settings: Settings) throws {
@@ -126,6 +128,26 @@ package final class Keyring: @unchecked Sendable {
 
   private var locator: DeviceKeyLocator {
     DeviceKeyLocator(vaultPath: directory.path, keybag: keybag, settings: settings.device)
+  }
+
+  /// `secret` with its derivation made, which needs neither the lease nor a turn. It is not tried, so this tells
+  /// nothing about it. If the derivation fails, or the keybag changes meanwhile, using it derives again.
+  package func preparing(_ secret: Passphrase?) async -> Passphrase? {
+    guard let secret, let derivation = keybag.derivation else { return secret }
+    return await derivations.perform { [self] in
+      guard RecoveryKey(secret) == nil, !mutex.withLock({ throttle.mayDelay }) else {
+        return secret
+      }
+      return (try? secret.deriving(by: derivation)) ?? secret
+    }
+  }
+
+  /// Likewise, for a passphrase that is to be set.
+  package func preparing(new: Passphrase, cost: KDFCost?) async throws -> Passphrase {
+    try await derivations.run { [self] in
+      try new.checkStrength()
+      return try new.deriving(forNewSlotAt: cost ?? keybag.derivation?.cost ?? .default)
+    }
   }
 
   /// Lends every key to `use`. If that succeeds, mends the keybag and enrols this device.

@@ -62,7 +62,7 @@ package final class Lease: Sendable {
   }
 
   /// Two busy processes would otherwise spend all of their time reopening files.
-  private static let minimumHoldTime: Duration = .milliseconds(50)
+  private static let minimumHoldTime: Duration = .milliseconds(25)
   private static let slice: Duration = .milliseconds(20)
   /// Looking at the path costs about as much as a point read, so a busy process does it this often.
   private static let lookInterval: Duration = .milliseconds(1)
