@@ -72,7 +72,7 @@ enum FuzzTarget: String, CaseIterable {
         MigrationText(input, path: "f").up.text, path: "f", kinds: [.cardNumber])
     case .csv:
       let path = try Self.scratch.write(input, to: "rows")
-      var rows = try TextRows(path, format: TextFormat())
+      var rows = try TextRows(TextInput(path), format: TextFormat())
       var types = TypeInference(mark: nil, separator: rows.separator)
       while let row = try rows.next() { types.add(row) }
       for index in rows.columns.indices { _ = try types.column(index, named: "c") }

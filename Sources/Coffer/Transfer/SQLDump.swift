@@ -11,7 +11,8 @@ struct SQLDump {
   ) throws -> SourceDatabase {
     var dump = try SQLDump(.scratch(at: directory.newScratchFile()), functions: functions)
     try locating(path) {
-      try dump.run(TextSource(path, encoding: options.format.encoding), progress: options.progress)
+      try dump.run(
+        TextSource(TextInput(path), encoding: options.format.encoding), progress: options.progress)
     }
     return try SourceDatabase(path, connection: dump.connection, stamp: nil, functions: functions)
   }

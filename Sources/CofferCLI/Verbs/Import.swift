@@ -36,7 +36,7 @@ extension Verb {
       All of it comes in, or nothing does. The source is never changed. Tables that are given no class
       are classified, and the reasons printed. A text file goes into --table, by default one named
       after it, which is made if absent. With --locked, a complete-unless-open table takes the rows
-      sealed. FILE can be - if the table exists.
+      sealed. A text FILE can be a pipe or -, which is read to its end before the vault is used.
       """,
     example: "coffer import shop.sqlite --class customers=sensitive --default-class consumer-grade"
   ) { invocation in

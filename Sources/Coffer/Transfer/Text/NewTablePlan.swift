@@ -8,16 +8,10 @@ struct NewTablePlan: Sendable {
   private(set) var columns: [(name: Name, mark: TextFormat.DecimalMark)?] = []
 
   init(
-    _ path: String, table: Name, options: ImportOptions, placement: Placement,
+    _ input: TextInput, table: Name, options: ImportOptions, placement: Placement,
     classifier: Classifier
   ) throws {
-    guard path != "-", try FileSystem.kind(of: path) != .other else {
-      throw CofferError(
-        .invalidInput,
-        "The vault has no table \(table), and making one takes a file that can be read twice.",
-        hint: "Make the table with a migration first.")
-    }
-    var rows = try TextRows(path, format: options.format)
+    var rows = try TextRows(input, format: options.format)
     var types = TypeInference(mark: options.format.decimalMark, separator: rows.separator)
     let given = options.classification(of: table)
     var profile = TableProfile(

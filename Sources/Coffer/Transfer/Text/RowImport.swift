@@ -1,6 +1,6 @@
 /// Streams a text file into one table, inside one transaction.
 struct RowImport: Sendable {
-  let path: String
+  let input: TextInput
   let table: Name
   let options: ImportOptions
   /// Nil if the table exists.
@@ -26,13 +26,13 @@ struct RowImport: Sendable {
     if plan == nil { try requireFit(policy) }
     // A row may refer to one further down the file.
     if !appender.isSealing { try db.execute("PRAGMA defer_foreign_keys = ON") }
-    var rows = try locating(path) {
-      try TextRows(path, format: options.format) { Self.column($0, of: shape) != nil }
+    var rows = try locating(input.path) {
+      try TextRows(input, format: options.format) { Self.column($0, of: shape) != nil }
     }
     var readings: [ColumnReading?] = []
     var fileMark: TextFormat.DecimalMark? = rows.separator == UInt8(ascii: ",") ? .point : nil
     var count = 0
-    try locating(path) {
+    try locating(input.path) {
       try match(rows.columns, to: shape, in: &readings)
       while let row = try rows.next() {
         try locating("Line \(row.line)") {

@@ -22,8 +22,9 @@ struct TextRows {
   private var positions: [Name: Int] = [:]
 
   /// `isColumn` helps to find the header, where the table exists.
-  init(_ path: String, format: TextFormat, isColumn: (String) -> Bool = { _ in false }) throws {
-    let source = try TextSource(path, encoding: format.encoding)
+  init(_ input: TextInput, format: TextFormat, isColumn: (String) -> Bool = { _ in false }) throws {
+    let path = input.path
+    let source = try TextSource(input, encoding: format.encoding)
     if format.syntax.map({ $0 == .json })
       ?? (JSONRecordReader.recognises(source) || Self.isNamedJSON(path))
     {

@@ -1,10 +1,9 @@
 /// Streams a text file as people save it: UTF-8 or UTF-16, with or without a byte order mark.
 /// UTF-16 comes out as UTF-8, and other bytes as they are.
 struct TextSource {
-  private static let chunkLength: Int = 1 << 16
 
   /// Nil for a sample, which is all there is.
-  private var file: File?
+  private var nextChunk: TextInput.Chunks?
   private var legacyEncoding: TextFormat.Encoding?
   private var hasUTF8: Bool = false
   /// Whether anything was read as Windows-1252 by a guess.
@@ -18,9 +17,8 @@ struct TextSource {
   /// The line of the next byte.
   private(set) var line: Int = 1
 
-  /// `-` is standard input.
-  init(_ path: String, encoding: TextFormat.Encoding? = nil) throws {
-    file = path == "-" ? try File.standardInput() : try File(path, .read)
+  init(_ input: TextInput, encoding: TextFormat.Encoding? = nil) throws {
+    nextChunk = try input.open()
     legacyEncoding = encoding
     try start(with: read())
   }
@@ -29,14 +27,15 @@ struct TextSource {
     let (encoding, markLength) = TextEncoding.guess(from: first, as: .start)
     self.encoding = encoding
     chunk = try decode(
-      Array(first.dropFirst(markLength)), isLast: file == nil || first.count < Self.chunkLength)
+      Array(first.dropFirst(markLength)),
+      isLast: nextChunk == nil || first.count < TextInput.chunkLength)
   }
 
   /// A source of the next bytes that are already read, which leaves this one where it is.
   var sample: TextSource {
     var sample = self
     // It may end in the middle of a character.
-    sample.file = nil
+    sample.nextChunk = nil
     sample.isLenient = true
     return sample
   }
@@ -45,9 +44,9 @@ struct TextSource {
   var isLenient: Bool = false
 
   mutating func peek() throws -> UInt8? {
-    if position == chunk.count, file != nil {
+    if position == chunk.count, nextChunk != nil {
       let bytes = try read()
-      chunk = try decode(bytes, isLast: bytes.count < Self.chunkLength)
+      chunk = try decode(bytes, isLast: bytes.count < TextInput.chunkLength)
       position = 0
     }
     return position < chunk.count ? chunk[position] : nil
@@ -97,11 +96,7 @@ struct TextSource {
 
   private var followsLineEnd: Bool { position > 0 && [10, 13].contains(chunk[position - 1]) }
 
-  private func read() throws -> [UInt8] {
-    var bytes = [UInt8](repeating: 0, count: Self.chunkLength)
-    let count = try bytes.withUnsafeMutableBytes { try file?.read(into: $0) ?? 0 }
-    return Array(bytes[..<count])
-  }
+  private func read() throws -> [UInt8] { try nextChunk?() ?? [] }
 
   private mutating func decode(_ fresh: [UInt8], isLast: Bool) throws -> [UInt8] {
     guard encoding != .utf8 else { return fresh }

@@ -7,6 +7,7 @@ extension Vault {
   ///
   /// Cells go to columns by name. A table that is absent is made, with types that lose no digit. One
   /// that is `complete-unless-open` and closed gets the rows as sealed appends. `-` is standard input.
+  /// A pipe is read to its end first, into an encrypted file, so that no writer waits for it.
   @discardableResult
   public func importRows(
     from path: String, into table: String, options: ImportOptions = ImportOptions()
@@ -15,6 +16,7 @@ extension Vault {
     let placement = placement
     let classifier = configuration.classifier
     try options.requireTables(among: [name])
+    let input = try await takeIn(path, progress: options.progress)
     let exists = Schema(try await scheduler.catalog())[name] != nil
     guard exists || store.layout.isUnlocked else {
       throw CofferError(
@@ -22,16 +24,15 @@ extension Vault {
         hint: "Unlock the vault first.")
     }
     let plan = try await scheduler.workers.run { [store] in
-      try store.directory.requireOutside(path)
       guard !exists else { return nil as NewTablePlan? }
       return try store.audit.countingRefusal {
         try locating(path) {
           try NewTablePlan(
-            path, table: name, options: options, placement: placement, classifier: classifier)
+            input, table: name, options: options, placement: placement, classifier: classifier)
         }
       }
     }
-    let job = RowImport(path: path, table: name, options: options, plan: plan)
+    let job = RowImport(input: input, table: name, options: options, plan: plan)
     let (imported, notices) = try await scheduler.run(
       plan.map { .schemaChange(using: [$0.policy.compartment]) } ?? .write
     ) { transaction in
@@ -55,20 +56,25 @@ extension Vault {
     options: RecordOptions = RecordOptions(),
     format: TextFormat = TextFormat()
   ) async throws -> [Classification: Int] {
-    guard path != "-", try FileSystem.kind(of: path) != .other else {
-      throw CofferError(
-        .invalidInput, "Importing records takes a file that can be read twice, not a pipe.")
-    }
-    try store.directory.requireOutside(path)
     let job = RecordImport(
-      path: path, idField: idField, format: format,
+      input: try await takeIn(path, progress: nil), idField: idField, format: format,
       maker: records.maker(for: collection, options: options))
     return try await records.write(to: collection) { try job.run(in: $0) }
+  }
+
+  private func takeIn(_ path: String, progress: WorkProgress.Handler?) async throws -> TextInput {
+    try await scheduler.workers.runCancellable { [directory] check in
+      try directory.requireOutside(path)
+      return try TextInput(path, spoolingIn: directory) { count in
+        try check()
+        progress?(WorkProgress("Reading", count, .bytes))
+      }
+    }
   }
 }
 
 private struct RecordImport: Sendable {
-  let path: String
+  let input: TextInput
   let idField: String?
   let format: TextFormat
   let maker: RecordPut.Maker
@@ -76,8 +82,8 @@ private struct RecordImport: Sendable {
   func run(in transaction: Transaction) throws -> (
     result: [Classification: Int], left: Set<Compartment>
   ) {
-    try locating(path) {
-      var rows = try TextRows(path, format: format)
+    try locating(input.path) {
+      var rows = try TextRows(input, format: format)
       var counts: [Classification: Int] = [:]
       var left: Set<Compartment> = []
       while let (record, line) = try rows.nextRecord() {
