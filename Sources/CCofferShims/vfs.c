@@ -147,8 +147,9 @@ static int vfs_open(sqlite3_vfs *vfs, const char *path, sqlite3_file *base, int 
       .inode = status.st_ino,
       .needs_directory_sync = !is_database && (flags & SQLITE_OPEN_CREATE),
   };
-  // A file that is only read is pinned, and must not prolong the lock that keeps other processes out.
-  if (is_database && access == O_RDWR && !vault_file_join_database(file)) {
+  // A file that is only read is pinned, and must not prolong the lock that keeps other processes out, nor
+  // the index of a log that they go on writing.
+  if (is_database && !vault_file_join_database(file, access == O_RDWR)) {
     close(descriptor);
     return SQLITE_NOMEM;
   }

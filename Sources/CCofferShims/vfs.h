@@ -6,7 +6,7 @@
 //   file would then remove its log.
 // - Once the process begins to exit, it stops each thread that uses it. exit.c says why.
 //
-// Only the process with the lease has the files open, so SQLite's own locks and the log's index are in memory.
+// Only the process with the lease writes the files, so SQLite's own locks and the log's index are in memory.
 #ifndef COFFER_VFS_H
 #define COFFER_VFS_H
 
@@ -37,7 +37,8 @@ struct vault_file {
   unsigned shared_slots, exclusive_slots;
 };
 
-bool vault_file_join_database(struct vault_file *file);
+/// A file that is not `is_shared` gets locks and an index of its own, and keeps no other program out.
+bool vault_file_join_database(struct vault_file *file, bool is_shared);
 void vault_file_close_database(struct vault_file *file);
 
 int vault_file_lock(sqlite3_file *file, int level);

@@ -14,6 +14,7 @@ enum { lock_bytes_start = 0x40000000, lock_bytes_length = 512 };
 struct database {
   dev_t device;
   ino_t inode;
+  bool is_shared;
   /// `databases_mutex` guards these two.
   struct database *next;
   int files;
@@ -43,15 +44,18 @@ static int set_claim(int descriptor, short type) {
   return fcntl(descriptor, F_OFD_SETLK, &range);
 }
 
-bool vault_file_join_database(struct vault_file *file) {
+static bool may_share(const struct database *database, const struct vault_file *file) {
+  return database->is_shared && database->device == file->device && database->inode == file->inode;
+}
+
+bool vault_file_join_database(struct vault_file *file, bool is_shared) {
   pthread_mutex_lock(&databases_mutex);
-  struct database *database = databases;
-  while (database != NULL && (database->device != file->device || database->inode != file->inode)) {
-    database = database->next;
-  }
+  struct database *database = is_shared ? databases : NULL;
+  while (database != NULL && !may_share(database, file)) database = database->next;
   if (database == NULL && (database = calloc(1, sizeof *database)) != NULL) {
     database->device = file->device;
     database->inode = file->inode;
+    database->is_shared = is_shared;
     database->claim = -1;
     pthread_mutex_init(&database->mutex, NULL);
     database->next = databases;
@@ -91,7 +95,7 @@ void vault_file_close_database(struct vault_file *file) {
 // MARK: The database's lock
 
 static int claim(struct vault_file *file) {
-  if (file->database->claim >= 0) return SQLITE_OK;
+  if (file->database->claim >= 0 || !file->database->is_shared) return SQLITE_OK;
   if (set_claim(file->descriptor, F_WRLCK) != 0) {
     return errno == EAGAIN || errno == EACCES ? SQLITE_BUSY : SQLITE_IOERR_LOCK;
   }

@@ -17,7 +17,9 @@ struct OpenedVault {
     configuration: Vault.Configuration,
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
+    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
     let lease = try Self.takeLease(of: directory, configuration: configuration)
+    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
     let pin = try Pin(directory)
     let keyring = try Keyring(directory, settings: configuration.keyringSettings)
     _ = try IntentRecord(recovering: directory)

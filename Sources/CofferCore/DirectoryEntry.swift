@@ -22,6 +22,9 @@ package struct DirectoryEntry: Sendable {
   /// Zero if nothing is there.
   package func size() throws -> Int { try status().map { Int($0.st_size) } ?? 0 }
 
+  /// Differs once the file has been written. Nil if nothing is there.
+  package func modificationTime() throws -> Duration? { try status()?.st_mtim.duration }
+
   package func isSocket() throws -> Bool { try status().map { $0.st_mode & S_IFMT } == S_IFSOCK }
 
   /// Whether this is the name of `file`.

@@ -4,39 +4,49 @@ import CofferCore
 /// Connections to the files of an open directory, through Coffer's own SQLite file system. That
 /// follows no link, keeps other programs out, and has a log's index in memory.
 extension Connection {
+  /// How a connection has a file.
+  package enum Sharing {
+    /// Together with the other connections of this process.
+    case live
+    /// Only to read, with its log as that is now. Nothing may checkpoint it meanwhile.
+    case pinned
+    /// Only to read the database file: it takes no lock, ignores any log, and makes no file.
+    case immutable
+
+    fileprivate func name(for path: String) -> String {
+      guard self != .live else { return path }
+      let escaped = path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined()
+      return "file:\(escaped)?mode=ro" + (self == .immutable ? "&immutable=1" : "")
+    }
+  }
+
   private static var vfs: String { String(cString: coffer_vfs()) }
 
   /// The file must exist.
-  package convenience init(file: DirectoryEntry) throws {
-    try self.init(path: file.pathByDescriptor, access: .readWrite, vfs: Self.vfs)
-    directory = file.directory
-  }
-
-  /// Reads the database file alone: takes no lock, ignores any log, and makes no file.
-  package convenience init(immutable file: DirectoryEntry) throws {
+  package convenience init(file: DirectoryEntry, _ sharing: Sharing = .live) throws {
     try self.init(
-      path: Self.immutableURI(file.pathByDescriptor), access: .readOnly, vfs: Self.vfs, isURI: true)
+      path: sharing.name(for: file.pathByDescriptor), access: .readWrite, vfs: Self.vfs, isURI: true
+    )
     directory = file.directory
   }
 
-  /// Likewise, for a file that is in no vault.
+  /// For a file that is in no vault.
   package convenience init(immutable path: String) throws {
-    try self.init(path: Self.immutableURI(path), access: .readOnly, isURI: true)
+    try self.init(path: Sharing.immutable.name(for: path), access: .readOnly, isURI: true)
   }
 
   /// An empty database in memory, to which files of `directory` can be attached.
   package convenience init(inMemoryBeside directory: Directory) throws {
-    try self.init(path: ":memory:", access: .create, vfs: Self.vfs)
+    try self.init(path: ":memory:", access: .create, vfs: Self.vfs, isURI: true)
     self.directory = directory
   }
 
   /// `file` is in the directory that the connection was made for.
   package func attach(
-    _ file: DirectoryEntry, as schema: String, isImmutable: Bool = false,
+    _ file: DirectoryEntry, as schema: String, _ sharing: Sharing = .live,
     keySpec: UnsafeRawBufferPointer
   ) throws {
-    let path = file.pathByDescriptor
-    try attach(isImmutable ? Self.immutableURI(path) : path, as: schema, keySpec: keySpec)
+    try attach(sharing.name(for: file.pathByDescriptor), as: schema, keySpec: keySpec)
   }
 
   /// Whether the file or its log was removed or replaced since it was opened.
@@ -44,7 +54,4 @@ extension Connection {
     handle.map { coffer_files_have_moved(UnsafeMutableRawPointer($0), schema) } ?? false
   }
 
-  private static func immutableURI(_ path: String) -> String {
-    "file:\(path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined())?immutable=1"
-  }
 }

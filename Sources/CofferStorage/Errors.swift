@@ -3,6 +3,8 @@ import CofferSQL
 
 /// Errors that several parts of the vault throw.
 extension CofferError {
+  package static let writeInRead: CofferError = CofferError(
+    .misuse, "A read cannot change anything.", hint: "Use `write`.")
   /// The command line puts its own remedy in the place of this.
   package static let unlockFirst: String = "Unlock the vault first"
 

@@ -2,8 +2,9 @@ extension Vault {
   /// Lists every table and collection with its rules. It works while locked, without the counts of
   /// what is closed.
   public func inventory() async throws -> Inventory {
-    let items = try await scheduler.run(.read, countsAsActivity: false) { transaction in
-      try Self.storedFeatures.flatMap { try $0.inventory(in: Reader(transaction)) }
+    let items = try await scheduler.run(.pinnedRead, countsAsActivity: false) { transaction in
+      try transaction.releaseLease()
+      return try Self.storedFeatures.flatMap { try $0.inventory(in: Reader(transaction)) }
     }
     let warnings = keyring.concerns(in: store.directory).filter {
       $0.check != .loosePermissions

@@ -88,7 +88,7 @@ extension Vault {
     defer { output.discard() }
     // An unlock may still be merging. A vault that cannot be written must still be exported.
     await scheduler.mergeOrNotify()
-    let counts = try await scheduler.run(.read) { transaction in
+    let counts = try await scheduler.run(.pinnedRead) { transaction in
       let check = ExportCheck(options: options, transaction: transaction)
       if format == .database {
         return try DatabaseExport(options: options, check: check, transaction: transaction).write(
@@ -102,7 +102,8 @@ extension Vault {
   }
 }
 
-/// The policy on exports. Nothing is written before it has let the data through.
+/// The policy on exports. Nothing is written before it has let the data through, and other processes have
+/// their turns from then on.
 struct ExportCheck {
   let options: ExportOptions
   let transaction: Transaction
@@ -123,6 +124,7 @@ struct ExportCheck {
     try transaction.audit.record(
       .export, tables: guarded.map(\.name.description),
       note: options.key == nil ? "plaintext" : "encrypted")
+    try transaction.releaseLease()
   }
 
   static func object(named name: String, in schema: Schema) throws -> Catalog.Object {

@@ -16,7 +16,7 @@ final class ContentsCheck {
     self.catalog = catalog
     self.files = files
     guards = ValueGuards(classifier: settings.classifier)
-    sqlite = try files[0].openImmutable()
+    sqlite = try files[0].encrypted.open(.immutable)
     try sqlite.add(settings.functions)
     try guards.addFunction(to: sqlite)
     var ticks = 0
@@ -63,7 +63,7 @@ final class ContentsCheck {
     do {
       if compartment != .main {
         try file.key.withKeySpec {
-          try sqlite.attach(file.entry, as: name, isImmutable: true, keySpec: $0)
+          try sqlite.attach(file.entry, as: name, .immutable, keySpec: $0)
         }
       }
       try sqlite.run("PRAGMA temp_store = MEMORY")

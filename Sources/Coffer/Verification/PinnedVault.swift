@@ -18,8 +18,8 @@ final class PinnedVault: @unchecked Sendable {
     vaultID = store.layout.vaultID
     settings = vault.configuration
     keys = try store.audit.notingFailure { try vault.keyring.withAllKeys(passphrase) { $0 } }
-    let pin = try Pin(directory)
-    self.pin = pin
+    try Pin.waitForReads(in: directory, upTo: settings.leaseTimeout)
+    pin = try Pin(directory)
     store.closeIdleConnections()
     for file in try files() {
       let name = file.compartment.fileName
@@ -63,7 +63,7 @@ final class PinnedVault: @unchecked Sendable {
     guard let catalog, sound.first?.compartment == .main else { return found }
     for file in try files() where !catalog.compartments.contains(file.compartment) {
       try found.attempt("catalog", in: Compartment.main.fileName) {
-        guard let connection = try? file.openImmutable(),
+        guard let connection = try? file.encrypted.open(.immutable),
           (try? file.generation(on: connection, as: "main")) ?? 0 > 0
         else { return }
         throw CofferError.catalogIsOld
@@ -95,14 +95,5 @@ final class PinnedVault: @unchecked Sendable {
 
   private func files() throws -> [CompartmentFile] {
     try Compartment.all.map(file).filter { try $0.exists() }
-  }
-}
-
-extension CompartmentFile {
-  /// For a file that is pinned.
-  func openImmutable() throws -> Connection {
-    let connection = try Connection(immutable: entry)
-    try key.withKeySpec(connection.setKey)
-    return connection
   }
 }

@@ -67,7 +67,13 @@ extension Vault {
     }
     await vault.lifecycle.awaitOpening()
     let pinning = await Task {
-      try await vault.lifecycle.exclusively { try PinnedVault(vault, passphrase: passphrase) }
+      let passphrase = await vault.keyring.preparing(passphrase)
+      try await WorkerPool().run {
+        try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
+      }
+      return try await vault.lifecycle.exclusively {
+        try PinnedVault(vault, passphrase: passphrase)
+      }
     }.result
     await vault.close()
     let pinned = try pinning.get()

@@ -23,7 +23,7 @@ final class ControlC {
   /// Call when a new line has been read.
   func forget() { state.update { $0.isPressed = false } }
 
-  func interrupting<T>(_ db: Writer, _ body: () throws -> T) rethrows -> T {
+  func interrupting<T>(_ db: Reader, _ body: () throws -> T) rethrows -> T {
     state.update {
       $0.cancel = db.cancel
       if $0.isPressed { db.cancel() }

@@ -46,7 +46,11 @@ final class Shell {
     else {
       throw CofferError(.sql, "That lasts only as long as its transaction.", hint: "BEGIN first.")
     }
-    try wipingStack { try print(vault.write { try results(of: sql, in: $0) }) }
+    try wipingStack {
+      try print(
+        vault.query(sql.text, isOneOfMany: true, around: interruptibly)
+          ?? vault.write { try results(of: sql, in: $0) })
+    }
   }
 
   /// Reads on until the transaction ends. It commits only at a `COMMIT`.
@@ -82,8 +86,13 @@ final class Shell {
   }
 
   private func results(of sql: SQLText, in db: Writer) throws -> [StatementResult] {
-    try input.controlC?.interrupting(db) { try db.run(script: sql.text) }
-      ?? db.run(script: sql.text)
+    try interruptibly(db) { try db.run(script: sql.text) }
+  }
+
+  private func interruptibly(_ db: Reader, _ body: () throws -> [StatementResult]) throws
+    -> [StatementResult]
+  {
+    try input.controlC?.interrupting(db, body) ?? body()
   }
 
   private func perform(_ command: ShellCommand, _ argument: String) async throws {

@@ -12,7 +12,7 @@ extension Verb {
     details: """
       With no argument the statements come from standard input, which keeps values out of the
       process list. Results are printed after the commit: each as a table, or the last one as JSON
-      or CSV, with blobs in hexadecimal.
+      or CSV, with blobs in hexadecimal. Statements that only read do not hold up a running service.
       """, example: "coffer sql 'SELECT name FROM patients' --json"
   ) { invocation in
     let format = try ResultFormat(invocation)
@@ -20,13 +20,18 @@ extension Verb {
       try invocation.arguments.first.flatMap { $0 == "-" ? nil : $0 }
       ?? Console.readInput(limit: ShellInput.limit, asking: "Type the statements")
     let results = try await invocation.withVault { vault in
-      try await vault.write { db in
+      if !invocation.has(declassify),
+        let results = try await WorkerPool().run({ try vault.query(script) })
+      {
+        return results
+      }
+      return try await vault.write { db in
         try invocation.value(declassify).map {
           try db.declassify(reason: $0) { try db.run(script: script) }
         }
           ?? db.run(script: script)
-      }.filter { !$0.columnNames.isEmpty }
-    }
+      }
+    }.filter { !$0.columnNames.isEmpty }
     if format == .json, results.isEmpty { try Console.print("[]") }
     for (index, result) in (format.isTable ? results : results.suffix(1)).enumerated() {
       if index > 0 { try Console.print("") }

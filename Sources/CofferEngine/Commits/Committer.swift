@@ -229,10 +229,10 @@ final class Committer: Sendable {
       guard !state.read(\.isClosed) else { throw CofferError.vaultClosed }
       guard let marks = state.read(\.failedCommit) else { return }
       let deadline = Deadline(after: settings.gracePeriod)
-      pool.wait(until: { $0.connected.isEmpty }, deadline: { deadline })
+      pool.wait(until: { $0.live.isEmpty }, deadline: { deadline })
       let reason = CofferError(
         .io, "This read was ended so that a failed commit could be undone.", hint: "Run it again.")
-      Demand.end(reason).make(of: pool.running.connected)
+      Demand.end(reason).make(of: pool.running.live)
       try commitLock.exclusive { _ in
         pool.closeIdle()
         try intent.undo(marks)

@@ -9,6 +9,8 @@ package final class VaultConnection {
     /// A reader of the compartments that stay open, which a lock therefore need not disturb.
     case partialReader
     case fullReader
+    /// A reader of pinned files, which needs no lease. It serves one transaction.
+    case pinnedReader
     case writer
     /// A writer with foreign keys off, which installs the schema by itself as it changes it.
     case schemaEditor
@@ -65,10 +67,11 @@ package final class VaultConnection {
   var protectedTable: Name? { lastProtectedStatement?.protectedTable }
   var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable }
 
-  /// `adding` are files that the catalog does not list yet.
+  /// `adding` are files that the catalog does not list yet. `sharing` says how a pinned reader has each file.
   init(
     _ layout: Layout, role: Role, isUnderHold: Bool = false, settings: EngineSettings,
-    budget: PageBudget, adding: Set<Compartment> = []
+    budget: PageBudget, adding: Set<Compartment> = [],
+    sharing: (Compartment) throws -> Connection.Sharing = { _ in .live }
   )
     throws
   {
@@ -85,7 +88,7 @@ package final class VaultConnection {
     let mainCache = PageCache(budget)
     sqlite =
       try layout.mainFault == nil
-      ? layout.withFile(.main) { try mainCache.serving($0.open) }
+      ? layout.withFile(.main) { file in try mainCache.serving { try file.open(sharing(.main)) } }
       : MainFileFallback.open(authorizer.schema, in: layout.directory, features: settings.features)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
@@ -122,7 +125,9 @@ package final class VaultConnection {
       let cache = PageCache(budget)
       sqlite.caches.append(cache)
       caches.append((compartment, cache))
-      try cache.serving { try layout.withFile(compartment, held: isUnderHold, attach) }
+      try cache.serving {
+        try layout.withFile(compartment, held: isUnderHold) { try attach($0, sharing(compartment)) }
+      }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installCrossFileObjects() }
@@ -136,9 +141,9 @@ package final class VaultConnection {
     isReusable = faults.values.allSatisfy { $0.code != .io && $0.code != .busy }
   }
 
-  private func attach(_ file: CompartmentFile) throws {
+  private func attach(_ file: CompartmentFile, _ sharing: Connection.Sharing) throws {
     do {
-      try file.attach(to: sqlite)
+      try file.attach(to: sqlite, sharing)
       try file.verify(against: schema.catalog, on: sqlite)
       try admit(file.compartment)
     } catch let error as CofferError where error != CofferError.catalogIsOld {
@@ -150,6 +155,7 @@ package final class VaultConnection {
   }
 
   private func admit(_ compartment: Compartment) throws {
+    guard role != .pinnedReader else { return attached.append(compartment) }
     let name = compartment.schemaName
     // Leaving WAL mode would void the intent record, and the `sqlcipher` shell can do it.
     if try sqlite.value(String.self, "PRAGMA \(name).journal_mode") != "wal",

@@ -122,6 +122,25 @@ final class ConnectionPool: Sendable {
     return assign(connection, to: transaction)
   }
 
+  /// A snapshot that outlives this process's lease. The files are pinned.
+  func beginPinnedRead(for transaction: any TransactionHandle, _ lock: borrowing CommitLock.Shared)
+    throws -> VaultConnection
+  {
+    let live = try begin(.fullReader, for: transaction)
+    defer {
+      live.rollBack()
+      putBack(live)
+    }
+    let connection = try VaultConnection(
+      live.layout, role: .pinnedReader, settings: settings, budget: budget
+    ) { file in
+      // A writer restarts a log that is wholly copied, with no checkpoint. The file then has everything.
+      try live.attached.contains(file) && live.sqlite.logLength(of: file.schemaName).uncopied == 0
+        ? .immutable : .pinned
+    }
+    return assign(try begin(on: connection, sharingSync: false), to: transaction)
+  }
+
   /// With `sharingSync`, its commit leaves the sync to the committer.
   func beginWrite(
     for transaction: any TransactionHandle, sharingSync: Bool, _ lock: borrowing CommitLock.Shared

@@ -49,7 +49,8 @@ struct IdleConnections {
   /// Returns false if it cannot be used again.
   mutating func keep(_ connection: VaultConnection) -> Bool {
     if connection.snapshotEpoch != epoch { connection.rollBack() }
-    guard connection.isReusable, connection.layout === layout else { return false }
+    guard connection.isReusable, connection.layout === layout, connection.role != .pinnedReader
+    else { return false }
     connections.append(connection)
     return true
   }

@@ -52,6 +52,11 @@ struct RunningTransactions {
   /// Those that have a connection.
   var connected: [any TransactionHandle] { values.filter { $0.role != nil }.map(\.transaction) }
 
+  /// Those of them that share the logs' indexes.
+  var live: [any TransactionHandle] {
+    values.filter { $0.role != nil && $0.role != .pinnedReader }.map(\.transaction)
+  }
+
   subscript(transaction: any TransactionHandle) -> RunningTransaction? {
     index(of: transaction).map { values[$0] }
   }

@@ -86,6 +86,9 @@ public class Reader {
     return try fetchOne(type, sql.select(key: speller.fields.map(\.value)))
   }
 
+  /// Interrupts the running statement and rolls back, from any thread.
+  package var cancel: @Sendable () -> Void { { [transaction] in transaction.cancel() } }
+
   /// Runs SQL of Coffer's own, which hands no data to anyone and so is not audited.
   @discardableResult
   package func runInternal(_ sql: String, _ values: [SQLValue] = []) throws -> [Row] {

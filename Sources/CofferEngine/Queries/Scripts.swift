@@ -43,7 +43,13 @@ extension Writer {
   /// An error in a script of several statements gives its line.
   @discardableResult
   public func run(script: String) throws -> [StatementResult] {
-    let parts = SQLScript(script).statements
+    try results(of: SQLScript(script).statements)
+  }
+}
+
+extension Reader {
+  /// As `Writer.run(script:)`.
+  package func results(of parts: [SQLScript.Part]) throws -> [StatementResult] {
     let savepoint = Name.reservedPrefix + "script"
     var begunAt: Int?
     var results: [StatementResult] = []

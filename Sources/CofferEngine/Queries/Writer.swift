@@ -58,9 +58,6 @@ public final class Writer: Reader {
   /// Runs `body`, which waits for a person, without holding up other processes for long.
   package func idling<T>(_ body: () -> T) -> T { transaction.idling(body) }
 
-  /// Interrupts the running statement and rolls back, from any thread.
-  package var cancel: @Sendable () -> Void { { [transaction] in transaction.cancel() } }
-
   /// Runs `body`. If it throws, what it did is undone and the transaction can go on.
   public func savepoint<T>(_ body: () throws -> T) throws -> T {
     savepointDepth += 1

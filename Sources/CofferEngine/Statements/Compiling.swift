@@ -69,7 +69,7 @@ extension VaultConnection {
 
   func requirePermitted(_ prepared: PreparedStatement) throws {
     guard role.writes || prepared.isReadOnly && !prepared.facts.writesUnseen else {
-      throw CofferError(.misuse, "A read cannot change anything.", hint: "Use `write`.")
+      throw CofferError.writeInRead
     }
   }
 

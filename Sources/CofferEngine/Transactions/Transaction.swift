@@ -14,11 +14,20 @@ import Synchronization
 package final class Transaction: TransactionHandle, @unchecked Sendable {
   package enum Kind: Equatable {
     case read, write
+    /// A read that may be long. After `releaseLease`, it holds up no other process. It begins with cold caches.
+    case pinnedRead
     /// A write that may change the schema, and put tables in these compartments.
     case schemaChange(using: Set<Compartment>)
 
-    var isRead: Bool { if case .read = self { true } else { false } }
+    var isRead: Bool {
+      switch self {
+      case .read, .pinnedRead: true
+      case .write, .schemaChange: false
+      }
+    }
   }
+
+  package struct OutOfTime: Error {}
 
   let kind: Kind
   /// Whether it runs under a hold.
@@ -57,6 +66,8 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
   private var hasCommitted: Bool = false
   private var touchedHighlySensitive: Bool = false
   private var claim: Lease.Claim?
+  private var pin: ReadPin?
+  private var timeLimit: Deadline?
   /// Set while the closure waits for a person.
   private var idleSince: ContinuousClock.Instant?
 
@@ -86,6 +97,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     if !kind.isRead { try withConnection { _ in } }
     let result = try body(self)
     try enter {
+      try pin?.requireUnbroken()
       guard !kind.isRead, let connection else { return }
       finishCursors()
       let ticket = try store.committer.commit(connection, catalog: newCatalog)
@@ -147,6 +159,12 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     }
   }
 
+  /// Takes the snapshot of a pinned read, and lets other processes have the vault. Nothing that needs the lease,
+  /// such as an entry in the audit log, may follow. Any other transaction keeps the lease.
+  package func releaseLease() throws {
+    try withConnection { _ in if pin != nil { claim.take().map(store.lease.release) } }
+  }
+
   func openCursor(for sql: String, _ start: (VaultConnection) throws -> Execution) throws -> (
     id: Int, columnNames: [String]
   ) {
@@ -197,6 +215,13 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     return body()
   }
 
+  /// Runs `body`. A statement that is running after `limit` ends the transaction with `OutOfTime`.
+  package func interrupting<T>(after limit: Duration?, _ body: () throws -> T) rethrows -> T {
+    mutex.withLock { timeLimit = limit.map(Deadline.init) }
+    defer { mutex.withLock { timeLimit = nil } }
+    return try body()
+  }
+
   package func commit(with catalog: Catalog) throws { try enter { newCatalog = catalog } }
 
   private func enter<T>(_ body: () throws -> T) throws -> T {
@@ -216,6 +241,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
   private func settle(after error: any Error) -> any Error {
     if mustInterrupt.load(ordering: .acquiring) { meetDemands(interrupted: true) }
     if isCancelled { end(CancellationError()) }
+    if timeLimit?.hasPassed == true { end(OutOfTime()) }
     if let ending { return ending }
     // A closure may catch the error and go on. That must not become a run of separate commits.
     let code = (error as? CofferError)?.code
@@ -249,13 +275,16 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     VaultConnection, GroupCommit.Ticket?
   ) {
     let pool = store.pool
-    if kind.isRead, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
+    if case .pinnedRead = kind, pin == nil { pin = ReadPin(store) }
+    if kind.isRead, pin == nil, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
       return (kept, nil)
     }
     return try store.committer.whenNoCommitHasFailed { lock in
       let connection: VaultConnection
       switch kind {
-      case .read:
+      case .pinnedRead where pin != nil:
+        connection = try pool.beginPinnedRead(for: self, lock)
+      case .read, .pinnedRead:
         connection = try pool.beginRead(for: self, firstStatement: sql, lock)
       case .write:
         let isOneOfSeveral = queue.hasQueue || store.committer.lastUnsynced != nil
@@ -293,6 +322,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     if let connection { finish(on: connection) }
     store.pool.remove(self, returning: connection.take())
 
+    pin.take()?.release()
     if !newFiles.isEmpty { store.removeUnlistedFiles(among: newFiles) }
     claim.take().map(store.lease.release)
     queue.leave()
@@ -311,7 +341,10 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
 
   var isCancelled: Bool { cancelled.load(ordering: .relaxed) }
 
-  var isInterrupted: Bool { isCancelled || mustInterrupt.load(ordering: .relaxed) }
+  /// Asked from inside a call.
+  var isInterrupted: Bool {
+    isCancelled || mustInterrupt.load(ordering: .relaxed) || timeLimit?.hasPassed == true
+  }
 
   func cancel() { cancelled.store(true, ordering: .relaxed) }
 

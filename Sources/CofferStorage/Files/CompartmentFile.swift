@@ -46,11 +46,15 @@ package struct CompartmentFile {
   }
 
   /// A connection with this file as its main database.
-  package func open() throws -> Connection { try diagnosing(encrypted.open) }
+  package func open(_ sharing: Connection.Sharing = .live) throws -> Connection {
+    try diagnosing { try encrypted.open(sharing) }
+  }
 
-  package func attach(to connection: Connection) throws {
+  package func attach(to connection: Connection, _ sharing: Connection.Sharing = .live) throws {
     try diagnosing {
-      try key.withKeySpec { try connection.attach(entry, as: compartment.schemaName, keySpec: $0) }
+      try key.withKeySpec {
+        try connection.attach(entry, as: compartment.schemaName, sharing, keySpec: $0)
+      }
     }
   }
 
@@ -209,7 +213,7 @@ package struct CompartmentFile {
   }
 
   private func isReadable(prepare: (Connection) throws -> Void) -> Bool {
-    guard let connection = try? Connection(immutable: entry) else { return false }
+    guard let connection = try? Connection(file: entry, .immutable) else { return false }
     defer { connection.close() }
     return (try? prepare(connection)) != nil && (try? connection.run(Self.probe("main"))) != nil
   }

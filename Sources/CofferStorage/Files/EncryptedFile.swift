@@ -45,8 +45,8 @@ package struct EncryptedFile {
   }
 
   /// A connection that checkpoints only when it is told to.
-  package func open() throws -> Connection {
-    let connection = try connect()
+  package func open(_ sharing: Connection.Sharing = .live) throws -> Connection {
+    let connection = try connect(sharing)
     try connection.set(.noCheckpointOnClose, true)
     try connection.run("PRAGMA wal_autocheckpoint = 0")
     return connection
@@ -61,8 +61,8 @@ package struct EncryptedFile {
     return try PageAuthenticator(fileKey: key, salt: salt).failures(in: page, firstPage: 1).isEmpty
   }
 
-  private func connect() throws -> Connection {
-    let connection = try Connection(file: entry)
+  private func connect(_ sharing: Connection.Sharing = .live) throws -> Connection {
+    let connection = try Connection(file: entry, sharing)
     try key.withKeySpec(connection.setKey)
     return connection
   }

@@ -58,6 +58,18 @@ package final class Pin: Sendable {
     .busy, "A backup or a verification of the vault is running.",
     hint: "Try again when it has finished.")
 
+  /// For a job that is about to ask for the lease, and again once it has it, when no new read can begin.
+  package static func waitForReads(
+    in directory: VaultDirectory, upTo limit: Duration, check: () throws -> Void = {}
+  ) throws {
+    let deadline = Deadline(after: limit)
+    while holder(in: directory) == .reads {
+      try check()
+      if deadline.hasPassed { throw Holder.reads.refusal }
+      pause(for: .milliseconds(5))
+    }
+  }
+
   package static func isTaken(in directory: VaultDirectory) -> Bool { holder(in: directory) != nil }
 
   /// In doubt it says a job: a checkpoint can always wait.
