@@ -33,6 +33,7 @@ final class Callbacks {
   var authorize: ((Action) -> Action.Verdict)?
   var shouldInterrupt: (() -> Bool)?
 
+  var mustRecompile: (() throws -> Bool)?
   var functions: [AnyObject] = []
   var functionFailure: CofferError?
   var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
@@ -62,6 +63,11 @@ extension Connection {
         case .skip: SQLITE_IGNORE
         }
       }, callbacks.context)
+  }
+
+  /// `mustRecompile` is asked after each attempt to compile a statement. It may change the schema, and say yes.
+  package func setRecompileCheck(_ mustRecompile: @escaping () throws -> Bool) {
+    callbacks.mustRecompile = mustRecompile
   }
 
   /// `shouldInterrupt` is asked every few microseconds while a statement runs.

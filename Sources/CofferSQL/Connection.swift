@@ -107,6 +107,13 @@ package final class Connection {
 
   /// Compiles the one statement in `text`.
   package func prepare(_ text: String) throws -> Statement {
+    while true {
+      let attempt = Result { try compile(text) }
+      if try callbacks.mustRecompile?() != true { return try attempt.get() }
+    }
+  }
+
+  private func compile(_ text: String) throws -> Statement {
     guard !text.utf8.contains(0) else {
       throw CofferError(.sql, "The SQL holds a zero byte.", hint: "Bind such text as a value.")
     }

@@ -13,6 +13,7 @@ extension VaultConnection {
   /// Call as the last thing in a transaction: the connection enforces nothing afterwards.
   package func rewrite(_ tables: [TableInFile]) throws {
     isReusable = false
+    triggers.stop()
     for option in [Connection.Option.foreignKeys, .storedTriggers, .defensive] {
       try sqlite.set(option, false)
     }

@@ -28,6 +28,7 @@ package final class VaultConnection {
   package let sqlite: Connection
   package let authorizer: Authorizer
   let guards: ValueGuards
+  let triggers: TableTriggers
   package let statements: StatementCache = StatementCache()
   package private(set) var attached: [Compartment] = []
   /// Why a compartment whose key is open could not be attached.
@@ -90,8 +91,13 @@ package final class VaultConnection {
       try layout.mainFault == nil
       ? layout.withFile(.main) { file in try mainCache.serving { try file.open(sharing(.main)) } }
       : MainFileFallback.open(authorizer.schema, in: layout.directory, features: settings.features)
+    triggers = TableTriggers(on: sqlite, authorizer: authorizer, guards: guards)
     sqlite.caches = [mainCache]
     caches = [(.main, mainCache)]
+    triggers.didFail = { [unowned self] in
+      isReusable = false
+      rollBack()
+    }
     try sqlite.set(.fts3Tokenizer, false)
     try sqlite.set(.defensive, true)
     // The authorizer is not asked about a function in a column's default.
@@ -177,13 +183,11 @@ package final class VaultConnection {
       if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
       definitions += (objects.triggers + replacements).map(
         KeysBeforeTriggers(objects: objects).adapt)
-      definitions += guards.triggers(for: objects)
-      definitions += ForeignKeyTriggers.all(in: schema).flatMap {
-        $0.definitions(
-          childIsOpen: objects.isOpen($0.key.child), parentIsOpen: objects.isOpen($0.key.parent))
-      }
     }
     for definition in definitions { try sqlite.run(definition) }
+    guard role == .writer else { return }
+    triggers.start(for: objects, enforcingKeys: true)
+    try triggers.installAllIfFew()
   }
 
   /// Whether its commits leave the sync to the caller. SQLite takes this only between transactions.
@@ -199,6 +203,7 @@ package final class VaultConnection {
   /// Begins a transaction. A reader's snapshot of every file is taken now.
   func begin() throws {
     startAfresh()
+    try triggers.restore()
     try sqlite.cached("BEGIN").run()
     guard !role.writes else { return }
     for compartment in attached { try probe(compartment) }

@@ -14,6 +14,9 @@ package final class Authorizer {
   var attached: [Compartment] = []
   /// The one that has the connection.
   unowned(unsafe) var transaction: (any Interruptible)?
+  /// The tables that statements of any origin have been compiled to change, since this was last emptied.
+  var writtenTables: Set<Name> = []
+
   private let privateTables: Set<Name>
   private let changesSchema: Bool
   private var facts: StatementFacts?
@@ -41,6 +44,16 @@ package final class Authorizer {
     }
   }
 
+  /// Runs statements of Coffer's own, unjudged and uninterrupted, in the middle of any other's compilation.
+  func aside<T>(_ body: () throws -> T) rethrows -> T {
+    let outer = (facts: facts.take(), isInterruptible: exchange(&isInterruptible, with: false))
+    defer {
+      facts = outer.facts
+      isInterruptible = outer.isInterruptible
+    }
+    return try body()
+  }
+
   /// Runs long statements of Coffer's own so that they cannot hold up a lock.
   func interruptibly<T>(_ body: () throws -> T) rethrows -> T {
     let outer = isInterruptible
@@ -57,6 +70,11 @@ package final class Authorizer {
   var isChangesTheStatementsOwn: Bool { facts?.triggerCallsChanges == false }
 
   func judge(_ action: Action) -> Action.Verdict {
+    if action.kind == .insert || action.kind == .update || action.kind == .delete,
+      let name = action.name
+    {
+      writtenTables.insert(Name(name))
+    }
     guard let facts else { return .allow }
     do {
       return try verdict(on: action, facts)

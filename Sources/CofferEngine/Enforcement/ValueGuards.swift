@@ -39,7 +39,10 @@ package final class ValueGuards {
   static let function: String = Name.reservedPrefix + "guard"
 
   private let classifier: Classifier
+  private var objects: CrossFileObjects?
+  /// Those of the tables that have been asked about.
   private var columns: [Guarded] = []
+  private var places: [Name: Range<Int>] = [:]
 
   package init(classifier: Classifier) { self.classifier = classifier }
 
@@ -53,26 +56,39 @@ package final class ValueGuards {
     }
   }
 
-  /// Takes on the tables of `objects`, and returns the triggers for them.
-  func triggers(for objects: CrossFileObjects) -> [String] {
+  /// Takes on the open tables of `objects`, in the place of any others. Their triggers must be gone.
+  func cover(_ objects: CrossFileObjects) {
+    self.objects = objects
     columns = []
-    return objects.schema.catalog.tables.filter { objects.isOpen($0.name) }.flatMap {
-      table -> [String] in
-      let first = columns.count
-      columns += guarded(table)
-      guard objects.schema[table.name]?.isVirtualTable == false else { return [] }
-      // A value that an update leaves alone was judged when it came.
-      let values = [
-        ("INSERT", { (column: String) in "NEW.\(column)" }),
-        ("UPDATE", { "nullif(NEW.\($0) COLLATE BINARY, OLD.\($0))" }),
-      ]
-      return values.map { event, value in
-        """
-        CREATE TEMP TRIGGER \(Self.function)_\(first)_\(event) BEFORE \(event) ON \(table.name.quoted)
-        BEGIN SELECT \(calls(columns.indices[first...], value)); END
-        """
-      }
+    places = [:]
+  }
+
+  /// None for a table that is closed or virtual.
+  func triggers(on table: Name) -> [String] {
+    let indexes = indexes(of: table)
+    guard !indexes.isEmpty, objects?.schema[table]?.isVirtualTable == false else { return [] }
+    // A value that an update leaves alone was judged when it came.
+    let values = [
+      ("INSERT", { (column: String) in "NEW.\(column)" }),
+      ("UPDATE", { "nullif(NEW.\($0) COLLATE BINARY, OLD.\($0))" }),
+    ]
+    return values.map { event, value in
+      """
+      CREATE TEMP TRIGGER \(Self.function)_\(indexes.lowerBound)_\(event) BEFORE \(event) ON \(table.quoted)
+      BEGIN SELECT \(calls(indexes, value)); END
+      """
     }
+  }
+
+  private func indexes(of table: Name) -> Range<Int> {
+    if let known = places[table] { return known }
+    guard let objects, let policy = objects.schema.policy(of: table), objects.isOpen(table) else {
+      return 0..<0
+    }
+    let first = columns.count
+    columns += guarded(policy)
+    places[table] = first..<columns.count
+    return first..<columns.count
   }
 
   package static func check(
@@ -82,12 +98,13 @@ package final class ValueGuards {
     if let kind = rule.offences(in: value).first { throw refusal(kind, in: column, of: table()) }
   }
 
-  func guarded(_ column: Name, of table: Name) -> Guarded? {
-    columns.first { $0.table.name == table && $0.column == column }
+  func columns(of table: Name) -> [Guarded] {
+    let indexes = indexes(of: table)
+    return Array(columns[indexes])
   }
 
   func check(allRowsOf table: Name, on connection: Connection) throws {
-    let indexes = columns.indices.filter { columns[$0].table.name == table }
+    let indexes = indexes(of: table)
     guard !indexes.isEmpty else { return }
     try connection.run("SELECT \(calls(indexes) { $0 }) FROM \(table.quoted)")
   }
@@ -113,7 +130,7 @@ package final class ValueGuards {
   /// no column could take it.
   func check(_ values: some Sequence<SQLValue>, writtenTo tables: [Name]) throws {
     for table in tables {
-      let guarded = columns.filter { $0.table.name == table }
+      let guarded = columns(of: table)
       for value in values {
         let offences = guarded.map { column in value.withBorrowed(column.rule.offences) }
         guard offences.allSatisfy({ !$0.isEmpty }), let kind = offences.first?.first else {

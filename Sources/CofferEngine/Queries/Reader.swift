@@ -122,7 +122,10 @@ public final class Cursor<Element> {
   )
     throws
   {
-    (id, columnNames) = try transaction.openCursor(for: sql.text) { try $0.start(sql) }
+    (id, columnNames) = try transaction.openCursor(for: sql.text) { connection in
+      if connection.role.writes { try connection.triggers.installAll() }
+      return try connection.start(sql)
+    }
     self.transaction = transaction
     self.decode = decode
   }

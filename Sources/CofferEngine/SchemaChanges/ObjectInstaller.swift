@@ -17,6 +17,11 @@ struct ObjectInstaller {
   }
 
   mutating func uninstall(from connection: VaultConnection) throws {
+    connection.triggers.stop()
+    let guards = try connection.sqlite.rows(
+      "SELECT name FROM sqlite_temp_schema WHERE type = 'trigger' AND name GLOB ?",
+      [.text(ValueGuards.function + "_*")])
+    installed += try guards.map { (.trigger, "temp", Name(try $0.decode(String.self))) }
     for object in installed.reversed() {
       try connection.sqlite.run(
         "DROP \(object.type) IF EXISTS \(object.place).\(object.name.quoted)")
@@ -34,13 +39,12 @@ struct ObjectInstaller {
     let stored = catalog.objects.filter { $0.type == .trigger }.compactMap { trigger in
       trigger.compartment.flatMap { objects.definition(of: trigger, place: $0.schemaName) }
     }
-    for definition in stored + objects.views + objects.triggers
-      + connection.guards.triggers(for: objects)
-    {
+    for definition in stored + objects.views + objects.triggers {
       try connection.sqlite.run(definition)
       guard let head = SchemaStatement(SQLText(definition)) else { continue }
       installed.append((head.type, head.schema?.description ?? "temp", head.name))
     }
+    connection.triggers.start(for: objects, enforcingKeys: false)
     isCurrent = true
   }
 }

@@ -91,6 +91,7 @@ package final class Execution {
     let isFull = try connection.translatingErrors {
       try connection.authorizer.judging(prepared.facts) { try prepared.statement.fill(&batch) }
     }
+    if prepared.facts.changesSession { try connection.triggers.restore() }
     try connection.checkPages()
     hasMore = isFull
     return hasMore
@@ -106,6 +107,7 @@ package final class Execution {
     let hasRow = try connection.translatingErrors {
       try connection.authorizer.judging(prepared.facts) { try prepared.statement.step() }
     }
+    if prepared.facts.changesSession { try connection.triggers.restore() }
     try connection.checkPages()
     return hasRow ? prepared.statement.row : nil
   }
@@ -205,6 +207,7 @@ extension VaultConnection {
     do {
       try sqlite.cached("ROLLBACK TO \(savepoint)").run()
       try sqlite.cached("RELEASE \(savepoint)").run()
+      try triggers.restore()
     } catch {
       rollBack()
       throw error

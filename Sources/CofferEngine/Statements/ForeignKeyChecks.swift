@@ -14,7 +14,7 @@ package struct ForeignKeyChecks {
   func endStatement(touching numbers: Set<Int>) throws {
     var numbers = numbers
     while try finishActions(numbers) {
-      numbers = Set(connection.schema.catalog.foreignKeys.indices)
+      numbers = connection.triggers.keys
     }
     for number in numbers.sorted() {
       let queues = triggers(number)

@@ -29,12 +29,14 @@ extension VaultConnection {
       values == 3
       ? shape.columns.map(\.name)
       : sql.items(inGroupAt: 3).compactMap { sql.name(at: $0.lowerBound) }
+    let byName = Dictionary(guards.columns(of: table).map { ($0.column, $0) }) { first, _ in first }
+    let given = Set(names)
     let guarded = names.compactMap { name in
-      guards.guarded(name, of: table).map { ($0, shape[name]?.declaredType.folded == "text") }
+      byName[name].map { ($0, shape[name]?.declaredType.folded == "text") }
     }
     guard guarded.count == names.count,
       shape.columns.allSatisfy({
-        !$0.isGenerated && (names.contains($0.name) || $0.hasHarmlessDefault)
+        !$0.isGenerated && (given.contains($0.name) || $0.hasHarmlessDefault)
       })
     else { return nil }
 
