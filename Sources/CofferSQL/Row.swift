@@ -13,6 +13,8 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
   package final class Columns: Sendable {
     package let names: [String]
     private let looseHashes: [UInt64]
+    /// The columns by their hashes, if they are too many to go through for each name.
+    private let byHash: [UInt64: [Int]]?
     let areDistinct: Bool
     /// Set for a query's result in which several columns answer to one name.
     package let duplicates: DuplicateColumns?
@@ -20,21 +22,33 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
     package init(_ names: [String], duplicates: DuplicateColumns? = nil) {
       self.names = names
       self.duplicates = duplicates
-      looseHashes = names.map(Self.looseHash)
+      let hashes = names.map(Self.looseHash)
+      looseHashes = hashes
+      byHash = names.count > 48 ? Dictionary(grouping: names.indices) { hashes[$0] } : nil
       areDistinct = Set(names).count == names.count
     }
 
     /// An exact match, or else one that ignores case and underscores.
     package func index(of name: String) -> Int? {
       let hash = Self.looseHash(name)
+      let found =
+        if let byHash { index(of: name, hash, among: byHash[hash] ?? []) } else {
+          index(of: name, hash, among: names.indices)
+        }
+      return found ?? names.firstIndex(of: name)
+    }
+
+    @inline(__always) private func index(
+      of name: String, _ hash: UInt64, among candidates: some Sequence<Int>
+    ) -> Int? {
       var loose: Int?
-      for index in looseHashes.indices where looseHashes[index] == hash {
+      for index in candidates where looseHashes[index] == hash {
         if names[index] == name { return index }
         if loose == nil, Self.loosened(names[index]).elementsEqual(Self.loosened(name)) {
           loose = index
         }
       }
-      return loose ?? names.firstIndex(of: name)
+      return loose
     }
 
     static func loosened(_ name: String) -> some Sequence<UInt8> {

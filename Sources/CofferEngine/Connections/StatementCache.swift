@@ -22,6 +22,8 @@ package final class StatementCache {
   private static let capacity: Int = 256
   /// Longer SQL is data written as literals, and is seldom run twice.
   private static let longestText: Int = 8_192
+  /// A wide row is not: each of its values brings the name of a column along, up to three times.
+  private static let textPerValue: Int = 256
 
   private var statements: [ExactText: PreparedStatement] = [:]
   private var clock: Int = 0
@@ -43,7 +45,8 @@ package final class StatementCache {
   }
 
   func insert(_ statement: PreparedStatement, for text: String) {
-    guard text.utf8.count <= Self.longestText else { return }
+    let values = min(statement.statement.parameterCount, 2_000)
+    guard text.utf8.count <= Self.longestText + values * Self.textPerValue else { return }
     if statements.count >= Self.capacity {
       let median = statements.values.map(\.lastUse).sorted()[Self.capacity / 2]
       statements = statements.filter { $0.value.lastUse >= median }

@@ -23,6 +23,8 @@ package struct TableShape {
   package let hasRowID: Bool
   /// Finds the column for a property.
   package let lookup: Row.Columns
+  package let primaryKey: [Name]
+  private let positions: [Name: Int]
 
   /// A virtual table's hidden columns are left out.
   package init(_ name: Name, on connection: Connection) throws {
@@ -40,15 +42,14 @@ package struct TableShape {
       throw CofferError(.sql, "No such table: \(name).", table: name.description)
     }
     lookup = Row.Columns(columns.map(\.name.description))
+    positions = Dictionary(zip(columns.map(\.name), 0...)) { first, _ in first }
+    primaryKey = columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }
+      .map(\.name)
     // Asking for a table's own index answers only for a table without a rowid.
     hasRowID = try connection.rows("SELECT 1 FROM pragma_index_info(?)", argument).isEmpty
   }
 
-  package subscript(column: Name) -> Column? { columns.first { $0.name == column } }
-
-  package var primaryKey: [Name] {
-    columns.filter { $0.keyPosition > 0 }.sorted { $0.keyPosition < $1.keyPosition }.map(\.name)
-  }
+  package subscript(column: Name) -> Column? { positions[column].map { columns[$0] } }
 
   /// What a copy of its rows has to carry.
   package func storedNames(dropping dropped: Set<Name> = []) -> [Name] {

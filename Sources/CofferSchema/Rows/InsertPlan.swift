@@ -13,6 +13,9 @@ package final class InsertPlan {
   private let fields: [(name: String, treatment: Treatment, affinity: Affinity)]
   private let shape: TableShape
   private let columns: [TableShape.Column]
+  private lazy var positions: [String: Int] = Dictionary(zip(fields.map(\.name), 0...)) {
+    first, _ in first
+  }
 
   package init(for sample: RecordSQL.Fields, into table: String, shape: TableShape) throws {
     let columns = try sample.map { try RecordSQL(shape).column(for: $0.name) }
@@ -36,7 +39,9 @@ package final class InsertPlan {
     var sql = SQL(stringLiteral: text)
     sql.values.reserveCapacity(fields.count)
     for index in fields.indices {
-      guard fields[index].name == record[index].name else { return nil }
+      guard fields[index].name == record[index].name else {
+        return try reordered(record).flatMap(self.sql)
+      }
       if fields[index].treatment == .storedUnlessNull, case .null = record[index].value {
         return nil
       }
@@ -46,6 +51,16 @@ package final class InsertPlan {
       sql.values.append(isKept ? value : try columns[index].keeping(value, in: shape.name))
     }
     return sql
+  }
+
+  /// A dictionary gives its keys in another order each time. Nil if they are not the sample's.
+  private func reordered(_ record: RecordSQL.Fields) -> RecordSQL.Fields? {
+    var slots = [(name: String, value: SQLValue)?](repeating: nil, count: fields.count)
+    for field in record {
+      guard let position = positions[field.name], slots[position] == nil else { return nil }
+      slots[position] = field
+    }
+    return slots.compactMap { $0 }
   }
 
   /// Most values are of their column's type, and need no closer look.

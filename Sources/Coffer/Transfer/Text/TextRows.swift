@@ -50,6 +50,7 @@ struct TextRows {
       throw CofferError(.invalidInput, "The record on line \(line) is no object, so it is no row.")
     }
     var cells: [(column: Int, cell: Cell)] = []
+    var seen: Set<Int> = []
     for (key, value) in members {
       let column = positions[Name(key)] ?? columns.count
       if column == columns.count {
@@ -59,7 +60,7 @@ struct TextRows {
         positions[Name(key)] = column
         columns.append(key)
       }
-      guard !cells.contains(where: { $0.column == column }) else {
+      guard seen.insert(column).inserted else {
         throw CofferError(.invalidInput, "The record on line \(line) has a key twice.")
       }
       cells.append((column, Cell(value)))
