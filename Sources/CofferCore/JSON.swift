@@ -17,6 +17,33 @@ package enum JSON: Sendable {
     self = value.map { .text($0.description) } ?? .null
   }
 
+  /// Parses one value. An error gives the line, counted from `firstLine`, and never the text.
+  package init(parsing bytes: [UInt8], firstLine: Int = 1) throws {
+    var scanner = JSONScanner(bytes, firstLine: firstLine)
+    try self.init(from: &scanner)
+    try scanner.requireEnd()
+  }
+
+  /// For output: `text` gives it back as it is.
+  package init(verbatim json: JSONText) { self = .number(json.text) }
+
+  private init(from scanner: inout JSONScanner) throws {
+    switch try scanner.next() {
+    case .null: self = .null
+    case .bool(let flag): self = .bool(flag)
+    case .number(let digits): self = .number(digits)
+    case .text(let text): self = .text(text)
+    case .array:
+      var items: [JSON] = []
+      while try scanner.hasItem() { items.append(try JSON(from: &scanner)) }
+      self = .array(items)
+    case .object:
+      var members: [(String, JSON)] = []
+      while let key = try scanner.nextKey() { members.append((key, try JSON(from: &scanner))) }
+      self = .object(members)
+    }
+  }
+
   /// On one line.
   package var text: String {
     switch self {
@@ -30,7 +57,7 @@ package enum JSON: Sendable {
     }
   }
 
-  private static func quoted(_ text: String) -> String {
+  static func quoted(_ text: String) -> String {
     if text.utf8.allSatisfy({ $0 >= 32 && $0 < 127 && $0 != 34 && $0 != 92 }) {
       return "\"" + text + "\""
     }

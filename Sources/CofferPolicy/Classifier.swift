@@ -38,7 +38,8 @@ public struct Classifier: Sendable {
   /// Classifies a value as it encodes to JSON.
   public func classify(_ record: some Encodable, about: About = .others) throws -> Verdict {
     Verdict(
-      findings(in: try JSON(encoding: record), of: nil) + Self.declaration(of: record), about: about
+      try findings(in: JSONText(encoding: record), of: nil) + Self.declaration(of: record),
+      about: about
     )
   }
 
@@ -98,58 +99,13 @@ public struct Classifier: Sendable {
   // MARK: Records
 
   /// `collection` says what kind of thing the record is.
-  package func findings(in json: JSON, of collection: String?) -> [Finding] {
-    var walk = Walk(documents: [(json, nil, collection)])
-    while let document = walk.documents.popFirst() {
-      visit(
-        document.json, path: document.path, field: nil, container: document.container, in: &walk)
-    }
-    return walk.findings
-  }
-
-  private struct Walk {
-    /// JSON that was found inside a string waits here, so that the limit on levels bounds the stack.
-    var documents: ArraySlice<(json: JSON, path: String?, container: String?)>
-    var findings: [Finding] = []
-  }
-
-  private func visit(
-    _ json: JSON, path: String?, field: FieldName?, container: String?, in walk: inout Walk
-  ) {
-    switch json {
-    case .null, .bool:
-      break
-    case .number(let text), .text(let text):
-      walk.findings += kinds(in: text).map { Finding($0, .value, in: path) }
-      if let kind = field?.secret?.prohibits(text) {
-        walk.findings.append(Finding(kind, .name, in: path))
-      }
-      // JSON is often kept inside JSON as a string.
-      if text.hasPrefix("{"), let inner = try? JSON(stored: Array(text.utf8)) {
-        walk.documents.append((inner, path, container))
-      }
-    case .array(let items):
-      for item in items {
-        visit(item, path: path, field: field, container: container, in: &walk)
-      }
-    case .object(let members):
-      let present = members.filter { !$1.isEmpty }
-      let hints = FieldName.hints(for: present.map(\.0), in: container)
-      for (index, (key, value)) in present.enumerated() {
-        // A key can be a value too, as in a map from addresses.
-        let inKey = kinds(in: key)
-        let name =
-          inKey.isEmpty && key.count <= 64 && key.count(where: \.isNumber) < 4 ? key : "(a key)"
-        let inner = path.map { "\($0).\(name)" } ?? name
-        walk.findings += inKey.map { Finding($0, .value, in: inner) }
-        walk.findings += hints[index].map { [Finding($0, .name, in: inner)] } ?? []
-        visit(value, path: inner, field: FieldName(key), container: key, in: &walk)
-      }
-    }
+  package func findings(in json: JSONText, of collection: String?) throws -> [Finding] {
+    var walk = RecordWalk(classifier: self)
+    return try walk.findings(in: json, of: collection)
   }
 }
 
-extension JSON {
+extension JSONText {
   package init(encoding value: some Encodable) throws {
     let encoder = JSONEncoder()
     encoder.outputFormatting = .sortedKeys
@@ -165,11 +121,4 @@ extension JSON {
     try self.init(parsing: Array(data))
   }
 
-  fileprivate var isEmpty: Bool {
-    switch self {
-    case .null: true
-    case .text(let text): text.isEmpty
-    case .bool, .number, .array, .object: false
-    }
-  }
 }

@@ -67,18 +67,20 @@ package struct FieldName: Sendable {
   package static func hints(for names: [String], in container: String?) -> [Finding.Kind?] {
     let fields = names.map(FieldName.init)
     let container = container.map(FieldName.init)
-    let company = fields + (container.map { [$0] } ?? [])
-    let isClinical =
-      company.contains { $0.phrases.contains("patient") }
-      && fields.contains { !$0.phrases.isDisjoint(with: Vocabulary.clinical) }
-    return fields.map { field in
-      if isClinical, !field.phrases.isDisjoint(with: Vocabulary.clinical) { return .health }
-      if field.words == ["name"], container?.isAboutPeople == true { return .personName }
-      if field.words == ["number"], container?.phrases.contains("card") == true {
-        return .cardNumber
-      }
-      return field.hint
-    }
+    let isOfPatient = container?.namesPatient == true || fields.contains(where: \.namesPatient)
+    return fields.map { $0.hint(in: container, isOfPatient: isOfPatient) ?? $0.hint }
+  }
+
+  var namesPatient: Bool { phrases.contains("patient") }
+
+  /// Whether it is health data where a patient is named beside it.
+  var isClinical: Bool { !phrases.isDisjoint(with: Vocabulary.clinical) }
+
+  /// What the name suggests only in its company.
+  func hint(in container: FieldName?, isOfPatient: Bool) -> Finding.Kind? {
+    if isOfPatient, isClinical { return .health }
+    if words == ["name"], container?.isAboutPeople == true { return .personName }
+    return words == ["number"] && container?.phrases.contains("card") == true ? .cardNumber : nil
   }
 
   /// What the name suggests by itself.

@@ -48,11 +48,9 @@ package struct TableProfile {
     }
     note(offences ?? [], in: index, areProofs: true)
     guard classifies else { return }
-    let isJSON = value.hasPrefix("{")
-    let kinds =
-      isJSON
-      ? classifier.findings(in: .text(value), of: nil).map(\.kind) : classifier.kinds(in: value)
-    note(kinds, in: index, areProofs: false)
+    let json =
+      value.hasPrefix("{") ? try? classifier.findings(in: JSONText(.text(value)), of: nil) : nil
+    note(json?.map(\.kind) ?? classifier.kinds(in: value), in: index, areProofs: false)
   }
 
   package mutating func add(_ number: Int64, column index: Int) {

@@ -23,9 +23,9 @@ package struct ValueGuard: Sendable {
     var kinds = classifier.proofs(in: bytes)
     if let kind = secret?.prohibits(String(decoding: bytes, as: UTF8.self)) { kinds.append(kind) }
     if bytes.first == UInt8(ascii: "{") || bytes.first == UInt8(ascii: "["),
-      SecretKeys.mayOccur(in: Scanned(bytes)), let json = try? JSON(stored: Array(bytes))
+      SecretKeys.mayOccur(in: Scanned(bytes)), let secrets = try? Self.secrets(inJSON: Array(bytes))
     {
-      kinds += Self.secrets(in: json, field: nil)
+      kinds += secrets
     }
     if kinds.isEmpty { return kinds }
     return kinds.filter { kind in
@@ -40,12 +40,21 @@ package struct ValueGuard: Sendable {
     return text.withUTF8 { offences(in: UnsafeRawBufferPointer($0)) }
   }
 
-  private static func secrets(in json: JSON, field: FieldName.Secret?) -> [Finding.Kind] {
-    switch json {
-    case .null, .bool: []
-    case .number(let text), .text(let text): field?.prohibits(text).map { [$0] } ?? []
-    case .array(let items): items.flatMap { secrets(in: $0, field: field) }
-    case .object(let members): members.flatMap { secrets(in: $1, field: FieldName($0).secret) }
+  private static func secrets(inJSON bytes: [UInt8]) throws -> [Finding.Kind] {
+    var scanner = JSONScanner(bytes, isStored: true)
+    var kinds: [Finding.Kind] = []
+    func visit(field: FieldName.Secret?) throws {
+      switch try scanner.next() {
+      case .null, .bool: break
+      case .number(let text), .text(let text):
+        if let kind = field?.prohibits(text), !kinds.contains(kind) { kinds.append(kind) }
+      case .array: while try scanner.hasItem() { try visit(field: field) }
+      case .object:
+        while let key = try scanner.nextKey() { try visit(field: FieldName(key).secret) }
+      }
     }
+    try visit(field: nil)
+    try scanner.requireEnd()
+    return kinds
   }
 }

@@ -6,7 +6,8 @@ import Testing
     -> Verdict
   {
     Verdict(
-      Classifier().findings(in: try JSON(parsing: Array(json.utf8)), of: collection), about: about)
+      try Classifier().findings(in: JSONText(parsing: Array(json.utf8)), of: collection),
+      about: about)
   }
 
   @Test(arguments: [

@@ -15,8 +15,8 @@ struct RecordPut: Sendable {
     let placement: Placement
     let now: Date
 
-    func put(_ content: JSON, id: String?, declared: Classification?) throws -> RecordPut {
-      guard (1...1_024).contains(id?.utf8.count ?? 1), content.text.utf8.count <= Records.sizeLimit
+    func put(_ content: JSONText, id: String?, declared: Classification?) throws -> RecordPut {
+      guard (1...1_024).contains(id?.utf8.count ?? 1), content.bytes.count <= Records.sizeLimit
       else {
         throw CofferError(
           .invalidInput,
@@ -30,7 +30,7 @@ struct RecordPut: Sendable {
       return RecordPut(
         collection: collection, id: id ?? UUID().uuidString.lowercased(), isNew: id == nil,
         content: content,
-        findings: classifier.findings(in: content, of: collection) + labels, declared: declared,
+        findings: try classifier.findings(in: content, of: collection) + labels, declared: declared,
         options: options, placement: placement, now: now)
     }
   }
@@ -41,7 +41,7 @@ struct RecordPut: Sendable {
   let collection: String
   let id: String
   let isNew: Bool
-  let content: JSON
+  let content: JSONText
   /// By its content alone.
   let findings: [Finding]
   /// By its type.

@@ -22,7 +22,7 @@ public struct Records: Sendable {
   ) async throws -> RecordReceipt {
     let declared = (type(of: record) as? any Classified.Type)?.classification
     return try await put(
-      JSON(encoding: record), declared: declared, in: collection, id: id, options: options)
+      JSONText(encoding: record), declared: declared, in: collection, id: id, options: options)
   }
 
   /// Like `put(_:in:id:options:)`, for JSON text. Its keys keep their order, and its numbers every digit.
@@ -32,8 +32,8 @@ public struct Records: Sendable {
   )
     async throws -> RecordReceipt
   {
-    try await put(
-      JSON(parsing: Array(json.utf8)), declared: nil, in: collection, id: id, options: options)
+    let content = try await vault.scheduler.workers.run { try JSONText(parsing: Array(json.utf8)) }
+    return try await put(content, declared: nil, in: collection, id: id, options: options)
   }
 
   /// The record with this id; nil if there is none. If it may be in a closed compartment, this
@@ -68,7 +68,7 @@ public struct Records: Sendable {
   }
 
   private func put(
-    _ content: JSON, declared: Classification?, in collection: String, id: String?,
+    _ content: JSONText, declared: Classification?, in collection: String, id: String?,
     options: RecordOptions
   )
     async throws -> RecordReceipt

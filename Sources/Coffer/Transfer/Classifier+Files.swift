@@ -29,10 +29,10 @@ extension Classifier {
     if JSONRecordReader.recognises(source) {
       var reader = try JSONRecordReader(source)
       var proposals: [Proposal] = []
-      while let (record, line) = try reader.next() {
+      while let (record, line) = try reader.nextText() {
         proposals.append(
           Proposal(
-            name: String(line), verdict: Verdict(findings(in: record, of: nil), about: about)))
+            name: String(line), verdict: Verdict(try findings(in: record, of: nil), about: about)))
       }
       return proposals
     }

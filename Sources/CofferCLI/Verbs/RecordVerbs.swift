@@ -61,7 +61,7 @@ extension Verb {
       JSON([
         "id": .text(record.id), "class": JSON(describing: record.classification),
         "expires": JSON(describing: record.expiry?.formatted(.iso8601)),
-        "record": try JSON(stored: Array(record.json.utf8)),
+        "record": JSON(verbatim: try JSONText(parsing: Array(record.json.utf8), isStored: true)),
       ])
     }
     let lines = rows.records.map {

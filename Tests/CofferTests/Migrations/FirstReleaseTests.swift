@@ -97,7 +97,7 @@ import Testing
   @Test func itsRecordsAreReadAndOneWithASubjectMovesWhenItIsPutAgain() async throws {
     let vault = try await open("mixed")
     let deep = try #require(await vault.records.get(id: "a", in: "deep"))
-    #expect(try JSON(stored: Array(deep.json.utf8)).text.count == 2 * 201)
+    #expect(try JSONText(parsing: Array(deep.json.utf8), isStored: true).text.count == 2 * 201)
     #expect(try await vault.records.get(id: "a", in: "surveys")?.classification == .consumerGrade)
     try await vault.records.put(json: #"{"q1": "weekly"}"#, in: "surveys", id: "a")
     #expect(try await vault.records.list("surveys").records.map(\.classification) == [.sensitive])

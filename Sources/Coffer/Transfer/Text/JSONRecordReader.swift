@@ -18,6 +18,16 @@ struct JSONRecordReader {
   }
 
   mutating func next() throws -> (record: JSON, line: Int)? {
+    try next(JSON.init(parsing:firstLine:))
+  }
+
+  mutating func nextText() throws -> (record: JSONText, line: Int)? {
+    try next { try JSONText(parsing: $0, firstLine: $1) }
+  }
+
+  private mutating func next<T>(_ parse: ([UInt8], _ line: Int) throws -> T) throws -> (
+    record: T, line: Int
+  )? {
     if isInArray, try skipSpace() == UInt8(ascii: "]") {
       _ = try source.next()
       isInArray = false
@@ -31,7 +41,7 @@ struct JSONRecordReader {
     }
     let line = source.line
     let bytes = try value()
-    let record = try JSON(parsing: Array(source.string(bytes).utf8), firstLine: line)
+    let record = try parse(Array(source.string(bytes).utf8), line)
     if try skipSpace() == UInt8(ascii: ",") { _ = try source.next() }
     return (record, line)
   }

@@ -45,13 +45,14 @@ struct TextRows {
 
   mutating func next() throws -> Row? {
     if csv != nil { return try csv?.next() }
-    guard let (record, line) = try json?.next() else { return nil }
-    guard case .object(let members) = record else {
+    guard let (record, line) = try json?.nextText() else { return nil }
+    var scanner = record.scanner
+    guard case .object = try scanner.next() else {
       throw CofferError(.invalidInput, "The record on line \(line) is no object, so it is no row.")
     }
     var cells: [(column: Int, cell: Cell)] = []
     var seen: Set<Int> = []
-    for (key, value) in members {
+    while let key = try scanner.nextKey() {
       let column = positions[Name(key)] ?? columns.count
       if column == columns.count {
         guard column < 2_000 else {
@@ -63,14 +64,14 @@ struct TextRows {
       guard seen.insert(column).inserted else {
         throw CofferError(.invalidInput, "The record on line \(line) has a key twice.")
       }
-      cells.append((column, Cell(value)))
+      cells.append((column, try Cell(from: &scanner)))
     }
     return Row(line: line, cells: cells)
   }
 
   /// The next row as an object. A CSV file's cells are all text.
-  mutating func nextRecord() throws -> (record: JSON, line: Int)? {
-    guard csv != nil else { return try json?.next() }
+  mutating func nextRecord() throws -> (record: JSONText, line: Int)? {
+    guard csv != nil else { return try json?.nextText() }
     return try next().map { row in
       let members = row.cells.compactMap { column, cell -> (String, JSON)? in
         let name = columns[column].isEmpty ? "column_\(column + 1)" : columns[column]
@@ -78,7 +79,7 @@ struct TextRows {
         return columns[column].isEmpty
           ? nil : (name, { if case .text(let text) = cell { .text(text) } else { .null } }())
       }
-      return (.object(members), row.line)
+      return (JSONText(.object(members)), row.line)
     }
   }
 
@@ -103,14 +104,16 @@ struct TextRows {
 }
 
 extension TextRows.Cell {
-  fileprivate init(_ value: JSON) {
-    self =
-      switch value {
-      case .null: .null
-      case .bool(let flag): .number(flag ? "1" : "0")
-      case .number(let digits): .number(digits)
-      case .text(let text): .text(text)
-      case .array, .object: .text(value.text)
-      }
+  fileprivate init(from scanner: inout JSONScanner) throws {
+    var start = scanner
+    switch try scanner.next() {
+    case .null: self = .null
+    case .bool(let flag): self = .number(flag ? "1" : "0")
+    case .number(let digits): self = .number(digits)
+    case .text(let text): self = .text(text)
+    case .array, .object:
+      self = .text(try JSONText(from: &start).text)
+      scanner = start
+    }
   }
 }

@@ -99,13 +99,8 @@ private struct RecordImport: Sendable {
     }
   }
 
-  private func id(of record: JSON, field: String) throws -> String {
-    if case .object(let members) = record {
-      switch members.first(where: { $0.0 == field })?.1 {
-      case .text(let id), .number(let id): return id
-      default: break
-      }
-    }
+  private func id(of record: JSONText, field: String) throws -> String {
+    if let id = try record.member(field) { return id }
     throw CofferError(.invalidInput, "The record has no \(field) to be its id.")
   }
 }
