@@ -12,14 +12,16 @@
 #include "../CSQLCipher/shim.h"
 #include "CCofferShims.h"
 #include "page_heap.h"
+#include "page_remnants.h"
 
 typedef struct Page {
   sqlite3_pcache_page base;
   struct Page *next_in_bucket;
-  // Both are NULL while SQLite has the page pinned.
+  // Its neighbours in the ring of pinned pages, or in that of the others.
   struct Page *older, *newer;
   uint64_t last_use;
   unsigned key;
+  bool is_pinned;
 } Page;
 
 typedef struct Cache {
@@ -28,8 +30,7 @@ typedef struct Cache {
   struct coffer_budget *budget;
   struct Cache *next;
   size_t page_size;
-  // Set whenever a page is not found.
-  bool *has_missed;
+  struct coffer_cache_link *link;
   // When its least recently used page was last used; UINT64_MAX if every page is pinned.
   _Atomic uint64_t oldest_use;
   // The mutex guards the rest.
@@ -41,6 +42,8 @@ typedef struct Cache {
   unsigned highest_key, stray_key;
   // The ring of unpinned pages. `ring.newer` is the oldest.
   Page ring;
+  // Likewise, in the order in which they were pinned.
+  Page pinned_ring;
 } Cache;
 
 struct coffer_budget {
@@ -57,7 +60,7 @@ enum { first_bucket_count = 64 };
 
 static sqlite3_pcache_methods2 stock;
 static _Thread_local struct coffer_budget *current_budget;
-static _Thread_local bool *current_flag;
+static _Thread_local struct coffer_cache_link *current_link;
 
 struct coffer_budget *coffer_budget_new(size_t limit) {
   struct coffer_budget *budget = calloc(1, sizeof *budget);
@@ -77,21 +80,32 @@ void coffer_budget_free(struct coffer_budget *budget) {
 
 size_t coffer_budget_used(struct coffer_budget *budget) { return budget ? budget->used : 0; }
 
-void coffer_budget_use(struct coffer_budget *budget, bool *has_missed) {
+void coffer_budget_use(struct coffer_budget *budget, struct coffer_cache_link *link) {
   current_budget = budget;
-  current_flag = has_missed;
+  current_link = link;
 }
 
 static void note_oldest(Cache *cache) {
   atomic_store_explicit(&cache->oldest_use, cache->ring.newer->last_use, memory_order_relaxed);
 }
 
-static void pin(Cache *cache, Page *page) {
-  if (page->newer == NULL) return;
+static void join_ring(Page *ring, Page *page) {
+  page->newer = ring;
+  page->older = ring->older;
+  page->older->newer = ring->older = page;
+}
+
+static void leave_ring(Page *page) {
   page->older->newer = page->newer;
   page->newer->older = page->older;
+}
+
+static void pin(Cache *cache, Page *page) {
+  if (page->is_pinned) return;
+  leave_ring(page);
   if (page->older == &cache->ring) note_oldest(cache);
-  page->older = page->newer = NULL;
+  join_ring(&cache->pinned_ring, page);
+  page->is_pinned = true;
   cache->pinned++;
 }
 
@@ -113,6 +127,7 @@ static void note_key(Cache *cache, unsigned key) {
 
 static void take_out(Cache *cache, Page *page) {
   pin(cache, page);
+  leave_ring(page);
   *slot_of(cache, page->key) = page->next_in_bucket;
   cache->count--;
   cache->pinned--;
@@ -165,14 +180,15 @@ static sqlite3_pcache_page *add_page(Cache *cache, unsigned key) {
   if (block == NULL) return NULL;
   cache->budget->used += coffer_block_size;
   cache->budget->clock++;
-  *cache->has_missed = true;
+  cache->link->has_missed = true;
   Page *page = (Page *)(block + cache->page_size);
-  *page = (Page){.base = {block, page + 1}, .key = key};
+  *page = (Page){.base = {block, page + 1}, .key = key, .is_pinned = true};
   // This is how SQLite tells a new page.
   *(void **)page->base.pExtra = NULL;
   pthread_mutex_lock(&cache->mutex);
   if (cache->count >= cache->bucket_count) grow(cache);
   link_page(cache, page);
+  join_ring(&cache->pinned_ring, page);
   note_key(cache, key);
   cache->count++;
   cache->pinned++;
@@ -209,9 +225,9 @@ static void cache_unpin(sqlite3_pcache *handle, sqlite3_pcache_page *base, int i
     discard(cache, page);
   } else {
     page->last_use = atomic_load_explicit(&cache->budget->clock, memory_order_relaxed);
-    page->newer = &cache->ring;
-    page->older = cache->ring.older;
-    page->older->newer = cache->ring.older = page;
+    leave_ring(page);
+    join_ring(&cache->ring, page);
+    page->is_pinned = false;
     if (page->older == &cache->ring) note_oldest(cache);
     cache->pinned--;
   }
@@ -277,10 +293,12 @@ static sqlite3_pcache *cache_create(int page_size, int extra_size, int is_purgea
   cache->bucket_count = first_bucket_count;
   cache->page_size = (size_t)page_size;
   cache->ring = (Page){.older = &cache->ring, .newer = &cache->ring, .last_use = UINT64_MAX};
+  cache->pinned_ring = (Page){.older = &cache->pinned_ring, .newer = &cache->pinned_ring};
   note_oldest(cache);
   pthread_mutex_init(&cache->mutex, NULL);
   cache->budget = current_budget;
-  cache->has_missed = current_flag;
+  cache->link = current_link;
+  cache->link->cache = cache;
   pthread_mutex_lock(&cache->budget->mutex);
   cache->next = cache->budget->caches;
   cache->budget->caches = cache;
@@ -298,6 +316,8 @@ static void cache_destroy(sqlite3_pcache *handle) {
     while (*link != cache) link = &(*link)->next;
     *link = cache->next;
     pthread_mutex_unlock(&cache->budget->mutex);
+    // To change the size of its pages, SQLite makes a new cache before it destroys the old one.
+    if (cache->link->cache == cache) cache->link->cache = NULL;
     cache_truncate(handle, 0);
     coffer_heap_trim(&cache->budget->heap);
     pthread_mutex_destroy(&cache->mutex);
@@ -323,6 +343,57 @@ static void cache_resize(sqlite3_pcache *handle, int size) {
 static void cache_shrink(sqlite3_pcache *handle) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) stock.xShrink(cache->stock);
+}
+
+// MARK: What a connection may ask
+
+unsigned coffer_cache_pinned_count(const struct coffer_cache_link *link) {
+  Cache *cache = link->cache;
+  if (cache == NULL) return 0;
+  pthread_mutex_lock(&cache->mutex);
+  unsigned count = cache->pinned;
+  pthread_mutex_unlock(&cache->mutex);
+  return count;
+}
+
+unsigned coffer_cache_pinned_pages(const struct coffer_cache_link *link, unsigned *numbers, unsigned room) {
+  Cache *cache = link->cache;
+  if (cache == NULL) return 0;
+  unsigned count = 0;
+  pthread_mutex_lock(&cache->mutex);
+  for (Page *page = cache->pinned_ring.older; page != &cache->pinned_ring && count < room; page = page->older) {
+    numbers[count++] = page->key;
+  }
+  pthread_mutex_unlock(&cache->mutex);
+  return count;
+}
+
+// SQLite has the first page pinned throughout a transaction.
+static size_t usable_page_size(Cache *cache) {
+  Page *first = *slot_of(cache, 1);
+  return first != NULL && first->is_pinned ? coffer_usable_page_size(first->base.pBuf, cache->page_size) : 0;
+}
+
+bool coffer_cache_has_remnants(const struct coffer_cache_link *link, unsigned number) {
+  Cache *cache = link->cache;
+  if (cache == NULL) return true;
+  pthread_mutex_lock(&cache->mutex);
+  Page *page = *slot_of(cache, number);
+  size_t size = usable_page_size(cache);
+  bool has_any = page == NULL || size == 0 || (number != 1 && coffer_page_has_remnants(page->base.pBuf, size));
+  pthread_mutex_unlock(&cache->mutex);
+  return has_any;
+}
+
+void coffer_cache_clear_remnants(const struct coffer_cache_link *link) {
+  Cache *cache = link->cache;
+  if (cache == NULL) return;
+  pthread_mutex_lock(&cache->mutex);
+  size_t size = usable_page_size(cache);
+  for (Page *page = cache->pinned_ring.newer; size != 0 && page != &cache->pinned_ring; page = page->newer) {
+    if (page->key != 1) coffer_page_clear_remnants(page->base.pBuf, size);
+  }
+  pthread_mutex_unlock(&cache->mutex);
 }
 
 // As with the allocator, this must come before SQLite starts.

@@ -34,6 +34,7 @@ final class Callbacks {
   var shouldInterrupt: (() -> Bool)?
 
   var mustRecompile: (() throws -> Bool)?
+  var cachesToClear: [PageCache] = []
   var functions: [AnyObject] = []
   var functionFailure: CofferError?
   var statements: [ObjectIdentifier: Unmanaged<Statement>] = [:]
@@ -68,6 +69,18 @@ extension Connection {
   /// `mustRecompile` is asked after each attempt to compile a statement. It may change the schema, and say yes.
   package func setRecompileCheck(_ mustRecompile: @escaping () throws -> Bool) {
     callbacks.mustRecompile = mustRecompile
+  }
+
+  /// Each commit then zeroes the copies of old rows in the pages that it writes. The hook runs after the virtual
+  /// tables have written theirs. A page that a large transaction spills before that keeps them.
+  package func clearRemnantsAtEachCommit() {
+    callbacks.cachesToClear = caches
+    sqlite3_commit_hook(
+      handle,
+      { context in
+        for cache in Callbacks.from(context)?.cachesToClear ?? [] { cache.clearRemnants() }
+        return 0
+      }, callbacks.context)
   }
 
   /// `shouldInterrupt` is asked every few microseconds while a statement runs.

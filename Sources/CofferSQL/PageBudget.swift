@@ -17,25 +17,48 @@ package final class PageBudget: @unchecked Sendable {
 /// One file's use of a budget. Its connection must keep it until the file is closed.
 package final class PageCache {
   private let budget: PageBudget
-  private let flag: UnsafeMutablePointer<Bool> = .allocate(capacity: 1)
+  private let link: UnsafeMutablePointer<coffer_cache_link> = .allocate(capacity: 1)
 
   package init(_ budget: PageBudget) {
     self.budget = budget
-    flag.initialize(to: false)
+    link.initialize(to: coffer_cache_link())
   }
 
-  deinit { flag.deallocate() }
+  deinit { link.deallocate() }
 
   /// It serves the file that `body` opens or attaches.
   package func serving<T>(_ body: () throws -> T) rethrows -> T {
-    coffer_budget_use(budget.handle, flag)
+    coffer_budget_use(budget.handle, link)
     defer { coffer_budget_use(nil, nil) }
     return try body()
   }
 
   /// Set when a page was not at hand. Never set if SQLite started before Coffer could give it its cache.
   package var hasMissed: Bool {
-    get { flag.pointee }
-    set { flag.pointee = newValue }
+    get { link.pointee.has_missed }
+    set { link.pointee.has_missed = newValue }
   }
+
+  /// In a write, about as many as it has changed.
+  package var pinnedCount: Int { Int(coffer_cache_pinned_count(link)) }
+
+  /// In a read of one tree, the page on which its cursor stands.
+  package var lastPinnedPage: UInt32 {
+    var number = UInt32(0)
+    coffer_cache_pinned_pages(link, &number, 1)
+    return number
+  }
+
+  /// In a read, the pages on which its cursors stand, and those above them.
+  package var pinnedPages: [UInt32] {
+    let room = pinnedCount + 1
+    return [UInt32](unsafeUninitializedCapacity: room) { buffer, count in
+      count = Int(coffer_cache_pinned_pages(link, buffer.baseAddress, UInt32(room)))
+    }
+  }
+
+  /// Whether the page has copies of old rows between its cells, or cannot be looked at.
+  package func hasRemnants(page: UInt32) -> Bool { coffer_cache_has_remnants(link, page) }
+
+  func clearRemnants() { coffer_cache_clear_remnants(link) }
 }

@@ -18,9 +18,30 @@ struct coffer_budget *coffer_budget_new(size_t limit);
 void coffer_budget_free(struct coffer_budget *budget);
 size_t coffer_budget_used(struct coffer_budget *budget);
 
-/// The files that the calling thread opens from now on draw on `budget`; with NULL, on none.
-/// Their caches set `*has_missed` each time that they lack a page.
-void coffer_budget_use(struct coffer_budget *budget, bool *has_missed);
+/// How a connection reaches the cache of one of its files. It starts zeroed, and must outlive the file.
+struct coffer_cache_link {
+  /// Set each time that the cache lacks a page.
+  bool has_missed;
+  void *cache;
+};
+
+/// The file that the calling thread opens next draws on `budget`; with NULL, on none.
+void coffer_budget_use(struct coffer_budget *budget, struct coffer_cache_link *link);
+
+// The calls on a link are for the thread that has its connection, between steps. A page is pinned while a cursor
+// stands on it or above it, and from a change to its commit.
+
+/// How many pages are pinned.
+unsigned coffer_cache_pinned_count(const struct coffer_cache_link *link);
+
+/// Puts the numbers of up to `room` pinned pages in `numbers`, the one that was pinned last first. Returns how many.
+unsigned coffer_cache_pinned_pages(const struct coffer_cache_link *link, unsigned *numbers, unsigned room);
+
+/// Whether a page has bytes of old rows between its cells. In doubt, as for one that is not cached, it says yes.
+bool coffer_cache_has_remnants(const struct coffer_cache_link *link, unsigned number);
+
+/// Zeroes those bytes in every pinned page. No statement may be halfway through a change.
+void coffer_cache_clear_remnants(const struct coffer_cache_link *link);
 
 /// Calls `sqlite3_db_config` for an option that is on or off.
 int coffer_db_config(void *connection, int option, bool on);

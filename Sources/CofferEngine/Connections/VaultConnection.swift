@@ -137,7 +137,10 @@ package final class VaultConnection {
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
     if role != .schemaEditor { try installCrossFileObjects() }
-    if role.writes { try sqlite.run("PRAGMA temp.secure_delete = ON") }
+    if role.writes {
+      try sqlite.run("PRAGMA temp.secure_delete = ON")
+      sqlite.clearRemnantsAtEachCommit()
+    }
 
     try sqlite.run("PRAGMA query_only = \(!role.writes)")
     sqlite.setAuthorizer(authorizer.judge)
@@ -240,6 +243,13 @@ package final class VaultConnection {
     guard sqlite.isInTransaction else { return }
     if (try? sqlite.cached("ROLLBACK").run()) == nil { isReusable = false }
   }
+
+  func cache(of compartment: Compartment) -> PageCache? {
+    caches.first { $0.compartment == compartment }?.cache
+  }
+
+  /// About how many pages its commit would write.
+  var changedPageCount: Int { caches.reduce(0) { $0 + $1.cache.pinnedCount } }
 
   package func compartments(_ isWanted: (Connection.TransactionState) -> Bool) -> [Compartment] {
     attached.filter { isWanted(sqlite.transactionState(of: $0.schemaName)) }
