@@ -32,13 +32,13 @@ struct AppendFeature: StoredFeature {
     for table in pass.catalog.tables
     where setAside.isIn(table.compartment) && !passedOver.contains(table.name.description) {
       guard let (column, cutoff) = table.expiry(at: pass.now) else { continue }
-      results += try await pass.attempt(table.name.description) { db in
-        let count = try db.transaction.withConnection {
+      results += try await pass.results(named: table.name.description) { deleted, db in
+        deleted[table.name.description] = try db.transaction.withConnection {
           try SetAsideTable($0).delete(
             where: "tbl = ? AND col = ? AND \(RowTime.function)(value) < \(cutoff)",
             [table.name, column].map { .text($0.description) })
         }
-        return [PurgeResult(name: table.name.description, deleted: count)]
+        return false
       }
     }
     return results

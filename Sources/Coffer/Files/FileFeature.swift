@@ -23,17 +23,34 @@ struct FileFeature: StoredFeature {
 
   /// Also removes what writers that died have left unfinished.
   func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
-    try await pass.attempt(label) { db in
-      try db.transaction.withConnection { connection in
-        let table = FileTable(connection)
-        let expired = try table.select("expiry <= \(pass.now.timeIntervalSince1970)")
-        let abandoned = try table.abandoned { writer in
-          writer != pass.processName && !connection.layout.directory.isLive(socket: writer)
+    var result = PurgeResult(name: label)
+    result.failure = try await pass.failure {
+      let (expired, abandoned) = try await pass.scheduler.runLongRead { transaction in
+        try transaction.withConnection { connection in
+          let table = FileTable(connection)
+          return try (
+            table.select("expiry <= \(pass.now.timeIntervalSince1970)"),
+            table.abandoned {
+              $0 != pass.processName && !connection.layout.directory.isLive(socket: $0)
+            }
+          )
         }
-        try table.delete(expired + abandoned)
-        return expired.isEmpty ? [] : [PurgeResult(name: label, deleted: expired.count)]
+      }
+      guard case let all = expired + abandoned, !all.isEmpty else { return }
+      var progress = (done: 0, deleted: 0)
+      defer { result.deleted = progress.deleted }
+      try await pass.inTurns(&progress) { progress, db in
+        try db.transaction.withConnection { connection in
+          let table = FileTable(connection)
+          if progress.done < expired.count, try table.withdraw(all[progress.done]) {
+            progress.deleted += 1
+          }
+          if try !table.deletePart(ofWithdrawn: all[progress.done]) { progress.done += 1 }
+          return progress.done < all.count
+        }
       }
     }
+    return result.deleted > 0 || result.failure != nil ? [result] : []
   }
 
   func erase(_ pass: ErasurePass) throws {

@@ -85,7 +85,7 @@ struct FileTable {
 
   func add(_ pieces: [Data], to id: Int64, from number: Int, in home: Compartment) throws {
     try require(
-      id, in: home,
+      id, in: home, isNamed: false,
       otherwise: CofferError(.notFound, "The file's subject was erased while it was being stored."))
     for (number, piece) in zip(number..., pieces) {
       try connection.runInternal(
@@ -113,7 +113,7 @@ struct FileTable {
   func read(_ stored: Stored, chunks range: Range<Int>) throws -> [Data] {
     let home = stored.file.compartment
     try require(
-      stored.id, in: home,
+      stored.id, in: home, isNamed: true,
       otherwise: CofferError(
         .busy, "The file was replaced or deleted while it was being read.", hint: "Read it again."))
     let pieces = try connection.runInternal(
@@ -144,18 +144,50 @@ struct FileTable {
     connection.countForAudit(.write, of: Self.label, in: home)
   }
 
+  /// Takes its name away, so that it counts as abandoned, and can be deleted a part at a time. False if it has none.
+  func withdraw(_ stored: Stored) throws -> Bool {
+    let home = stored.file.compartment
+    try connection.requireAttached(home)
+    let changed = try connection.runInternal(
+      "UPDATE \(home.qualify(Self.name)) SET name = NULL, expiry = NULL, writer = 'purged' WHERE id = ? AND name NOT NULL RETURNING id",
+      [.integer(stored.id)])
+    guard !changed.isEmpty else { return false }
+    try index.set(isPresent: false, name: stored.file.name, in: home)
+    connection.countForAudit(.write, of: Self.label, in: home)
+    return true
+  }
+
+  /// Returns whether there is more of it. One that has a name, as its writer may just have given it, stays.
+  func deletePart(ofWithdrawn stored: Stored) throws -> Bool {
+    let home = stored.file.compartment
+    let id = [SQLValue.integer(stored.id)]
+    try connection.requireAttached(home)
+    guard
+      try !connection.runInternal(
+        "SELECT 1 FROM \(home.qualify(Self.name)) WHERE id = ? AND name IS NULL", id
+      ).isEmpty
+    else { return false }
+    let chunks = home.qualify(Self.chunks)
+    let gone = try connection.runInternal(
+      "DELETE FROM \(chunks) WHERE rowid = (SELECT rowid FROM \(chunks) WHERE file = ? LIMIT 1) RETURNING number",
+      id)
+    if gone.isEmpty { try delete(stored.id, in: home) }
+    return !gone.isEmpty
+  }
+
   func delete(_ files: [Stored]) throws {
     for stored in files { try delete(stored.id, in: stored.file.compartment) }
   }
 
   private func require(
-    _ id: Int64, in home: Compartment, otherwise error: @autoclosure () -> CofferError
+    _ id: Int64, in home: Compartment, isNamed: Bool,
+    otherwise error: @autoclosure () -> CofferError
   ) throws {
     try connection.requireAttached(home)
     if try connection.runInternal(
-      "SELECT 1 FROM \(home.qualify(Self.name)) WHERE id = ?", [.integer(id)]
-    )
-    .isEmpty {
+      "SELECT 1 FROM \(home.qualify(Self.name)) WHERE id = ? AND (name NOT NULL) = ?",
+      [.integer(id), isNamed.sqlValue]
+    ).isEmpty {
       throw error()
     }
   }

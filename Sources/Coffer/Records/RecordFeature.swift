@@ -21,9 +21,18 @@ struct RecordFeature: StoredFeature {
   func purge(_ pass: PurgePass) async throws -> [PurgeResult] {
     var results: [PurgeResult] = []
     for home in RecordTable.homes(in: pass.catalog) {
-      results += try await pass.attempt("records:\(home)") { db in
-        try delete(from: home, where: "expiry <= \(pass.now.timeIntervalSince1970)", in: db).map {
-          PurgeResult(name: RecordTable.label($0.collection).description, deleted: $0.count)
+      let rows = home.qualify(table.name)
+      let oldest = "SELECT rowid FROM \(rows) WHERE expiry <= ? LIMIT 1"
+      results += try await pass.results(named: "records:\(home)") { deleted, db in
+        try db.transaction.withConnection { connection in
+          try connection.requireAttached(home)
+          let gone = try connection.runInternal(
+            "DELETE FROM \(rows) WHERE rowid = (\(oldest)) RETURNING collection",
+            [.real(pass.now.timeIntervalSince1970)])
+          for row in gone {
+            deleted[RecordTable.label(try row.decode(String.self)).description, default: 0] += 1
+          }
+          return !gone.isEmpty
         }
       }
     }
@@ -77,8 +86,8 @@ struct RecordFeature: StoredFeature {
 
   /// Returns how many records each collection loses. Throws if `home` is closed.
   private func delete(
-    from home: Compartment, where condition: String, _ values: [SQLValue] = [],
-    isDryRun: Bool = false, in db: Writer
+    from home: Compartment, where condition: String, _ values: [SQLValue], isDryRun: Bool,
+    in db: Writer
   ) throws -> [(collection: String, count: Int)] {
     try db.transaction.withConnection { try $0.requireAttached(home) }
     let rows = "\(home.qualify(table.name)) WHERE \(condition)"

@@ -10,8 +10,11 @@ struct Purge: Sendable {
   func run() async throws -> [PurgeResult] {
     let catalog = try await scheduler.catalog()
     var pass = PurgePass(scheduler: scheduler, catalog: catalog, now: now, processName: processName)
-    for feature in Vault.storedFeatures {
-      pass.results = Self.merge(try await feature.purge(pass), into: pass.results)
+    var failure: (any Error)?
+    for feature in Vault.storedFeatures where failure == nil {
+      do { pass.results = Self.merge(try await feature.purge(pass), into: pass.results) } catch {
+        failure = error
+      }
     }
 
     let purged = pass.results.filter { $0.deleted > 0 }
@@ -24,15 +27,15 @@ struct Purge: Sendable {
         do { try store.lease.withClaim(record) } catch { record() }
       }
     }
-    // A cascade may have reached any file.
-    if !purged.isEmpty { await scheduler.emptyLogs(of: Set(catalog.compartments)) }
+    await scheduler.emptyLogs(of: pass.written.read { $0 })
+    if let failure { throw failure }
     return pass.results.sorted { $0.name < $1.name }
   }
 
   /// A look on a reader, which holds up no writer. Mostly there is nothing to do. If the
   /// look fails, so will the purge, which says why.
   func mayFindAnything() async -> Bool {
-    let found = try? await scheduler.run(.read, countsAsActivity: false) { transaction in
+    let found = try? await scheduler.runLongRead { transaction in
       try transaction.withConnection { connection in
         try Vault.storedFeatures.contains { try $0.mayHaveExpiredData(at: now, on: connection) }
       }
@@ -43,8 +46,9 @@ struct Purge: Sendable {
   /// Two features may keep rows of one table, which then has one result.
   private static func merge(_ new: [PurgeResult], into earlier: [PurgeResult]) -> [PurgeResult] {
     var results = earlier
+    let places = Dictionary(zip(earlier.map(\.name), 0...)) { first, _ in first }
     for result in new {
-      guard let index = earlier.firstIndex(where: { $0.name == result.name }) else {
+      guard let index = places[result.name] else {
         results.append(result)
         continue
       }

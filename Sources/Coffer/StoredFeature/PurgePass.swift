@@ -24,15 +24,40 @@ struct PurgePass: Sendable {
   /// What the features before this one have done.
   var results: [PurgeResult] = []
 
-  /// Runs `body` as one write. If that fails, the result is the failure under `name`, so that one table's
-  /// trouble does not keep the others from being purged.
-  func attempt(_ name: String, _ body: @escaping @Sendable (Writer) throws -> [PurgeResult])
-    async throws -> [PurgeResult]
-  {
+  /// The compartments that its commits have written, whose logs still have what was deleted.
+  let written: Monitor<Set<Compartment>> = Monitor([])
+
+  /// Calls `step`, which deletes a little and returns whether there is more, in short writes. If one fails,
+  /// `state` is as the last commit left it.
+  func inTurns<State: Sendable>(
+    _ state: inout State, _ step: @escaping @Sendable (inout State, Writer) throws -> Bool
+  ) async throws {
+    try await scheduler.runInTurns(&state) { [written] state, transaction in
+      let hasMore = try step(&state, Writer(transaction))
+      let files = try transaction.withConnection { $0.compartments { $0 == .write } }
+      written.update { $0.formUnion(files) }
+      return hasMore
+    }
+  }
+
+  /// Likewise, for a `step` that counts what it deletes by label. A failure is a result under `name`.
+  func results(
+    named name: String,
+    _ step: @escaping @Sendable (_ deleted: inout [String: Int], Writer) throws -> Bool
+  ) async throws -> [PurgeResult] {
+    var deleted: [String: Int] = [:]
+    let failure = try await failure { try await inTurns(&deleted, step) }
+    return deleted.map { PurgeResult(name: $0, deleted: $1) }
+      + (failure.map { [PurgeResult(name: name, failure: $0)] } ?? [])
+  }
+
+  /// What `body` throws, so that one table's trouble does not keep the others from being purged.
+  func failure(of body: () async throws -> Void) async throws -> CofferError? {
     do {
-      return try await scheduler.run(.write, countsAsActivity: false) { try body(Writer($0)) }
+      try await body()
+      return nil
     } catch let error as CofferError where error.code != .closed {
-      return [PurgeResult(name: name, failure: error)]
+      return error
     }
   }
 }

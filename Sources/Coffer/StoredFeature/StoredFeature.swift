@@ -20,7 +20,7 @@ protocol StoredFeature: Sendable {
   /// to do holds up no writer. In doubt, say yes.
   func mayHaveExpiredData(at now: Date, on connection: VaultConnection) throws -> Bool
 
-  /// Deletes what has expired, in transactions from `pass.attempt`, and says how much.
+  /// Deletes what has expired, in the short writes that `pass` gives, and says how much.
   func purge(_ pass: PurgePass) async throws -> [PurgeResult]
 
   // MARK: Erasing a person

@@ -12,13 +12,8 @@ struct TableFeature: StoredFeature {
   /// A row whose time cannot be read counts too, so that the purge reports it.
   func mayHaveExpiredData(at now: Date, on connection: VaultConnection) throws -> Bool {
     try connection.schema.catalog.tables.contains { table in
-      guard connection.attached.contains(table.compartment),
-        let (column, cutoff) = table.expiry(at: now)
-      else { return false }
-      return try connection.hasRow(
-        in:
-          "\(table.name.quoted) WHERE coalesce(\(RowTime.function)(\(column.quoted)), 0) < \(cutoff)"
-      )
+      try connection.attached.contains(table.compartment)
+        && ExpiredRows(of: table, at: now)?.hasAny(on: connection) == true
     }
   }
 

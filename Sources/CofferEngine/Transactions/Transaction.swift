@@ -275,7 +275,8 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     VaultConnection, GroupCommit.Ticket?
   ) {
     let pool = store.pool
-    if case .pinnedRead = kind, pin == nil { pin = ReadPin(store) }
+    // A pinned reader lacks the files that only a hold keeps open.
+    if case .pinnedRead = kind, pin == nil, !isUnderHold { pin = ReadPin(store) }
     if kind.isRead, pin == nil, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
       return (kept, nil)
     }

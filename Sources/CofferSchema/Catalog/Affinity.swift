@@ -6,7 +6,7 @@ package enum Affinity: String {
   /// No type, or `ANY`. It converts nothing, as `blob` does not.
   case untyped
 
-  init(declared: String) {
+  package init(declared: String) {
     let type = declared.folded
     func has(_ parts: String...) -> Bool {
       parts.contains { type.utf8.firstRange(of: $0.utf8) != nil }

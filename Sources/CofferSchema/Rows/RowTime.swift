@@ -22,6 +22,38 @@ package enum RowTime {
     try connection.addFunction(function, arity: 1) { seconds(in: $0[0], now: now).sqlValue }
   }
 
+  /// Conditions on `column` that an index can answer, no two of which hold for one row. They cover every value but
+  /// those that have surely not expired at `cutoff`: later Unix times, and text that begins with a later date.
+  package static func rangesNotAfter(
+    _ cutoff: Double, in column: Name, holdsNumbers: Bool, now: Date
+  ) -> [String] {
+    let first =
+      Int64(
+        min(max(cutoff, plausibleSeconds.lowerBound), plausibleSeconds.upperBound - 2).rounded(.up))
+      + 1
+    let numbers = (0..<4).map { String(repeating: "000", count: $0) }.map {
+      ("\(first)\($0)", "10000000000\($0)")
+    }
+    // Its zone can put a time up to a day before its date.
+    let day = Date(
+      timeIntervalSince1970: max(cutoff, now.timeIntervalSince1970 - 30 * year) + 2 * 86_400)
+    let today = now.formatted(.iso8601)
+    var dates: [(String, String)] = []
+    if case let start = day.formatted(.iso8601).prefix(10), let firstYear = Int(start.prefix(4)),
+      let thisYear = Int(today.prefix(4)), (1_000..<9_998).contains(firstYear),
+      start.dropFirst(4).first == "-"
+    {
+      dates = (firstYear...min(max(firstYear, thisYear) + 1, firstYear + 32)).map {
+        ($0 == firstYear ? "'\(start)'" : "'\($0)-01'", "'\($0)-13'")
+      }
+    }
+    let passedOver = (holdsNumbers ? numbers : []) + dates
+    let value = "\(column.quoted) COLLATE BINARY"
+    let starts = ["\(column.quoted) NOT NULL"] + passedOver.map { "\(value) >= \($0.1)" }
+    let ends = passedOver.map { " AND \(value) < \($0.0)" } + [""]
+    return ["\(column.quoted) IS NULL"] + zip(starts, ends).map(+)
+  }
+
   package static func isReadable(_ value: SQLValue) -> Bool {
     switch value {
     case .integer(let number): unixSeconds(Double(number)) != nil
