@@ -9,9 +9,9 @@ enum Eraser {
     return pass.result
   }
 
-  /// Returns the compartments that changed too.
+  /// The person is gone at the commit, and the traces are still to be removed.
   static func erase(_ subject: Subject, in transaction: Transaction) throws -> (
-    Erasure, Set<Compartment>
+    Erasure, Traces
   ) {
     let pass = try ErasurePass(subject, isDryRun: false, in: transaction)
     try pass.db.execute("PRAGMA defer_foreign_keys = ON")
@@ -20,18 +20,20 @@ enum Eraser {
         .refused, "A trigger keeps this person's rows from being deleted.", table: subject.table)
     }
 
-    let compartments = try transaction.withConnection { connection in
+    let traces = try transaction.withConnection { connection in
       try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
-      try connection.rewrite(
-        Vault.storedFeatures.flatMap { try $0.tablesToRewrite(after: pass, on: connection) })
-      return Set(connection.compartments { $0 == .write })
+      var traces = try connection.scrub(
+        Vault.storedFeatures.flatMap { try $0.tablesToRewrite(after: pass, on: connection) },
+        atOnce: pass.tablesWithTellingKeys)
+      traces.logs.formUnion(connection.compartments { $0 == .write })
+      return traces
     }
     let erasure = pass.result
     let total =
       erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
       + erasure.deletedFiles
     try transaction.audit.record(.erase, table: subject.table, count: total)
-    return (erasure, compartments)
+    return (erasure, traces)
   }
 
   /// Returns whether it found any row of the person's in a table.

@@ -9,6 +9,8 @@ extension Vault {
   /// Removes a person from every table, collection, file and pending append, in one commit, and then from the logs and
   /// full-text indexes, so that even a holder of the keys finds nothing.
   ///
+  /// The person is gone at that commit. Large tables are then cleared of traces in short turns, beside other work.
+  ///
   /// It follows foreign keys to the person's rows, and never into another person's row: there it
   /// clears the reference, or throws `refused`. If it needs a closed compartment, it throws `locked`
   /// and changes nothing.
@@ -18,12 +20,12 @@ extension Vault {
   /// ```
   @discardableResult
   public func erase(_ subject: Subject) async throws -> Erasure {
-    let (erasure, compartments) = try await scheduler.runAfterMerging(
+    var (erasure, traces) = try await scheduler.runAfterMerging(
       .write, countsAsActivity: false
     ) {
       try Eraser.erase(subject, in: $0)
     }
-    await scheduler.emptyLogs(of: compartments, endingReads: true)
+    erasure.isComplete = await scheduler.remove(traces, endingReads: true)
     return erasure
   }
 }

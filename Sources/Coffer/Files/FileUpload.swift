@@ -64,7 +64,7 @@ final class FileUpload: @unchecked Sendable {
     let file = ProtectedFile(
       name: name, size: size, compartment: home, modified: now,
       expiry: try options.retention.map { try $0.expiry(from: now) } ?? replaced?.file.expiry)
-    let left = try await write(isLast: true) {
+    let traces = try await write(isLast: true) {
       [id, options, placement = files.vault.placement] table in
       // The passphrase may have been removed meanwhile.
       _ = try Self.home(options, placement)
@@ -73,11 +73,10 @@ final class FileUpload: @unchecked Sendable {
       try table.delete(old)
       try table.publish(FileTable.Stored(id: id, file: file))
       let left = Set(old.map(\.file.compartment)).subtracting([file.compartment])
-      if !left.isEmpty { try table.connection.rewrite(left.map { (FileTable.name, $0) }) }
-      return left
+      return try table.connection.scrub(left.map { (FileTable.name, $0) })
     }
     chunksWritten = 0
-    await files.vault.scheduler.emptyLogs(of: left, isUnderHold: files.hold != nil)
+    await files.vault.scheduler.remove(traces, isUnderHold: files.hold != nil)
     return file
   }
 

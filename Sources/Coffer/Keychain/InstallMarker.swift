@@ -63,7 +63,7 @@ final class InstallMarker: Sendable {
 
   /// Deletes the items of earlier installs from the compartments that are open.
   private func sweep() async throws {
-    let homes = try await scheduler.run(.write, countsAsActivity: false) { transaction in
+    let traces = try await scheduler.run(.write, countsAsActivity: false) { transaction in
       try transaction.withConnection { connection in
         let table = KeychainTable(connection: connection, deviceKey: nil)
         let stale = try table.select("install != \(Self.currentInstall)")
@@ -71,7 +71,7 @@ final class InstallMarker: Sendable {
         return try table.scrub(after: stale)
       }
     }
-    await scheduler.emptyLogs(of: homes)
+    await scheduler.remove(traces)
   }
 
   /// Only a marker that is surely absent is made: a passing fault must not clear anything.

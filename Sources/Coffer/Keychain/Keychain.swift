@@ -106,12 +106,12 @@ public struct Keychain: Sendable {
   func destroy(_ choose: @escaping @Sendable (KeychainTable) throws -> [KeychainTable.Stored])
     async throws -> Int
   {
-    let (count, homes) = try await with(.write) { table in
+    let (count, traces) = try await with(.write) { table in
       let rows = try choose(table)
       for row in rows { try table.delete(row) }
       return (rows.count, try table.scrub(after: rows))
     }
-    await vault.scheduler.emptyLogs(of: homes)
+    await vault.scheduler.remove(traces)
     return count
   }
 
@@ -138,7 +138,7 @@ public struct Keychain: Sendable {
       item.presence == .currentEnrolment ? try await PresenceCheck(vault: vault).enrolment() : nil
     try await vault.scheduler.createFileIfNeeded(for: home)
     let now = vault.configuration.now()
-    let left = try await with(.write) { table in
+    let traces = try await with(.write) { table in
       // The passphrase may have been removed meanwhile.
       _ = try rules.home(for: value, as: item)
       let old = try table.find(service: item.service, account: item.account)
@@ -152,7 +152,7 @@ public struct Keychain: Sendable {
       return try table.scrub(
         after: rows.filter { $0.item.accessibility != item.accessibility || $0.home != home })
     }
-    await vault.scheduler.emptyLogs(of: left)
+    await vault.scheduler.remove(traces)
   }
 
   private func with<T: Sendable>(

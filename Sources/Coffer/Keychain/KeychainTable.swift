@@ -116,13 +116,9 @@ struct KeychainTable {
     connection.countForAudit(.write, of: Self.label, in: stored.home)
   }
 
-  /// Leaves no copy of deleted rows in a page. It is the last thing in a transaction. Returns the
-  /// compartments whose logs still have them.
-  func scrub(after rows: [Stored]) throws -> Set<Compartment> {
-
-    let homes = Set(rows.map(\.home))
-    if !homes.isEmpty { try connection.rewrite(homes.map { (Self.name, $0) }) }
-    return homes
+  /// Leaves no copy of deleted rows in a page. It is the last thing in a transaction.
+  func scrub(after rows: [Stored]) throws -> Traces {
+    try connection.scrub(Set(rows.map(\.home)).map { (Self.name, $0) })
   }
 
   func isReadable(_ stored: Stored) -> Bool {

@@ -72,10 +72,13 @@ final class BackgroundMaintenance: Sendable {
       await scheduler.mergeOrNotify()
       await installMarker?.checkOrNotify(sweeping: true)
     }.value
-    guard configuration.purgeInterval != nil else { return }
     let isDone = Monitor(false)
     Task.detached { [self] in
-      await purger.purgeIfClockIsSound()
+      if configuration.purgeInterval == nil {
+        await scheduler.resumeScrubbing()
+      } else {
+        await purger.purgeIfClockIsSound()
+      }
       isDone.update { $0 = true }
     }
     let deadline = Deadline(after: max(configuration.gracePeriod, .seconds(1)))

@@ -98,15 +98,16 @@ public struct Records: Sendable {
     try validate(collection)
     while true {
       do {
-        let (result, left) = try await vault.scheduler.run(.write) { transaction in
+        let (result, traces) = try await vault.scheduler.run(.write) { transaction in
           let (result, left) = try body(transaction)
           let weaker = left.filter { $0.classification < .highlySensitive }
-          if !weaker.isEmpty {
-            try transaction.withConnection { try $0.rewrite(weaker.map { (RecordTable.name, $0) }) }
+          var traces = try transaction.withConnection {
+            try $0.scrub(weaker.map { (RecordTable.name, $0) })
           }
-          return (result, left)
+          traces.logs.formUnion(left)
+          return (result, traces)
         }
-        await vault.scheduler.emptyLogs(of: left)
+        await vault.scheduler.remove(traces)
         return result
       } catch let need as RecordPut.NeedsCompartment {
         try await add(need.compartment, to: collection)

@@ -25,10 +25,12 @@ struct Purger: Sendable {
     ) {
       try await trust(now)
     }
+    await scheduler.resumeScrubbing()
     return try await purge(at: now).run()
   }
 
   func purgeIfClockIsSound() async {
+    await scheduler.resumeScrubbing()
     await store.failures.attempt(.purgeTrouble, orSay: "The automatic purge has failed.") {
       // Read once, so that the time that is checked is the time that is used.
       let now = store.settings.now()

@@ -10,6 +10,10 @@ public struct Erasure: Sendable, Equatable {
   /// How many protected files are deleted.
   public internal(set) var deletedFiles: Int = 0
 
+  /// False if a lock, a close or a failure came after the commit, before every trace was out of the files. The
+  /// person is gone all the same, and the next unlock or purge removes the rest.
+  public internal(set) var isComplete: Bool = true
+
   /// Whether the vault has nothing of the person.
   public var isEmpty: Bool { deletedRows.isEmpty && deletedRecords.isEmpty && deletedFiles == 0 }
 }
@@ -24,6 +28,9 @@ final class ErasurePass {
   var result: Erasure = Erasure()
   /// The user's tables that the erasure, or a trigger that it fired, has written.
   var changedTables: Set<Name> = []
+  /// Those in which a deleted row's integer key is too long to be a counter, and may be a card or a phone number. It
+  /// can stay in an inner page of the table's tree, and only writing the table afresh takes it out.
+  var tablesWithTellingKeys: Set<Name> = []
 
   init(_ subject: Subject, isDryRun: Bool, in transaction: Transaction) throws {
     db = Writer(transaction)

@@ -30,7 +30,7 @@ protocol StoredFeature: Sendable {
   func erase(_ pass: ErasurePass) throws
 
   /// The tables whose pages may have stale copies of the person's data, also from earlier deletions.
-  /// The erasure writes them afresh before it commits.
+  /// The erasure clears them: small ones before it commits, and large ones in turns after that.
   func tablesToRewrite(after pass: ErasurePass, on connection: VaultConnection) throws
     -> [TableInFile]
 

@@ -192,11 +192,28 @@ final class ErasurePlanner {
   private func refers(_ link: ErasureLink) -> String {
     let parents = markedKeys(for: link) ?? ""
 
-    let matches = link.columns.enumerated().map { "p.k\($0) = +c.\($1.quoted)" }.joined(
-      separator: " AND ")
+    let matches = zip(link.columns, link.parentColumns).enumerated().map { position, pair in
+      // The plus takes the child's affinity away, and its index with it.
+      let kinds = [storedKind(of: pair.0, in: link.child), storedKind(of: pair.1, in: link.parent)]
+      return
+        "p.k\(position) = \(kinds[0] != nil && kinds[0] == kinds[1] ? "" : "+")c.\(pair.0.quoted)"
+    }.joined(separator: " AND ")
     let identity = link.child.identity.map { "c.\($0.quoted)" }.joined(separator: ", ")
     return
       "(\(list(link.child.identity))) IN (SELECT \(identity) FROM \(link.child.name.quoted) AS c, (\(parents)) AS p WHERE \(matches))"
+  }
+
+  /// `text` or `numeric`, if the column converts its values to that.
+  private func storedKind(of column: Name, in table: TablePolicy) -> Affinity? {
+    // For a closed table, the statement that follows says so.
+    let declared = try? db.transaction.withConnection {
+      try $0.sqlite.declaration(of: column, in: table.name).type
+    }
+    return switch declared.map(Affinity.init(declared:)) {
+    case .text: .text
+    case .integer, .real, .numeric: .numeric
+    case .blob, .untyped, nil: nil
+    }
   }
 
   private func isMarked(_ table: TablePolicy) -> String {

@@ -11,6 +11,14 @@ struct TableEraser {
     }
     for (table, condition, count) in planner.markedRows.reversed() {
       pass.result.deletedRows[table.name.description, default: 0] += count
+      if table.primaryKey.count == 1, table.identity != table.primaryKey,
+        let rowID = table.identity.first?.quoted,
+        try !pass.db.runInternal(
+          "SELECT 1 FROM \(table.name.quoted) WHERE \(condition) AND \(rowID) NOT BETWEEN 0 AND 99999999 LIMIT 1"
+        ).isEmpty
+      {
+        pass.tablesWithTellingKeys.insert(table.name)
+      }
       try run("DELETE FROM \(table.name.quoted) WHERE \(condition)", on: table.name)
     }
   }

@@ -22,12 +22,16 @@ extension Verb {
       return try await vault.erase(subject)
     }
 
+    if !erasure.isComplete {
+      Console.note(
+        "note: The person is gone, but traces are still in the files. `coffer purge` removes them.")
+    }
     try invocation.print(
       json: JSON([
         "dry_run": .bool(invocation.has(.dryRun)),
         "deleted_rows": JSON(counts: erasure.deletedRows),
         "deleted_records": JSON(counts: erasure.deletedRecords),
-        "deleted_files": JSON(erasure.deletedFiles),
+        "complete": .bool(erasure.isComplete), "deleted_files": JSON(erasure.deletedFiles),
         "cleared_references": JSON(counts: erasure.clearedReferences),
       ]),
       text: erasure.table.text

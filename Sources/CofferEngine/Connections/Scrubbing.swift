@@ -1,28 +1,84 @@
 import CofferCore
 import CofferSQL
 import CofferSchema
+import CofferStorage
 
 /// A table, in one of the files that may have one of its name.
 package typealias TableInFile = (name: Name, home: Compartment)
 
-/// Removing what deleted rows leave behind, so that even a holder of the keys finds nothing.
+/// What a deletion leaves behind it until `Scheduler.remove(_:)` has run.
+package struct Traces: Sendable {
+  /// The compartments whose logs have the pages from before.
+  package var logs: Set<Compartment>
+  /// The tables that were too large to be written afresh in the deletion's own turn.
+  var tables: [TableInFile] = []
+  var markers: [ScrubMarker] = []
+  /// Of the catalog that gave the tables those names.
+  var generation: Int = 0
+
+  package init(inLogsOf logs: Set<Compartment> = []) { self.logs = logs }
+}
+
+/// Removing what deleted rows leave behind, so that even a holder of the keys finds nothing. SQLite zeroes what it
+/// deletes, but not the stale copies of cells that it left between others when it last rearranged a page.
 extension VaultConnection {
-  /// Writes `tables` afresh. SQLite zeroes what it deletes, but not the stale copies of cells that
-  /// it left between others when it last rearranged a page.
+  /// A table within all of these is written afresh in a few milliseconds.
+  private static let smallTable: (rows: Int, columns: Int, bytes: Double) = (1_000, 200, 500_000)
+  private static let timeForSmallTables: Duration = .milliseconds(25)
+
+  /// Writes the small ones among `tables` afresh, and those that are named `atOnce`. Returns what is left to do.
   ///
   /// Call as the last thing in a transaction: the connection enforces nothing afterwards.
-  package func rewrite(_ tables: [TableInFile]) throws {
+  package func scrub(_ tables: [TableInFile], atOnce: Set<Name> = []) throws -> Traces {
+    var traces = Traces(inLogsOf: Set(tables.map(\.home)))
+    traces.generation = schema.catalog.generation
+    let end = Deadline(after: Self.timeForSmallTables)
+    for table in tables {
+      if try atOnce.contains(table.name) || !end.hasPassed && isSmall(table) {
+        try rewrite(table)
+      } else {
+        traces.tables.append(table)
+      }
+    }
+    traces.markers = try Set(traces.tables.map(\.home)).map {
+      try ScrubMarker(for: $0, in: layout.directory)
+    }
+    return traces
+  }
+
+  func rewrite(_ table: TableInFile) throws {
     isReusable = false
+    try stopEnforcing()
+    let triggers = try sqlite.rows(
+      "SELECT name FROM sqlite_temp_schema WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
+      [.text(table.name.description)])
+    for trigger in triggers {
+      try sqlite.run("DROP TRIGGER temp.\(try trigger.decode(String.self).quotedName)")
+    }
+    try translatingErrors { try sqlite.rewrite(table.name, in: table.home.schemaName) }
+  }
+
+  /// All but the temporary triggers that it has.
+  func stopEnforcing() throws {
     triggers.stop()
     for option in [Connection.Option.foreignKeys, .storedTriggers, .defensive] {
       try sqlite.set(option, false)
     }
     try sqlite.run("PRAGMA ignore_check_constraints = ON")
-    for trigger in try sqlite.rows("SELECT name FROM sqlite_temp_schema WHERE type = 'trigger'") {
-      try sqlite.run("DROP TRIGGER temp.\(try trigger.decode(String.self).quotedName)")
-    }
+  }
+
+  private func isSmall(_ table: TableInFile) throws -> Bool {
     try translatingErrors {
-      for (name, home) in tables { try sqlite.rewrite(name, in: home.schemaName) }
+      let columns = try TableShape(table.name, on: sqlite).columns.filter { !$0.isGenerated }
+      guard columns.count <= Self.smallTable.columns else { return false }
+      let bytes = columns.map { "coalesce(octet_length(\($0.name.quoted)), 0)" }.joined(
+        separator: " + ")
+      return try sqlite.value(
+        Bool.self,
+        """
+        SELECT count(*) <= \(Self.smallTable.rows) AND total(bytes) <= \(Self.smallTable.bytes) \
+        FROM (SELECT \(bytes) AS bytes FROM \(table.home.qualify(table.name)) LIMIT \(Self.smallTable.rows + 1))
+        """) == true
     }
   }
 }

@@ -14,8 +14,10 @@ package final class VaultConnection {
     case writer
     /// A writer with foreign keys off, which installs the schema by itself as it changes it.
     case schemaEditor
+    /// A writer that changes pages and no row, and so has no triggers and no foreign keys.
+    case scrubber
 
-    var writes: Bool { self == .writer || self == .schemaEditor }
+    var writes: Bool { self == .writer || self == .schemaEditor || self == .scrubber }
   }
 
   /// A writer that is idle serves reads too, since no commit of its own empties its cache.
@@ -136,7 +138,11 @@ package final class VaultConnection {
       }
     }
     try sqlite.run("PRAGMA foreign_keys = \(role == .writer)")
-    if role != .schemaEditor { try installCrossFileObjects() }
+    if role == .scrubber {
+      try stopEnforcing()
+    } else if role != .schemaEditor {
+      try installCrossFileObjects()
+    }
     if role.writes {
       try sqlite.run("PRAGMA temp.secure_delete = ON")
       sqlite.clearRemnantsAtEachCommit()

@@ -143,10 +143,11 @@ final class ConnectionPool: Sendable {
 
   /// With `sharingSync`, its commit leaves the sync to the committer.
   func beginWrite(
-    for transaction: any TransactionHandle, sharingSync: Bool, _ lock: borrowing CommitLock.Shared
+    for transaction: any TransactionHandle, as role: VaultConnection.Role = .writer,
+    sharingSync: Bool, _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     endKeptSnapshots()
-    return assign(try begin(.writer, for: transaction, sharingSync: sharingSync), to: transaction)
+    return assign(try begin(role, for: transaction, sharingSync: sharingSync), to: transaction)
   }
 
   /// `adding` are files that the catalog may not list yet.

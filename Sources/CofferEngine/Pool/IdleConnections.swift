@@ -37,7 +37,8 @@ struct IdleConnections {
   ) -> VaultConnection? {
     let index = connections.lastIndex {
       let fits =
-        $0.canWrite ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
+        $0.canWrite && $0.role != .scrubber
+        ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
       return fits && $0.isUnderHold == isUnderHold && $0.layout === layout
     }
     guard let index, !onlyWithSnapshot || connections[index].snapshotEpoch == epoch else {

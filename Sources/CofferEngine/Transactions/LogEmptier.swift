@@ -138,7 +138,7 @@ struct LogEmptier {
 
   // MARK: Waiting
 
-  private static let endOfRead: CofferError = CofferError(
+  static let endOfRead: CofferError = CofferError(
     .busy, "This read was ended, since it kept erased data alive.", hint: "Run it again.")
 
   private func reads(among running: RunningTransactions) -> [any TransactionHandle] {

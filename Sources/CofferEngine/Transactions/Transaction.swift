@@ -16,13 +16,15 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     case read, write
     /// A read that may be long. After `releaseLease`, it holds up no other process. It begins with cold caches.
     case pinnedRead
+    /// A write on a connection that enforces nothing, for `Scrubber`.
+    case scrub
     /// A write that may change the schema, and put tables in these compartments.
     case schemaChange(using: Set<Compartment>)
 
     var isRead: Bool {
       switch self {
       case .read, .pinnedRead: true
-      case .write, .schemaChange: false
+      case .write, .scrub, .schemaChange: false
       }
     }
   }
@@ -290,6 +292,8 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
       case .write:
         let isOneOfSeveral = queue.hasQueue || store.committer.lastUnsynced != nil
         connection = try pool.beginWrite(for: self, sharingSync: isOneOfSeveral, lock)
+      case .scrub:
+        connection = try pool.beginWrite(for: self, as: .scrubber, sharingSync: false, lock)
       case .schemaChange(let compartments):
         try store.createMissingFiles(of: compartments, noting: &newFiles, lock)
         connection = try pool.beginSchemaChange(for: self, adding: compartments, lock)
@@ -395,7 +399,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     guard connection.role == .schemaEditor || connection.attached.contains(where: closing.contains)
     else { return }
     let used = connection.compartments { $0 != .none }.filter(closing.contains)
-    if connection.role == .writer, used.isEmpty, !interrupted,
+    if connection.role == .writer || connection.role == .scrubber, used.isEmpty, !interrupted,
       (try? connection.detach(closing)) != nil
     {
       return

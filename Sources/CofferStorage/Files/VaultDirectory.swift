@@ -126,7 +126,7 @@ package struct VaultDirectory: Sendable {
       [intentName, auditName, "throttle"] + KeybagFiles.names + Compartment.all.map(\.fileName)
     let endings = ["-wal", "-shm", "-journal", ".new", ".damaged-", ".next-"]
     return [markerName, wipeMarkerName, leaseName, pinName].contains(name) || isSocket(name)
-      || name.hasPrefix(scratchPrefix)
+      || name.hasPrefix(scratchPrefix) || name.hasPrefix(ScrubMarker.prefix)
       || stems.contains { stem in name == stem || endings.contains { name.hasPrefix(stem + $0) } }
   }
 
