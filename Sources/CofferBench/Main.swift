@@ -7,11 +7,12 @@ struct Bench {
     Usage: coffer-bench [--quick] [--json] [--rows N] [--alone] [WORKLOAD...]
 
       --quick   One sample of each workload instead of five, at full size.
-      --json    Print the medians in seconds, as an array of objects.
-      --rows N  The size of the table. The default is 500000.
+      --json    Print the figures in seconds, as an array of objects.
+      --rows N  The size of the table. The default is 500000. With fewer, the sizes for growth shrink too.
       --alone   Leave out the baselines, as for a profile.
 
-    Workloads: \(Workload.allCases.map(\.rawValue).joined(separator: ", ")).
+    Workloads: \(Workload.allCases.map(\.rawValue).joined(separator: ", ")), latency, growth.
+    One part of growth is growth:NAME, with one of \(Growth.Dimension.allCases.map(\.rawValue).joined(separator: ", ")).
     The files, about 4 GB, go under TMPDIR, which should be on a real disk.
     """
 
@@ -20,6 +21,8 @@ struct Bench {
   var printsJSON: Bool = false
   var isAlone: Bool = false
   var workloads: [Workload] = []
+  var measuresLatency: Bool = false
+  var dimensions: [Growth.Dimension] = []
 
   static func main() async {
     guard let bench = Bench(CommandLine.arguments.dropFirst()) else {
@@ -46,14 +49,47 @@ struct Bench {
         guard let count = rest.popFirst().flatMap(Int.init), (100...100_000_000).contains(count)
         else { return nil }
         rows = count
+      case "latency": measuresLatency = true
+      case "growth": dimensions = Growth.Dimension.allCases
+      case _ where word.hasPrefix("growth:"):
+        guard let dimension = Growth.Dimension(rawValue: String(word.dropFirst("growth:".count)))
+        else { return nil }
+        dimensions.append(dimension)
       default:
         guard let workload = Workload(rawValue: word) else { return nil }
         workloads.append(workload)
       }
     }
+    guard workloads.isEmpty, !measuresLatency, dimensions.isEmpty else { return }
+    workloads = Workload.allCases
+    measuresLatency = true
+    dimensions = Growth.Dimension.allCases
   }
 
   private func run() async throws {
+    var objects = workloads.isEmpty ? [] : try await compareWithBaselines().map(\.json)
+    if measuresLatency {
+      show(Latency.header)
+      try await Latency(rows: rows).run { outcome in
+        show(outcome.text)
+        objects.append(outcome.json)
+      }
+    }
+    if !dimensions.isEmpty { show(Growth.header) }
+    for dimension in dimensions {
+      for outcome in try await Growth.run(
+        dimension, sampleCount: min(sampleCount, 3), shrinking: max(1, 500_000 / rows))
+      {
+        show(outcome.text)
+        objects.append(outcome.json)
+      }
+    }
+    if printsJSON { Self.say(JSON.array(objects).text) }
+  }
+
+  private func show(_ line: String) { if !printsJSON { Self.say(line) } }
+
+  private func compareWithBaselines() async throws -> [Report] {
     let scratch = try TemporaryDirectory()
     let coffer = CofferContender(in: scratch.path + "/coffer")
     let api = try StockLibrary(copyingTo: scratch.path + "/library.so")
@@ -64,8 +100,8 @@ struct Bench {
     var reports: [Report] = []
     var loaded = 0
     var round = 0
-    if !printsJSON { Self.say(Report.header) }
-    for workload in Workload.allCases where workloads.isEmpty || workloads.contains(workload) {
+    show(Report.header)
+    for workload in Workload.allCases where workloads.contains(workload) {
       let needed = workload.rowsNeeded(of: rows)
       for (_, contender) in contenders where needed > loaded {
         try await contender.load(rowCount: needed)
@@ -91,11 +127,12 @@ struct Bench {
         }
       }
       reports.append(report)
-      if !printsJSON { Self.say(report.text) }
+      show(report.text)
     }
-    if printsJSON { Self.say(JSON.array(reports.map(\.json)).text) }
+
     for (_, contender) in contenders { await contender.close() }
     withExtendedLifetime(scratch) {}
+    return reports
   }
 
   private static func say(_ line: String, to descriptor: Int32 = STDOUT_FILENO) {
