@@ -60,5 +60,6 @@ package final class PageCache {
   /// Whether the page has copies of old rows between its cells, or cannot be looked at.
   package func hasRemnants(page: UInt32) -> Bool { coffer_cache_has_remnants(link, page) }
 
-  func clearRemnants() { coffer_cache_clear_remnants(link) }
+  /// In the pages that a write has changed. No statement may be running.
+  package func clearRemnants() { coffer_cache_clear_remnants(link) }
 }

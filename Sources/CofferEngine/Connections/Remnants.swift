@@ -84,7 +84,7 @@ struct Remnants: Sendable {
   private mutating func scan(_ statement: Statement, root: UInt32, in cache: PageCache) throws {
     var found: Set<UInt32> = []
     var reached: Set<UInt32> = []
-    var current = UInt32(0)
+    var current: UInt32?
     while try statement.step() {
       // An entry of an index lies on an inner page when the cursor stands on none below it.
       guard case let page = cache.lastPinnedPage, page != exchange(&current, with: page) else {
@@ -93,6 +93,6 @@ struct Remnants: Sendable {
       found.formUnion(cache.pinnedPages.filter(cache.hasRemnants))
       if found.contains(page), reached.insert(page).inserted { rows.append(statement.row.values) }
     }
-    if found != reached || current == 0 && cache.hasRemnants(page: root) { isBeyondReach = true }
+    if found != reached || current == nil && cache.hasRemnants(page: root) { isBeyondReach = true }
   }
 }

@@ -35,7 +35,7 @@ extension VaultConnection {
     let end = Deadline(after: Self.timeForSmallTables)
     for table in tables {
       if try atOnce.contains(table.name) || !end.hasPassed && isSmall(table) {
-        try rewrite(table)
+        if try mayHaveRemnants(table) { try rewrite(table) }
       } else {
         traces.tables.append(table)
       }
@@ -65,6 +65,16 @@ extension VaultConnection {
       try sqlite.set(option, false)
     }
     try sqlite.run("PRAGMA ignore_check_constraints = ON")
+  }
+
+  /// A feature's table mostly has none, and looking costs less than writing it afresh. A user's table may also have
+  /// a deleted row's key in an inner page.
+  private func mayHaveRemnants(_ table: TableInFile) throws -> Bool {
+    guard table.name.hasPrefix(Name.reservedPrefix) else { return true }
+    // As the commit would.
+    cache(of: table.home)?.clearRemnants()
+    let remnants = try Remnants(of: table, on: self)
+    return remnants.isBeyondReach || !remnants.rows.isEmpty
   }
 
   private func isSmall(_ table: TableInFile) throws -> Bool {
