@@ -5,6 +5,7 @@ struct MigrationFolder: Sendable {
   private(set) var units: [MigrationUnit] = []
   /// For each file that may be a migration and cannot be run, an error that names it.
   let strays: [CofferError]
+  private var places: [MigrationVersion?: Int] = [:]
 
   /// `kinds` are those that `allow` may name.
   init(_ migrations: Migrations, kinds: [Finding.Kind]) throws {
@@ -40,8 +41,9 @@ struct MigrationFolder: Sendable {
         .invalidInput, "\(first.path) and \(second.path) have the same version.",
         hint: "Renumber the one that has not been applied.")
     }
+    places = Dictionary(zip(units.map(\.version), 0...)) { first, _ in first }
     for entry in downs {
-      guard let index = units.firstIndex(where: { $0.version == entry.name.version }),
+      guard let index = places[entry.name.version],
         units[index].down == nil
       else {
         throw CofferError(
@@ -53,9 +55,9 @@ struct MigrationFolder: Sendable {
     }
   }
 
-  var newest: MigrationVersion? { units.compactMap(\.version).last }
+  var newest: MigrationVersion? { units.last { $0.version != nil }?.version }
 
-  subscript(version: MigrationVersion) -> MigrationUnit? { units.first { $0.version == version } }
+  subscript(version: MigrationVersion) -> MigrationUnit? { places[version].map { units[$0] } }
 
   /// Zero stands for the start.
   func version(typed text: String) throws -> MigrationVersion {

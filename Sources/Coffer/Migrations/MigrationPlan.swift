@@ -162,10 +162,9 @@ struct MigrationPlan {
 
   private func requireAgreement(allowingLate: Bool) throws {
     try requireFinished()
+    let inCode = Set(history.filter { $0.checksum == MigrationUnit.codeChecksum }.map(\.version))
     for (migration, unit) in entries {
-      let wasCode = history.contains {
-        $0.version == migration.version && $0.checksum == MigrationUnit.codeChecksum
-      }
+      let wasCode = inCode.contains(migration.version)
       let stem = "\(migration.version)_\(migration.name)"
       let label =
         unit?.path

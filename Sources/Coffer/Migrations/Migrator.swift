@@ -10,6 +10,7 @@ struct Migrator: Sendable {
     let before: Catalog
     let after: Catalog
     let vacated: Set<Compartment>
+    let leftovers: SchemaEditor.Leftovers
   }
 
   /// Which migrations are due, given the history.
@@ -28,14 +29,20 @@ struct Migrator: Sendable {
     async throws -> [Migration]
   {
     var done: [Migration] = []
+    var leftovers: SchemaEditor.Leftovers?
     for unit in try await choose(plan()) {
       let kind = try await kind(for: [unit], direction)
-      let outcome = try await scheduler.runAfterMerging(kind) { transaction in
-        let editor = try SchemaEditor(transaction)
-        let due = try choose(MigrationPlan(folder, catalog: editor.original))
-        return try due.first?.path == unit.path
-          ? run(unit, direction, with: editor, in: transaction) : nil
+      let outcome = try await scheduler.runAfterMerging(kind) {
+        [leftovers] transaction -> Outcome? in
+        let editor = try SchemaEditor(transaction, reusing: leftovers)
+        // Unless the last one was also the last change, another process may have got to this one.
+        guard
+          try editor.followsDirectly
+            || choose(MigrationPlan(folder, catalog: editor.original)).first?.path == unit.path
+        else { return nil }
+        return try run(unit, direction, with: editor, in: transaction)
       }
+      leftovers = outcome?.leftovers
       guard let outcome else { continue }
       done.append(outcome.migration)
       didRun(outcome)
@@ -123,7 +130,7 @@ struct Migrator: Sendable {
     let warnings = try locating(unit.path) {
       if direction == .down { try restoreRules(before: unit, with: runner) }
       return try editor.finish { catalog in
-        MigrationPlan(folder, catalog: before).store(in: &catalog)
+        if !editor.followsDirectly { MigrationPlan(folder, catalog: before).store(in: &catalog) }
         note(unit, direction, in: &catalog, before: before)
       }
     }
@@ -132,7 +139,8 @@ struct Migrator: Sendable {
       migration: unit.migration(
         direction == .up ? .applied : .pending,
         changes: SchemaChanges(from: before, to: after).lines),
-      warnings: warnings, before: before, after: after, vacated: editor.vacated)
+      warnings: warnings, before: before, after: after, vacated: editor.vacated,
+      leftovers: editor.leftovers)
   }
 
   private func note(
@@ -148,8 +156,10 @@ struct Migrator: Sendable {
       return catalog.migrations.removeAll { $0.version == version.description }
     }
     let after = Schema(catalog)
-    let earlier = before.tables.filter { $0.directives != after.policy(of: $0.name)?.directives }
-      .map(\.rules)
+    let earlier = before.tables.filter {
+      after.policy(of: $0.name)?.hasSameDirectives(as: $0) != true
+    }
+    .map(\.rules)
     var record = Catalog.Migration(unit)
     record.defaultClass = rules.defaultClassification
     record.earlierRules = earlier.isEmpty ? nil : earlier

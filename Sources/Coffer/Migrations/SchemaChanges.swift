@@ -30,14 +30,17 @@ struct SchemaChanges {
 
   private mutating func compare(_ old: TablePolicy, _ new: TablePolicy, isRedefined: Bool) {
     let count = lines.count
-    lines += old.columns.filter { new[$0.name] == nil }.map {
-      "drops column \(new.name).\($0.name)"
+    if isRedefined {
+      let before = old.columns.map(\.name)
+      let after = new.columns.map(\.name)
+      let kept = Set(before).intersection(after)
+      lines += before.filter { !kept.contains($0) }.map { "drops column \(new.name).\($0)" }
+      lines += after.filter { !kept.contains($0) }.map { "adds column \(new.name).\($0)" }
     }
-    lines += new.columns.filter { old[$0.name] == nil }.map { "adds column \(new.name).\($0.name)" }
     if isRedefined, lines.count == count { lines.append("changes table \(new.name)") }
     if old.compartment != new.compartment {
       lines.append("moves table \(new.name) from \(old.compartment) to \(new.compartment)")
-    } else if old.directives != new.directives {
+    } else if !old.hasSameDirectives(as: new) {
       lines.append("changes the rules of table \(new.name)")
     }
   }

@@ -8,6 +8,16 @@ import CofferSchema
 /// Foreign keys are off meanwhile, so that rebuilding a table cascades into nothing, and are
 /// checked by `finish`.
 package final class SchemaEditor {
+  /// What a finished editor can hand to the next, so that a long run of migrations does not start afresh each time.
+  ///
+  /// One editor has it at a time.
+  package struct Leftovers: @unchecked Sendable {
+    fileprivate let model: SchemaModel
+    fileprivate let generation: Int?
+  }
+
+  /// Whether the schema is as the editor before it left it.
+  package let followsDirectly: Bool
   private let transaction: Transaction
   private let model: SchemaModel
   package let original: Catalog
@@ -36,15 +46,26 @@ package final class SchemaEditor {
   private var renames: TableRenames = TableRenames()
 
   /// `previous` has finished in the same transaction, as in a dry run of several migrations.
-  package init(_ transaction: Transaction, after previous: SchemaEditor? = nil) throws {
+  package init(
+    _ transaction: Transaction, after previous: SchemaEditor? = nil,
+    reusing leftovers: Leftovers? = nil
+  ) throws {
     self.transaction = transaction
     original = try previous?.result ?? transaction.withConnection { $0.schema.catalog }
-    model = try SchemaModel(original, functions: transaction.settings.functions)
+    let inherited = (previous?.leftovers ?? leftovers).flatMap { [original] in
+      $0.generation == original.generation ? $0.model : nil
+    }
+    followsDirectly = inherited != nil
+    model = try inherited ?? SchemaModel(original, functions: transaction.settings.functions)
+    try model.database.run("PRAGMA legacy_alter_table = OFF")
     policies = Dictionary(original.tables.map { ($0.name, $0) }) { first, _ in first }
     floors = policies.mapValues(\.compartment)
     installer = previous?.installer ?? ObjectInstaller(stored: original)
     declassifiedTriggers = original.declassifiedTriggers
   }
+
+  /// Of use only once its transaction has committed.
+  package var leftovers: Leftovers { Leftovers(model: model, generation: result?.generation) }
 
   /// Runs any statement. `policy` is asked about a table that the statement makes.
   package func run(_ sql: SQLText, policy: (Name) throws -> TablePolicy) throws {
@@ -334,7 +355,9 @@ package final class SchemaEditor {
     var catalog = original
     catalog.objects = try model.objects(placedBy: policies.mapValues(\.compartment))
     catalog.tables = catalog.objects.filter { $0.type == .table }.compactMap { policies[$0.name] }
-    for index in catalog.tables.indices {
+    let reshaped =
+      followsDirectly ? changed.union(tablesRedefined(in: catalog)) : Set(policies.keys)
+    for index in catalog.tables.indices where reshaped.contains(catalog.tables[index].name) {
       try catalog.tables[index].readShape(from: model.database)
     }
     catalog.declassifiedTriggers = declassifiedTriggers
@@ -342,15 +365,27 @@ package final class SchemaEditor {
     return catalog
   }
 
+  /// Those whose definitions, or whose indexes, are not the original's.
+  private func tablesRedefined(in catalog: Catalog) -> [Name] {
+    func definitions(_ catalog: Catalog) -> [Name: [ExactText]] {
+      catalog.objects.reduce(into: [:]) {
+        $0[$1.table, default: []].append(ExactText($1.sql ?? ""))
+      }
+    }
+    let before = definitions(original)
+    return definitions(catalog).filter { before[$0] != $1 }.map(\.key)
+  }
+
   private func foreignKeysBetweenCompartments(in catalog: Catalog) throws -> [ForeignKey] {
     // Fails for a key whose parent columns are not unique.
     try model.database.run("PRAGMA foreign_key_check")
     let schema = Schema(catalog)
-    return try catalog.objects.filter { $0.type == .table }.flatMap { table in
-      try ForeignKeyReader(database: model.database).keys(of: table) {
-        schema.isElsewhere($0, than: table)
+    return try catalog.tables.filter { !$0.references.isEmpty }.compactMap { schema[$0.name] }
+      .flatMap { table in
+        try ForeignKeyReader(database: model.database).keys(of: table) {
+          schema.isElsewhere($0, than: table)
+        }
       }
-    }
   }
 
   private func noteSequence(of table: Catalog.Object, on connection: VaultConnection) throws {

@@ -10,17 +10,37 @@ package enum StoredTables {
   /// way to change a constraint that does not affect what is stored.
   static func stripForeignKeys(_ schema: Schema, on connection: VaultConnection) throws {
     let sqlite = connection.sqlite
-    for table in schema.catalog.objects where table.type == .table && !table.isImplied {
-      guard let file = table.compartment?.schemaName, let sql = table.sql else { continue }
-      let wanted = ReferenceClauses(sql).removing { schema.isElsewhere($0, than: table) }
-      let row = "type = 'table' AND name = ?1 AND sql != ?2"
-      let values = [SQLValue.text(table.name.description), .text(wanted)]
-      guard try !sqlite.rows("SELECT 1 FROM \(file).sqlite_schema WHERE \(row)", values).isEmpty
-      else { continue }
+    for (home, tables) in Dictionary(
+      grouping: schema.catalog.objects.filter { $0.type == .table && !$0.isImplied },
+      by: \.compartment)
+    {
+      guard let file = home?.schemaName else { continue }
+      let wanted = Dictionary(
+        tables.compactMap { table in
+          table.sql.map { sql in
+            (
+              table.name,
+              sql.holds(word: "references")
+                ? ReferenceClauses(sql).removing { schema.isElsewhere($0, than: table) } : sql
+            )
+          }
+        }
+      ) { first, _ in first }
+      let edits = try sqlite.rows(
+        "SELECT name, sql, rowid FROM \(file).sqlite_schema WHERE type = 'table'"
+      ).compactMap { row -> [SQLValue]? in
+        guard let sql = wanted[Name(try row.decode("name"))],
+          ExactText(sql) != ExactText(try row.decode("sql"))
+        else { return nil }
+        return [.text(sql), row.values[2]]
+      }
+      guard !edits.isEmpty else { continue }
       let version = try sqlite.value(Int32.self, "PRAGMA \(file).schema_version") ?? 0
       try sqlite.withoutDefences {
         try sqlite.run("PRAGMA writable_schema = ON")
-        try sqlite.run("UPDATE \(file).sqlite_schema SET sql = ?2 WHERE \(row)", values)
+        for values in edits {
+          try sqlite.run("UPDATE \(file).sqlite_schema SET sql = ? WHERE rowid = ?", values)
+        }
         try sqlite.run("PRAGMA \(file).schema_version = \(version &+ 1)")
         try sqlite.run("PRAGMA writable_schema = RESET")
       }
@@ -37,7 +57,7 @@ package enum StoredTables {
     -> Int
   {
     var found: [(child: String, parent: String, count: Int)] = []
-    for table in catalog.tables {
+    for table in catalog.tables where !table.references.isEmpty {
       found += try sqlite.rows(
         "SELECT parent, count(*) AS n FROM pragma_foreign_key_check(?, ?) GROUP BY parent",
         [.text(table.name.description), .text(table.compartment.schemaName)]

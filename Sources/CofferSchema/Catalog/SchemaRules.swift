@@ -37,6 +37,7 @@ package enum SchemaRules {
   {
     let schema = Schema(catalog)
     for table in catalog.tables where names.contains(table.name) {
+      try requireNoSecurityCodes(in: table)
       try requireContentIsNotCircular(of: table.name, in: schema)
       try requireIdentity(of: table, model: model)
     }
@@ -117,6 +118,10 @@ package enum SchemaRules {
         "Table \(parent) is left out of backups, so a restored \(name) would refer to rows that are not there.",
         hint: "Give both `-- coffer:backup exclude`, or neither.", table: name)
     }
+  }
+
+  private static func requireNoSecurityCodes(in table: TablePolicy) throws {
+    let name = table.name.description
     let code = Finding.Kind.securityCode
     for column in table.columns.map(\.name)
     where FieldName(column.description).secret == .securityCode

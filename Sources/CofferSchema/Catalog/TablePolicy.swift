@@ -132,6 +132,18 @@ package struct TablePolicy: Codable, Sendable {
     return lines + exceptions.map { "allow \($0.kind) in \($0.column.spelt)" }
   }
 
+  /// Spelling them out is seldom needed, and slow.
+  package func hasSameDirectives(as other: TablePolicy) -> Bool {
+    let isPlain = { (policy: TablePolicy) in
+      policy.retention?.column == nil && policy.subjects.isEmpty && policy.exceptions.isEmpty
+    }
+    let isSurelySame =
+      isPlain(self) && isPlain(other) && compartment == other.compartment
+      && retention == other.retention
+      && acceptedRisk == other.acceptedRisk && isLeftOutOfBackups == other.isLeftOutOfBackups
+    return isSurelySame || directives == other.directives
+  }
+
   /// The key column, if this is declared a table of people.
   package var personKey: Name? {
     subjects.first { subject in
