@@ -41,6 +41,13 @@ package final class Directory: Sendable {
 
   package subscript(name: String) -> DirectoryEntry { DirectoryEntry(directory: self, name: name) }
 
+  /// How many more bytes its file system has room for; nil if it does not say.
+  package var freeSpace: Int? {
+    var status = statvfs()
+    guard fstatvfs(descriptor, &status) == 0, status.f_blocks > 0 else { return nil }
+    return Int(clamping: status.f_bavail &* status.f_frsize)
+  }
+
   /// Whether `path` still leads here, and a link by which it was opened leads to no other directory. A failure that says nothing of that, such as a lack of
   /// permission after the process has changed its user, counts as yes.
   package var isAtItsPath: Bool {

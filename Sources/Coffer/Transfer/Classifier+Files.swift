@@ -24,7 +24,7 @@ extension Classifier {
   }
 
   private func proposals(inText path: String, about: About) throws -> [Proposal] {
-    var source = try TextSource(TextInput(path))
+    var source = try TextSource(TextInput(path).open())
     source.isLenient = true
     if JSONRecordReader.recognises(source) {
       var reader = try JSONRecordReader(source)

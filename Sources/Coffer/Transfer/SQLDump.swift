@@ -12,7 +12,8 @@ struct SQLDump {
     var dump = try SQLDump(.scratch(at: directory.newScratchFile()), functions: functions)
     try locating(path) {
       try dump.run(
-        TextSource(TextInput(path), encoding: options.format.encoding), progress: options.progress)
+        TextSource(TextInput(path).open(), encoding: options.format.encoding),
+        progress: options.progress)
     }
     return try SourceDatabase(path, connection: dump.connection, stamp: nil, functions: functions)
   }

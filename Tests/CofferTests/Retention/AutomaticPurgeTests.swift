@@ -69,13 +69,13 @@ import Testing
     #expect(try await deletedOnDemand(fixture) == 1)
   }
 
-  @Test func aPurgeThatFailsIsReported() async throws {
+  @Test func aPurgeThatCannotEmptyItsLogSaysSo() async throws {
     let fixture = try await fixture()
     fixture.clock.advance(days: 11)
     // It cannot be removed, and so no log can be emptied.
     try FileSystem.makeDirectory(fixture.file("scratch-0"))
     await tick(fixture)
-    #expect(notices.values.map(\.kind) == [.purgeTrouble])
-    #expect(notices.values.allSatisfy { $0.description.contains("has failed") })
+    #expect(notices.values.map(\.kind) == [.storageTrouble])
+    #expect(notices.values.allSatisfy { $0.description.contains("stays in a log") })
   }
 }

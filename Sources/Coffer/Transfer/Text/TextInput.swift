@@ -17,11 +17,15 @@ struct TextInput: Sendable {
   init(_ path: String) { self.path = path }
 
   /// Takes in all of a pipe now, so that no transaction waits for it. `progress` gets the bytes so far.
-  init(_ path: String, spoolingIn directory: VaultDirectory, progress: (Int) throws -> Void) throws
-  {
+  ///
+  /// `inspect` may read it as it comes, and throw, so that an endless row is not taken in first.
+  init(
+    _ path: String, spoolingIn directory: VaultDirectory, progress: @escaping (Int) throws -> Void,
+    inspect: (@escaping Chunks) throws -> Void
+  ) throws {
     self.path = path
     guard try path == "-" || FileSystem.kind(of: path) == .other else { return }
-    spool = try Spool(open(), in: directory, progress: progress)
+    spool = try Spool(open(), in: directory, progress: progress, inspect: inspect)
   }
 
   func open() throws -> Chunks {
@@ -40,23 +44,35 @@ private struct Spool: Sendable {
   private let key: SecretBytes = SecretBytes(randomCount: Sodium.keyLength)
   private let header: [UInt8]
 
-  init(_ next: TextInput.Chunks, in directory: VaultDirectory, progress: (Int) throws -> Void)
-    throws
-  {
+  init(
+    _ next: @escaping TextInput.Chunks, in directory: VaultDirectory,
+    progress: @escaping (Int) throws -> Void,
+    inspect: (@escaping TextInput.Chunks) throws -> Void
+  ) throws {
     let entry = directory.newScratchFile()
     file = try entry.open(.create)
     try entry.remove()
     let stream = try SecretStream(secret: key, context: Self.context)
     header = stream.header
     var count = 0
-    while true {
+    var hasEnded = false
+    let copyChunk: TextInput.Chunks = { [file] in
+      guard !hasEnded else { return [] }
       let chunk = try next()
-      let isLast = chunk.count < TextInput.chunkLength
-      try stream.seal(chunk, isLast: isLast).withUnsafeBytes(file.append)
-      if isLast { return }
+      hasEnded = chunk.count < TextInput.chunkLength
       count += chunk.count
-      try progress(count)
+      // Its rows will need as much again, and a full disk would stop whoever else writes to the vault.
+      guard count < directory.handle.freeSpace ?? .max else {
+        throw CofferError(
+          .io, "The vault's disk has no room for an input of over \(count >> 20) MiB.",
+          hint: "Nothing was imported.")
+      }
+      try stream.seal(chunk, isLast: hasEnded).withUnsafeBytes(file.append)
+      if !hasEnded { try progress(count) }
+      return chunk
     }
+    try inspect(copyChunk)
+    while !hasEnded { _ = try copyChunk() }
   }
 
   func open() throws -> TextInput.Chunks {

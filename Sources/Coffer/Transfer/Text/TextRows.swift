@@ -23,8 +23,14 @@ struct TextRows {
 
   /// `isColumn` helps to find the header, where the table exists.
   init(_ input: TextInput, format: TextFormat, isColumn: (String) -> Bool = { _ in false }) throws {
-    let path = input.path
-    let source = try TextSource(input, encoding: format.encoding)
+    try self.init(input.open(), named: input.path, format: format, isColumn: isColumn)
+  }
+
+  init(
+    _ chunks: @escaping TextInput.Chunks, named path: String, format: TextFormat,
+    isColumn: (String) -> Bool = { _ in false }
+  ) throws {
+    let source = try TextSource(chunks, encoding: format.encoding)
     if format.syntax.map({ $0 == .json })
       ?? (JSONRecordReader.recognises(source) || Self.isNamedJSON(path))
     {
@@ -67,6 +73,11 @@ struct TextRows {
       cells.append((column, try Cell(from: &scanner)))
     }
     return Row(line: line, cells: cells)
+  }
+
+  /// Passes over a row or a record, and returns whether there was one.
+  mutating func skip() throws -> Bool {
+    try csv != nil ? csv?.next() != nil : json?.nextText() != nil
   }
 
   /// The next row as an object. A CSV file's cells are all text.

@@ -17,8 +17,8 @@ struct TextSource {
   /// The line of the next byte.
   private(set) var line: Int = 1
 
-  init(_ input: TextInput, encoding: TextFormat.Encoding? = nil) throws {
-    nextChunk = try input.open()
+  init(_ chunks: @escaping TextInput.Chunks, encoding: TextFormat.Encoding? = nil) throws {
+    nextChunk = chunks
     legacyEncoding = encoding
     try start(with: read())
   }

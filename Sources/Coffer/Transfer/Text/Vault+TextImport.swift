@@ -16,7 +16,7 @@ extension Vault {
     let placement = placement
     let classifier = configuration.classifier
     try options.requireTables(among: [name])
-    let input = try await takeIn(path, progress: options.progress)
+    let input = try await takeIn(path, as: options.format, progress: options.progress)
     let exists = Schema(try await scheduler.catalog())[name] != nil
     guard exists || store.layout.isUnlocked else {
       throw CofferError(
@@ -57,17 +57,28 @@ extension Vault {
     format: TextFormat = TextFormat()
   ) async throws -> [Classification: Int] {
     let job = RecordImport(
-      input: try await takeIn(path, progress: nil), idField: idField, format: format,
+      input: try await takeIn(path, as: format, progress: nil), idField: idField, format: format,
       maker: records.maker(for: collection, options: options))
     return try await records.write(to: collection) { try job.run(in: $0) }
   }
 
-  private func takeIn(_ path: String, progress: WorkProgress.Handler?) async throws -> TextInput {
+  private func takeIn(_ path: String, as format: TextFormat, progress: WorkProgress.Handler?)
+    async throws -> TextInput
+  {
     try await scheduler.workers.runCancellable { [directory] check in
       try directory.requireOutside(path)
       return try TextInput(path, spoolingIn: directory) { count in
         try check()
         progress?(WorkProgress("Reading", count, .bytes))
+      } inspect: { chunks in
+        do {
+          try locating(path) {
+            var rows = try TextRows(chunks, named: path, format: format)
+            while try rows.skip() {}
+          }
+        } catch let error as CofferError where error.code == .invalidInput {
+          // The import itself knows the table, and so may find another header. It says what is wrong.
+        }
       }
     }
   }
