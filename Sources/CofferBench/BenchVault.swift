@@ -81,11 +81,13 @@ struct BenchVault: Sendable {
 
 extension String {
   func padded(to width: Int) -> String {
-    self + String(repeating: " ", count: max(1, width - count))
+    self + String(repeating: " ", count: Swift.max(1, width - count))
   }
 
   /// A column of a table, with one decimal.
   init(cell number: Double) { self.init(cell: String((number * 10).rounded() / 10)) }
 
-  init(cell text: String) { self = String(repeating: " ", count: max(1, 12 - text.count)) + text }
+  init(cell text: String) {
+    self = String(repeating: " ", count: Swift.max(1, 12 - text.count)) + text
+  }
 }

@@ -18,12 +18,18 @@ struct Latency {
     let reads: [Double]
 
     private var figures: [(name: String, seconds: Double)] {
-      [("job", seconds)]
-        + [("write", writes.sorted()), ("read", reads.sorted())].flatMap { name, waits in
-          [("median", 50), ("p99", 99), ("worst", 100)].map {
-            ("\(name)_\($0)", waits.isEmpty ? 0 : waits[(waits.count - 1) * $1 / 100])
-          }
-        }
+      [("job", seconds)] + Self.percentiles("write", writes) + Self.percentiles("read", reads)
+    }
+
+    private static func percentiles(_ name: String, _ waits: [Double]) -> [(
+      name: String, seconds: Double
+    )] {
+      let sorted = waits.isEmpty ? [0] : waits.sorted()
+      let last = sorted.count - 1
+      return [
+        (name + "_median", sorted[last / 2]), (name + "_p99", sorted[last * 99 / 100]),
+        (name + "_worst", sorted[last]),
+      ]
     }
 
     var text: String {
