@@ -161,6 +161,8 @@ package final class Connection {
     set { sqlite3_set_last_insert_rowid(handle, newValue) }
   }
   package var changedRowCount: Int { Int(sqlite3_changes64(handle)) }
+  /// By every statement and trigger since it was opened.
+  package var totalChangedRowCount: Int { Int(sqlite3_total_changes64(handle)) }
   package var hasDeferredViolations: Bool { status(SQLITE_DBSTATUS_DEFERRED_FKS) != 0 }
 
   /// Changes whenever a page has been read from a file.

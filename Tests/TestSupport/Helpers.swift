@@ -139,6 +139,36 @@ extension Vault {
   }
 }
 
+/// A read that has its snapshot, and stays open until it is told to run its query again.
+public struct OpenRead: Sendable {
+  private let mayEnd = Signal()
+  private let task: Task<[String], any Error>
+
+  public init(_ sql: String, on vault: Vault) async {
+    let hasBegun = Signal()
+    task = Task { [mayEnd] in
+      defer { hasBegun.fire() }
+      return try await vault.read { db in
+        _ = try db.fetchAll(SQL(raw: sql))
+        hasBegun.fire()
+        mayEnd.block()
+        return try db.fetchAll(SQL(raw: sql)).map(\.line)
+      }
+    }
+    await hasBegun.wait()
+  }
+
+  public func finish() async throws -> [String] {
+    mayEnd.fire()
+    return try await task.value
+  }
+}
+
+/// What begins a statement that can select `i`, from 1 to `count`, from `s`.
+public func series(_ count: Int) -> String {
+  "WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < \(count)) "
+}
+
 extension SQL {
   /// With a bound value in the place of each string and integer, as an application would write it.
   public init(binding text: String) {

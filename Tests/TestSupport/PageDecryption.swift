@@ -6,22 +6,29 @@ extension Fixture {
   ///
   /// The pages are decrypted by OpenSSL, not SQLCipher, so free pages and stale frames count too.
   public func filesHolding(_ values: String...) async throws -> [String] {
-    var found: [String] = []
-    for key in try await vault.exportKeys(with: passphrase) {
-      for (name, header, frame) in [
-        (key.compartment.fileName, 0, 0), (key.compartment.fileName + "-wal", 32, 24),
-      ] {
-        // Another process reads it: closing the file here would drop SQLite's locks.
-        let copy = directory["copy"]
-        guard try await Subprocess.run(["cp", file(name), copy]).status == 0 else { continue }
-        let bytes = try contents(copy)
-        let pages = stride(from: header + frame, through: bytes.count - 4_096, by: 4_096 + frame)
-        let plain = pages.flatMap { decrypt(page: bytes[$0..<$0 + 4_096], keyHex: Array(key.hex)) }
-        if values.contains(where: { plain.holds(Array($0.utf8)) }) { found.append(name) }
-      }
-    }
-    return found
+    try await files(
+      in: directory["vault"], holding: values, keys: vault.exportKeys(with: passphrase))
   }
+}
+
+/// As `Fixture.filesHolding(_:)`, for any vault.
+public func files(in vault: String, holding values: [String], keys: [ExportedKey]) async throws
+  -> [String]
+{
+  var found: [String] = []
+  for key in keys {
+    for (name, header, frame) in [
+      (key.compartment.fileName, 0, 0), (key.compartment.fileName + "-wal", 32, 24),
+    ] {
+      guard let bytes = try File(ifPresent: "\(vault)/\(name)")?.readToEnd(limit: .max - 1) else {
+        continue
+      }
+      let pages = stride(from: header + frame, through: bytes.count - 4_096, by: 4_096 + frame)
+      let plain = pages.flatMap { decrypt(page: bytes[$0..<$0 + 4_096], keyHex: Array(key.hex)) }
+      if values.contains(where: { plain.holds(Array($0.utf8)) }) { found.append(name) }
+    }
+  }
+  return found
 }
 
 /// AES-256-CBC, with the IV in the 80 bytes that end each page. The first page begins with 16

@@ -33,7 +33,12 @@ struct PurgePass: Sendable {
     _ state: inout State, _ step: @escaping @Sendable (inout State, Writer) throws -> Bool
   ) async throws {
     try await scheduler.runInTurns(&state) { [written] state, transaction in
+      let before = try transaction.withConnection(\.sqlite.totalChangedRowCount)
       let hasMore = try step(&state, Writer(transaction))
+      // A `DELETE` that finds nothing also counts as a write to its file.
+      guard try transaction.withConnection(\.sqlite.totalChangedRowCount) > before else {
+        return hasMore
+      }
       let files = try transaction.withConnection { $0.compartments { $0 == .write } }
       written.update { $0.formUnion(files) }
       return hasMore
