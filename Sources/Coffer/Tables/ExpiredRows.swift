@@ -41,8 +41,10 @@ struct ExpiredRows: Sendable {
     let order = table.identity.indices.map { "\($0 + 2) DESC" }.joined(separator: ", ")
     var found = Found()
     try connection.translatingErrors {
+      // Otherwise SQLite scans the table for each part, to save the sort.
       let rows = try connection.sqlite.prepare(
-        "SELECT * FROM (\(parts.joined(separator: " UNION ALL "))) ORDER BY \(order)")
+        "WITH \(Name.reservedPrefix)found AS MATERIALIZED (\(parts.joined(separator: " UNION ALL "))) SELECT * FROM \(Name.reservedPrefix)found ORDER BY \(order)"
+      )
       while try rows.step() {
         let values = rows.row.values
         if values[0] == .integer(1) {
