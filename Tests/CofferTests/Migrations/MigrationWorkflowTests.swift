@@ -36,6 +36,33 @@ struct MigrationBench {
 
   static let three = ["1_a.sql": step("a"), "2_b.sql": step("b"), "3_c.sql": step("c")]
 
+  /// In one run, each migration reuses what the one before it worked out.
+  @Test func aRunOfMigrationsGivesTheCatalogThatOneAtATimeDoes() async throws {
+    let steps = [
+      "@middle CREATE TABLE a (id INTEGER PRIMARY KEY AUTOINCREMENT, code); @low CREATE TABLE b (owner REFERENCES a, tag)",
+      "CREATE UNIQUE INDEX by_code ON a (code); CREATE VIEW v AS SELECT code FROM a",
+      "PRAGMA legacy_alter_table = ON; ALTER TABLE b ADD extra",
+      "ALTER TABLE a RENAME TO people", "-- coffer:table b\n-- coffer:subject tag of people",
+      "ALTER TABLE people RENAME id TO number",
+      "DROP INDEX by_code; @middle CREATE VIRTUAL TABLE words USING fts5(a)",
+      "INSERT INTO people (code) VALUES (1); DROP TABLE words",
+    ]
+    let migrations = Migrations(
+      embedding: Dictionary(
+        uniqueKeysWithValues: steps.enumerated().map { ("\($0 + 1)_step.sql", classed($1)) }))
+    for last in [2, 5, steps.count] {
+      var catalogs: [String] = []
+      for targets in [[last], Array(1...last)] {
+        let vault = try await Fixture(configuration: .with { _ in }).vault
+        for target in targets { try await vault.migrate(migrations, to: "\(target)") }
+        var catalog = try await vault.read { try $0.transaction.withConnection(\.schema.catalog) }
+        catalog.migrations = []
+        catalogs.append(try catalog.json())
+      }
+      #expect(catalogs[0] == catalogs[1])
+    }
+  }
+
   @Test func upToAVersionAndDownAgain() async throws {
     let bench = try await MigrationBench(Self.three)
     #expect(try await bench.vault.migrate(bench.migrations, to: "002").map(\.name) == ["a", "b"])
