@@ -8,6 +8,10 @@ enum MemoryScenario: String {
   case everythingStuck
   /// A write that has touched only open data runs right through the lock.
   case writeOutlivesLock
+  /// A query that has given up the lease never returns.
+  case pinnedReadStuck
+  /// A large table is cleared in turns, and its log is copied beside the writer.
+  case largeErasure
   case releasedHold
   /// Highly sensitive data closes by itself, with no lock.
   case idleClose
@@ -38,6 +42,7 @@ enum MemoryScenario: String {
     _ = try await vault.read {
       try $0.fetchAll(Int.self, "SELECT length(upper(value)) FROM secrets ORDER BY lower(value)")
     }
+    if self == .largeErasure { try await eraseFromLargeTable(vault) }
     await startStuckWork(on: vault)
     let hold = self == .releasedHold ? try vault.hold() : nil
     pause(at: "unlocked")
@@ -68,14 +73,32 @@ enum MemoryScenario: String {
     pause(at: "locked")
   }
 
+  private func eraseFromLargeTable(_ vault: Vault) async throws {
+    try await vault.write { db in
+      for _ in 0..<11 { try db.execute("INSERT INTO secrets (value) SELECT value FROM secrets") }
+    }
+    try await vault.erase(Subject(table: "secrets", key: 3))
+    _ = try await vault.read { try $0.fetchOne(Int.self, "SELECT max(length(value)) FROM secrets") }
+  }
+
   private func startStuckWork(on vault: Vault) async {
-    guard self == .everythingStuck || self == .writeOutlivesLock else { return }
+    guard [.everythingStuck, .writeOutlivesLock, .pinnedReadStuck].contains(self) else { return }
     let (started, signal) = AsyncStream.makeStream(of: Void.self)
     @Sendable func hang() {
       signal.yield()
       sleep(1_000)
     }
     var events = started.makeAsyncIterator()
+    if self == .pinnedReadStuck {
+      WorkerPool().submit {
+        _ = try? vault.query("SELECT length(value) FROM secrets ORDER BY value") { _, run in
+          defer { hang() }
+          return try run()
+        }
+      }
+      await events.next()
+      return
+    }
     Task {
       try await vault.write { db in
         try db.execute(

@@ -20,6 +20,9 @@ struct CrashRig {
     await template.vault.close()
   }
 
+  /// `template` is closed.
+  init(template: Fixture) { self.template = template }
+
   /// Changes the template itself.
   @discardableResult
   func prepare(_ scenario: String, _ arguments: String...) async throws -> Subprocess.Outcome {
