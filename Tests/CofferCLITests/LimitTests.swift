@@ -35,4 +35,26 @@ import Testing
       try outcome.status == 1 && outcome.errors.contains(Regex(message)),
       "\(outcome.status) \(outcome.errors.prefix(300))")
   }
+
+  /// `fill N` gives that many letters, and `ones N` that many items of an array. A debug build is slow at those.
+  static let edges = [
+    "(printf '\"'; fill $(((64 << 20) - 2)); printf '\"') | coffer record put notes a && coffer record list notes --json >/dev/null",
+    "(printf '['; ones \(isTorture ? (32 << 20) - 2 : 1 << 18); printf '1]') | coffer record put notes a",
+    "(printf '{\"a\":['; ones \(isTorture ? (32 << 20) - 8 : 1 << 18); printf '1]}') | coffer import - --collection notes",
+    "(echo name,value; printf 'a,'; fill $(((64 << 20) - 3))) | coffer import - --table settings",
+    "(printf \"INSERT INTO settings VALUES ('a', '\"; fill $(((64 << 20) - 40)); printf \"')\") | coffer sql",
+    "fill $((1 << 20)) | coffer keychain add --service s --account a --accessible when-unlocked",
+    "(yes '[' | head -n 200; yes ']' | head -n 200) | coffer record put notes a",
+  ]
+
+  @Test(.serialized, arguments: isTorture ? edges : [edges[1], edges[2]] + edges.suffix(2))
+  func whatIsAtItsLimitFitsInAGibibyte(command: String) async throws {
+    let outcome = try await Workspace.pharmacy().bash(
+      """
+      coffer() { prlimit --data=\(1 << 30) \(Subprocess.product("coffer")) "$@"; }
+      fill() { head -c $1 /dev/zero | tr '\\0' x; }; ones() { yes 1, | head -n $1 | tr -d '\\n'; }
+      \(command)
+      """)
+    #expect(outcome.status == 0, "\(outcome.errors.prefix(300))")
+  }
 }

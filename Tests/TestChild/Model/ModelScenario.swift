@@ -16,6 +16,7 @@ enum ModelScenario {
     [
       ("read", 16, { try await $0.readCell() }),
       ("read across files", 5, { try await $0.readAcrossFiles() }),
+      ("typed query", 3, { try await $0.query() }),
       ("write", 16, { try await $0.writeTables() }),
       ("file", 6, { try await $0.writeOutsideTables(Place.files) }),
       ("keychain", 6, { try await $0.writeOutsideTables(Place.items) }),
@@ -48,7 +49,9 @@ enum ModelScenario {
     var configuration = child.configuration
     configuration.leaseTimeout = longestStep
     configuration.onNotice = { notice in
-      guard notice.kind != .keybagMended, !ModelUser.isDocumentedWait(notice.description) else {
+      guard notice.kind != .keybagMended, notice.kind != .longRead,
+        !ModelUser.isDocumentedWait(notice.description)
+      else {
         return
       }
       // A close waits only a second for the lease, to write the last counts.

@@ -28,6 +28,20 @@ extension ModelUser {
     }
   }
 
+  /// On a pinned snapshot, during which other processes have the lease.
+  func query() async throws {
+    let pause = UInt32(random.below(80_000))
+    _ = try await call(Access(needs: .complete)) { vault in
+      try await WorkerPool().run {
+        try vault.query("SELECT 1") { db, run in
+          usleep(pause)
+          try Self.requireBalance(db)
+          return try run()
+        }
+      }
+    }
+  }
+
   static func requireBalance(_ db: Reader, pausing microseconds: UInt32 = 0) throws {
     let debit = try db.fetchOne(Int.self, "SELECT n FROM debit")
     usleep(microseconds)
@@ -56,7 +70,7 @@ extension ModelUser {
       if givesUp { throw GivesUp() }
     }
     let needs = books ? .complete : changes.keys.map(\.place.protection).max()!
-    try await change(givesUp ? [:] : changes, Access(needs: needs), isOneTransaction: true) {
+    try await change(givesUp ? [:] : changes, Access(needs: needs)) {
       vault in
       do {
         try await isBlocking ? WorkerPool().run { try vault.write(work) } : vault.write(work)
@@ -67,7 +81,7 @@ extension ModelUser {
   func writeOutsideTables(_ places: [Place]) async throws {
     let cell = cell(in: places)
     let value = random.below(4) == 0 ? nil : newValue()
-    try await change([cell: value], Access(needs: cell.place.protection), isOneTransaction: false) {
+    try await change([cell: value], Access(needs: cell.place.protection)) {
       try await cell.store(value, in: $0)
     }
     try await read(cell)
@@ -76,7 +90,7 @@ extension ModelUser {
   func append() async throws {
     let value = newValue()
     let cell = Cell(place: .log, key: key(value))
-    try await change([cell: value], Access(), isOneTransaction: true) {
+    try await change([cell: value], Access()) {
       try await $0.append(["id": cell.key, "n": value], to: "log")
     }
   }
@@ -86,7 +100,7 @@ extension ModelUser {
     let cell = Cell(place: .log, key: key(value))
     let path = scratchPath() + ".csv"
     try overwrite(path, with: Array("id,n\n\(cell.key),\(value)\n".utf8))
-    try await change([cell: value], Access(), isOneTransaction: true) {
+    try await change([cell: value], Access()) {
       _ = try await $0.importRows(from: path, into: "log")
     }
   }
@@ -96,7 +110,7 @@ extension ModelUser {
     let note = Cell(place: .notes, key: person.key)
     let value = newValue()
     try await change(
-      [person: value, note: value], Access(needs: .complete), isOneTransaction: true
+      [person: value, note: value], Access(needs: .complete)
     ) { vault in
       try await vault.write { db in for cell in [person, note] { try cell.store(value, db) } }
     }
@@ -106,7 +120,7 @@ extension ModelUser {
     let person = cell(in: [.people])
     let cells = Place.personal.map { (Cell(place: $0, key: person.key), Int?.none) }
     try await change(
-      Dictionary(uniqueKeysWithValues: cells), Access(needs: .complete), isOneTransaction: false
+      Dictionary(uniqueKeysWithValues: cells), Access(needs: .complete)
     ) {
       _ = try await $0.erase(person.subject)
     }
@@ -115,7 +129,7 @@ extension ModelUser {
   func writeExpiring() async throws {
     let cell = cell(in: [.expiring])
     let value = newValue() * random.pick([1, -1])
-    try await change([cell: value], Access(needs: .complete), isOneTransaction: true) {
+    try await change([cell: value], Access(needs: .complete)) {
       try await cell.store(value, in: $0)
     }
   }

@@ -78,10 +78,10 @@ final class ModelUser {
     }
   }
 
-  /// Makes a call that changes cells. If it is one transaction, an error means that nothing changed.
+  /// Makes a call that changes cells. An error means that nothing changed.
   @discardableResult
   func change(
-    _ changes: [Cell: Int?], _ access: Access, isOneTransaction: Bool,
+    _ changes: [Cell: Int?], _ access: Access,
     _ body: @escaping @Sendable (Vault) async throws -> Void
   ) async throws -> Bool {
     let before = ledger
@@ -90,19 +90,13 @@ final class ModelUser {
       $1 == nil && !$0.place.isTable && before[$0].contains(nil)
     }
     let isDone = try await call(access, revealsNothing: { deletesNothing }, body) != nil
-    for (cell, value) in changes {
-      if isDone {
-        ledger[cell] = [value]
-      } else if isOneTransaction {
-        ledger[cell] = before[cell]
-      }
-    }
+    for (cell, value) in changes { ledger[cell] = isDone ? [value] : before[cell] }
     return isDone
   }
 
   /// The ways in which maintenance and other work are known to get in each other's way.
   static func isDocumentedWait(_ message: String) -> Bool {
-    ["A backup or a verification", "A long read keeps", "it kept erased data alive"].contains(
+    ["A backup or a verification", "it kept erased data alive"].contains(
       where: message.contains)
   }
 

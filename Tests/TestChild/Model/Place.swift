@@ -41,6 +41,10 @@ enum Place: String, CaseIterable, Codable {
     CREATE TABLE debit AS SELECT 0 AS n;
     -- coffer:class sensitive
     CREATE TABLE credit AS SELECT 0 AS n;
+    -- Too many people to be written afresh in an erasure's own turn.
+    CREATE INDEX people_by_n ON people (n);
+    WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < 1100)
+    INSERT INTO people SELECT -i, i * 7919 % 1009, NULL FROM s;
     """
 
   /// Steps that make files, rebuild a table and move one between files, and leave every cell as it is.
@@ -59,7 +63,12 @@ enum Place: String, CaseIterable, Codable {
     -- coffer:class consumer-grade
     -- coffer:protection complete-unless-open
     CREATE TABLE late (n);
+    \(manyKeys.map { "-- coffer:class consumer-grade\nCREATE TABLE \($0) (n REFERENCES hub);" }.joined(separator: "\n"))
+    -- coffer:class sensitive
+    CREATE TABLE hub (id INTEGER PRIMARY KEY);
     -- migrate:down
+    \(manyKeys.map { "DROP TABLE \($0);" }.joined(separator: "\n"))
+    DROP TABLE hub;
     DROP TABLE late;
     """,
     "4_rebuild.sql": """
@@ -75,6 +84,8 @@ enum Place: String, CaseIterable, Codable {
     """,
   ])
   static let lastMigration = 4
+  /// Enough that a writer gets its triggers a table at a time.
+  private static let manyKeys = (0..<12).map { "spoke\($0)" }
 
   var protection: ProtectionClass {
     switch self {
