@@ -1,4 +1,4 @@
-/// Applies and undoes migrations, each as one atomic commit.
+/// Applies and undoes migrations, each of them atomically.
 struct Migrator: Sendable {
   enum Direction {
     case up, down
@@ -30,25 +30,53 @@ struct Migrator: Sendable {
   {
     var done: [Migration] = []
     var leftovers: SchemaEditor.Leftovers?
-    for unit in try await choose(plan()) {
-      let kind = try await kind(for: [unit], direction)
-      let outcome = try await scheduler.runAfterMerging(kind) {
-        [leftovers] transaction -> Outcome? in
-        let editor = try SchemaEditor(transaction, reusing: leftovers)
-        // Unless the last one was also the last change, another process may have got to this one.
-        guard
-          try editor.followsDirectly
-            || choose(MigrationPlan(folder, catalog: editor.original)).first?.path == unit.path
-        else { return nil }
-        return try run(unit, direction, with: editor, in: transaction)
+    var pending = try await choose(plan())[...]
+    var endOfTrouble = 0
+    while !pending.isEmpty {
+      let batch = try await MigrationBatch.first(
+        of: pending.startIndex < endOfTrouble ? pending.prefix(1) : pending, direction,
+        in: scheduler.catalog())
+      let outcomes: [Outcome]
+      do {
+        outcomes = try await commit(batch, direction, choose: choose, reusing: leftovers.take())
+      } catch  where batch.count > 1 {
+        // One by one, those before the cause are applied, and the cause throws for itself or has its time.
+        endOfTrouble = pending.startIndex + batch.count
+        continue
       }
-      leftovers = outcome?.leftovers
-      guard let outcome else { continue }
-      done.append(outcome.migration)
-      didRun(outcome)
-      await scheduler.emptyLogs(of: outcome.vacated)
+      pending = pending.dropFirst(max(1, outcomes.count))
+      leftovers = outcomes.last?.leftovers
+      for outcome in outcomes {
+        done.append(outcome.migration)
+        didRun(outcome)
+        await scheduler.emptyLogs(of: outcome.vacated)
+      }
     }
     return done
+  }
+
+  /// Runs as many of `batch` as there is time for. None, if another process has got to the first.
+  private func commit(
+    _ batch: [MigrationUnit], _ direction: Direction, choose: @escaping Choice,
+    reusing leftovers: SchemaEditor.Leftovers?
+  ) async throws -> [Outcome] {
+    try await scheduler.runAfterMerging(kind(for: batch, direction)) { transaction in
+      var editor = try SchemaEditor(transaction, reusing: leftovers)
+      guard
+        try editor.followsDirectly
+          || choose(MigrationPlan(folder, catalog: editor.original)).first?.path == batch[0].path
+      else { return [] }
+      let end = Deadline(after: MigrationBatch.timeLimit)
+      var outcomes: [Outcome] = []
+      for unit in batch {
+        if editor.result != nil { editor = try SchemaEditor(transaction, after: editor) }
+        try transaction.interrupting(after: batch.count > 1 ? MigrationBatch.timeLimit : nil) {
+          outcomes.append(try run(unit, direction, with: editor, in: transaction))
+        }
+        if end.hasPassed { break }
+      }
+      return outcomes
+    }
   }
 
   /// Runs all of it in one transaction, and rolls that back.

@@ -100,7 +100,7 @@ final class ScriptRunner: MigrationContext {
   }
 
   /// Files written for other tools begin their own transaction, turn foreign keys off, and tune.
-  private static func isCoffersJob(_ sql: SQLText) -> Bool {
+  static func isCoffersJob(_ sql: SQLText) -> Bool {
     let control = TransactionControl(sql)
     let start = sql.is(2, ".") ? 3 : 1
     guard sql.is(0, "pragma"), let values = sql.name(at: start).flatMap({ ownPragmas[$0] }) else {

@@ -25,7 +25,7 @@ extension Vault {
   ///   - defaultClassification: For tables with no `class` directive, which are otherwise refused.
   ///   - allowingOutOfOrder: Whether to apply one that is numbered below one that is applied.
   ///   - isDryRun: Whether to run them all on the real data, and then roll back.
-  ///   - didApply: Called after each commit.
+  ///   - didApply: Called for each, once it is committed.
   @discardableResult
   public func migrate(
     _ migrations: Migrations, to version: String? = nil,

@@ -45,13 +45,15 @@ package final class SchemaEditor {
   private var settled: Set<Name> = []
   private var renames: TableRenames = TableRenames()
 
-  /// `previous` has finished in the same transaction, as in a dry run of several migrations.
+  /// `previous` has finished in the same transaction, as in a batch or a dry run of several migrations.
   package init(
     _ transaction: Transaction, after previous: SchemaEditor? = nil,
     reusing leftovers: Leftovers? = nil
   ) throws {
     self.transaction = transaction
     original = try previous?.result ?? transaction.withConnection { $0.schema.catalog }
+    // What the one before has read must not pass for a rebuild's copy.
+    if previous != nil { try transaction.withConnection { $0.startAfresh() } }
     let inherited = (previous?.leftovers ?? leftovers).flatMap { [original] in
       $0.generation == original.generation ? $0.model : nil
     }
