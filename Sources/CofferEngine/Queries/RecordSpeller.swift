@@ -13,6 +13,7 @@ import FoundationEssentials
 /// look-ups run inside the transaction's mutex.
 struct RecordSpeller {
   private struct Cell {
+    let position: Int
     let column: TableShape.Column
     let property: Property
     var value: SQLValue
@@ -49,9 +50,10 @@ struct RecordSpeller {
     self.conventions = conventions
     self.transaction = transaction
     cells = try properties.map {
-      Cell(
-        column: try RecordSQL(conventions.shape).column(for: $0.name), property: $0, value: $0.value
-      )
+      let position = try RecordSQL(conventions.shape).position(of: $0.name)
+      return Cell(
+        position: position, column: conventions.shape.columns[position], property: $0,
+        value: $0.value)
     }
   }
 
@@ -70,6 +72,7 @@ struct RecordSpeller {
     let others = cells.indices.filter {
       cells[$0].column.keyPosition == 0 && !cells[$0].column.isGenerated && cells[$0].value != .null
     }
+    .sorted { cells[$0].position < cells[$1].position }
     guard let stored = try findRow(reading: others) else { return false }
     for (column, index) in others.enumerated() {
       let old = stored.values[column]

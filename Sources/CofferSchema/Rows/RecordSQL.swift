@@ -66,18 +66,25 @@ package struct RecordSQL {
     try "DELETE FROM \(raw: table.name.quoted) WHERE \(matching(keyValues(in: cells(fields))))"
   }
 
+  /// In the table's order. A dictionary gives its keys in another order each time, and each would be a new statement.
   package func cells(_ fields: Fields) throws -> Cells {
-    try fields.map { (try column(for: $0.name), $0.value) }
+    try fields.map { (position: try position(of: $0.name), value: $0.value) }
+      .sorted { $0.position < $1.position }
+      .map { (table.columns[$0.position], $0.value) }
       .filter { (column: TableShape.Column, value: SQLValue) in
         !column.isGenerated && !(value == .null && column.takesDefaultForNull)
       }
   }
 
   package func column(for property: String) throws -> TableShape.Column {
+    table.columns[try position(of: property)]
+  }
+
+  package func position(of property: String) throws -> Int {
     guard let index = table.lookup.index(of: property) else {
       throw misfit("Table \(table.name) has no column for the property \(property).")
     }
-    return table.columns[index]
+    return index
   }
 
   private func keyValues(in cells: Cells) throws -> [SQLValue] {

@@ -172,6 +172,18 @@ struct Oops: Error {}
     }
   }
 
+  @Test func aRecordIsOneStatementInWhicheverOrderItsPropertiesCome() throws {
+    try vault.write { db in
+      try db.execute("CREATE TEMP TABLE wide (id INTEGER PRIMARY KEY, a, b, c)")
+      let sql = RecordSQL(try db.shape(of: "wide"))
+      let fields: RecordSQL.Fields = [("id", .integer(1)), ("a", .text("a")), ("b", .text("b"))]
+      #expect(
+        try sql.update(fields.reversed(), untouched: []).text
+          == sql.update(fields, untouched: []).text)
+      #expect(try sql.insert(fields.reversed(), upserting: true).values == fields.map(\.value))
+    }
+  }
+
   @Test func statementsAreCachedByTheirExactBytesAndBounded() throws {
     try vault.write { db in
       #expect(try db.fetchOne(Int.self, "SELECT length('\u{E9}')") == 1)
