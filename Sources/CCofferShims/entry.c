@@ -47,4 +47,10 @@ int coffer_open_name(int directory, const char *name) {
   return openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
+bool coffer_write_out(int descriptor) {
+  if (sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) == 0) return true;
+  // A pipe refuses, and so may a sandbox.
+  return errno != EIO && errno != ENOSPC && errno != EDQUOT;
+}
+
 const int coffer_set_description_lock = F_OFD_SETLK, coffer_get_description_lock = F_OFD_GETLK;

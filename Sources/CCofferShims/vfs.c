@@ -60,7 +60,10 @@ static int file_write(sqlite3_file *base, const void *buffer, int count, sqlite3
     if (step <= 0) return step == 0 || errno == ENOSPC ? SQLITE_FULL : SQLITE_IOERR_WRITE;
     done += (int)step;
   }
-  return SQLITE_OK;
+  // Not for a log: the disk's error would be hidden from earlier commits, which wait for a sync.
+  if (file->database == NULL || (file->pending_bytes += count) < coffer_write_out_interval) return SQLITE_OK;
+  file->pending_bytes = 0;
+  return coffer_write_out(file->descriptor) ? SQLITE_OK : SQLITE_IOERR_WRITE;
 }
 
 static int file_truncate(sqlite3_file *base, sqlite3_int64 size) {
@@ -75,6 +78,7 @@ static int file_sync(sqlite3_file *base, int flags) {
   if (fdatasync(file->descriptor) != 0) return SQLITE_IOERR_FSYNC;
   if (file->needs_directory_sync && fsync(file->directory) != 0) return SQLITE_IOERR_DIR_FSYNC;
   file->needs_directory_sync = false;
+  file->pending_bytes = 0;
   coffer_stop_if_exiting();
   return SQLITE_OK;
 }

@@ -28,6 +28,8 @@ struct vault_file {
   ino_t inode;
   /// Set for a log or a journal, whose name may be new, until its first sync.
   bool needs_directory_sync;
+  /// The bytes written to a database since its last sync or `coffer_write_out`.
+  int pending_bytes;
 
   /// NULL for a log or a journal. Its mutex guards the fields after this one.
   struct database *database;

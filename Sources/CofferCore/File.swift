@@ -1,5 +1,6 @@
 import CCofferShims
 import Glibc
+import Synchronization
 
 /// An open file descriptor.
 package final class File: Sendable {
@@ -26,6 +27,8 @@ package final class File: Sendable {
 
   package let path: String
   private let descriptor: Int32
+  /// The bytes written since the last `writeOut`.
+  private let pendingBytes: Atomic<Int> = Atomic(0)
 
   package convenience init(_ path: String, _ mode: Mode) throws {
     guard let descriptor = try Self.open(path, mode) else {
@@ -130,6 +133,7 @@ package final class File: Sendable {
       return pwrite(descriptor, start, bytes.count - done, off_t(offset + done))
     }
     guard written == bytes.count else { throw FileSystem.error("write", path, ENOSPC) }
+    try didWrite(written)
   }
 
   package func write(_ bytes: [UInt8], at offset: Int = 0) throws {
@@ -142,6 +146,20 @@ package final class File: Sendable {
       Glibc.write(descriptor, bytes.baseAddress?.advanced(by: $0), bytes.count - $0)
     }
     guard written == bytes.count else { throw FileSystem.error("write", path, ENOSPC) }
+    try didWrite(written)
+  }
+
+  /// Sends what was written on its way to the disk, so that no sync has much to do and holds up other files' syncs.
+  package func writeOut() throws {
+    guard coffer_write_out(descriptor) else { throw FileSystem.error("write", path) }
+  }
+
+  private func didWrite(_ count: Int) throws {
+    guard pendingBytes.add(count, ordering: .relaxed).newValue >= coffer_write_out_interval else {
+      return
+    }
+    pendingBytes.store(0, ordering: .relaxed)
+    try writeOut()
   }
 
   /// The next `count` bytes, or fewer at the end. Works on pipes.

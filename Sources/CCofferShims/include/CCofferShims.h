@@ -65,6 +65,14 @@ bool coffer_files_have_moved(void *connection, const char *schema);
 /// A new file has mode 0600, and goes to the directory's owner if root makes it.
 int coffer_open_entry(int directory, const char *name, int flags);
 
+/// Waits for the writes to the disk that the last call began, and begins those that are due since. Returns false
+/// if the disk failed, which a later sync would not report again.
+///
+/// A commit's sync waits behind whatever else goes to the disk, such as all of a backup at its one sync. So whoever
+/// writes a large file calls this after each `coffer_write_out_interval` bytes.
+bool coffer_write_out(int descriptor);
+enum { coffer_write_out_interval = 4 << 20 };
+
 /// A descriptor that only stands for what has that name, even if it is a link or a socket.
 int coffer_open_name(int directory, const char *name);
 

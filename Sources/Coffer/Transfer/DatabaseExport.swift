@@ -22,12 +22,16 @@ struct DatabaseExport {
     let (schema, tables) = try transaction.withConnection { ($0.schema, try chosenTables(on: $0)) }
     try check.admit(tables.map { ($0.name, $0.compartment?.classification ?? .consumerGrade) })
     let meter = options.progress.map { report in
-      Ticker {
+      Ticker(every: .milliseconds(200)) {
         report(
           WorkProgress("Exporting", ((try? FileSystem.stamp(of: draft)) ?? nil)?.size ?? 0, .bytes))
       }
     }
     defer { meter?.stop() }
+    // SQLite writes the file, and its own sync reports a failure of the disk.
+    let written = try File(draft, .read)
+    let pacer = Ticker(every: .milliseconds(25)) { try? written.writeOut() }
+    defer { pacer.stop() }
     return try transaction.withConnection { connection in
       connection.isReusable = false
       let sqlite = connection.sqlite
@@ -102,16 +106,16 @@ struct DatabaseExport {
   }
 }
 
-/// Calls `tick` a few times a second, on a thread of its own, until it is stopped.
+/// Calls `tick` again and again, on a thread of its own, until it is stopped.
 private final class Ticker: Sendable {
   private let state: Monitor<(isStopped: Bool, hasEnded: Bool)> = Monitor((false, false))
 
-  init(_ tick: @escaping @Sendable () -> Void) {
+  init(every pause: Duration, _ tick: @escaping @Sendable () -> Void) {
     WorkerPool().submit { [state] in
       repeat {
         tick()
       } while !state.wait(
-        until: \.isStopped, deadline: { [end = Deadline(after: .milliseconds(200))] in end })
+        until: \.isStopped, deadline: { [end = Deadline(after: pause)] in end })
       state.update { $0.hasEnded = true }
     }
   }
