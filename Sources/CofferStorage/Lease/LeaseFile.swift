@@ -9,6 +9,8 @@ import FoundationEssentials
 package final class LeaseFile: Sendable {
   /// How often a holder is asked again, and how long a stopped process can block the queue.
   private static let reminder: Duration = .milliseconds(200)
+  /// The first reminders come sooner: a process that has only just taken the lease does not hear a request.
+  private static let firstReminder: Duration = .milliseconds(8)
 
   private let directory: VaultDirectory
   private let file: File
@@ -27,13 +29,15 @@ package final class LeaseFile: Sendable {
     let mayJumpQueue = Deadline(after: Self.reminder)
     var isFirst = false
     var nextRequest = Deadline(after: .zero)
+    var interval = Self.firstReminder
     while true {
       isFirst = try isFirst || queue.tryLock()
       if isFirst || mayJumpQueue.hasPassed {
         if try file.tryLock() { return sign() }
         if nextRequest.hasPassed {
           ControlClient.tellAll(ControlRequest(.handOver), in: directory)
-          nextRequest = Deadline(after: Self.reminder)
+          nextRequest = Deadline(after: interval)
+          interval = min(interval * 1.5, Self.reminder)
         }
       }
       guard deadline?.hasPassed != true else {
