@@ -11,6 +11,9 @@ final class Checkpointer: Sendable {
   /// The most frames that are copied in the writer's turn for anyone but that writer: some 10 ms of work.
   static let framesPerTurn: Int = 1_500
 
+  /// A shorter log costs less to read again than to empty.
+  private static let framesWorthEmptying: Int = 100
+
   /// Called in the writer's turn, for a log that its commits alone do not keep short.
   let didFallBehind: SetOnce<@Sendable (Compartment) -> Void> = SetOnce()
 
@@ -53,6 +56,18 @@ final class Checkpointer: Sendable {
         try ifAllowed { try sqlite.checkpoint(compartment.schemaName, truncating: false) }
       }
       if !isRestarted, mark.frames >= 2 * limit { didFallBehind.value?(compartment) }
+    }
+  }
+
+  /// Before a hand-over, on the only connection. The next holder would have to read each log whole, and would take
+  /// none of it for copied: under frequent hand-overs, a log would never start again.
+  func emptyLongLogs(on connection: VaultConnection) throws {
+    for file in connection.attached.map(\.schemaName) {
+      let log = try connection.sqlite.logLength(of: file)
+      guard log.frames >= Self.framesWorthEmptying, log.uncopied <= Self.framesPerTurn else {
+        continue
+      }
+      try ifAllowed { try connection.sqlite.checkpoint(file, truncating: true) }
     }
   }
 }

@@ -49,6 +49,18 @@ final class ConnectionPool: Sendable {
     for connection in state.update({ $0.idle.remove(where: isUnwanted) }) { connection.close() }
   }
 
+  /// Lends a connection that has written, if one is idle, once all other idle ones are closed. Then closes it too.
+  func closeIdle(
+    _ lock: borrowing CommitLock.Exclusive, finishing body: (VaultConnection) throws -> Void
+  ) rethrows {
+    let idle = state.update { $0.idle.remove { _ in true } }
+    let writer = idle.last(where: \.canWrite)
+    for connection in idle where connection !== writer { connection.close() }
+    defer { writer?.close() }
+    writer?.rollBack()
+    try writer.map(body)
+  }
+
   // MARK: Running transactions
 
   var running: RunningTransactions { state.read(\.running) }

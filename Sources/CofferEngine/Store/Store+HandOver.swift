@@ -10,6 +10,7 @@ extension Store {
 
   /// Closes every file. No transaction is running. If this returns false, the lease must stay.
   package func suspend() -> Bool {
+    committer.settleCommits()
     do {
       // Undone later, it would take the next holder's commits with it.
       try committer.undoFailedCommit()
@@ -17,7 +18,14 @@ extension Store {
       failures.report(error, as: .storageTrouble, "The vault cannot be handed to another process.")
       return false
     }
-    commitLock.exclusive { _ in pool.closeIdle() }
+    let mayCheckpoint = committer.mayCheckpoint && (try? lease.requireInPlace()) != nil
+    failures.attempt(.storageTrouble, orSay: "A log could not be moved into its file.") {
+      try commitLock.exclusive { lock in
+        try pool.closeIdle(lock) {
+          if mayCheckpoint { try committer.checkpointer.emptyLongLogs(on: $0) }
+        }
+      }
+    }
     audit.suspend()
     return true
   }

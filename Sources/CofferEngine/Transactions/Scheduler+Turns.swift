@@ -6,6 +6,8 @@ extension Scheduler {
   /// as long again.
   private static let turnTime: Duration = .milliseconds(12)
   private static let turnPages: Int = 500
+  /// Another process waits for the hand-overs too, so a turn is this many times shorter for it.
+  private static let shorteningForPeer: Int = 3
 
   /// Calls `step`, which does a little and returns whether there is more, in as many short writes as it takes.
   /// If one fails, `state` is as the last commit left it.
@@ -16,11 +18,16 @@ extension Scheduler {
     var hasMore = true
     while hasMore {
       (state, hasMore) = try await run(kind, countsAsActivity: false, isUnderHold: isUnderHold) {
-        [state] transaction in
+        [state, store] transaction in
         var state = state
-        let end = Deadline(after: Self.turnTime)
+        let start = ContinuousClock.now
         while try step(&state, transaction) {
-          if try end.hasPassed || transaction.withConnection(\.changedPageCount) >= Self.turnPages {
+          let time = start.duration(to: .now)
+          let pages = try transaction.withConnection(\.changedPageCount)
+          func isOver(_ factor: Int) -> Bool {
+            time * factor >= Self.turnTime || pages * factor >= Self.turnPages
+          }
+          if isOver(1) || isOver(Self.shorteningForPeer) && store.lease.isWanted {
             return (state, true)
           }
         }

@@ -89,6 +89,9 @@ package final class Lease: Sendable {
 
   package var isHeld: Bool { state.read { $0.phase == .held || $0.phase == .draining } }
 
+  /// Whether another process is waiting for it.
+  package var isWanted: Bool { file.isWanted }
+
   /// Throws if the vault has been removed, moved or replaced. Nobody could then lock this process
   /// by that path, and nobody would look for what it writes.
   package func requireInPlace() throws {

@@ -2,6 +2,8 @@ import Foundation
 import TestSupport
 import Testing
 
+@testable import Coffer
+
 @Suite struct SharingTests {
   @Test func busyHoldersTakeTurnsAndLoseNothing() async throws {
     let fixture = try await Fixture(schema: ThreeClasses.schema, configuration: .with { _ in })
@@ -24,6 +26,16 @@ import Testing
     }
     #expect(try await fixture.vault.lines("SELECT count(*) FROM high") == ["120"])
     try await vaults[1].verifyAuditLog(with: fixture.passphrase)
+  }
+
+  @Test func aLongLogIsNotHandedOver() async throws {
+    let fixture = try await Fixture(schema: ThreeClasses.schema, configuration: .with { _ in })
+    let other = try await fixture.second()
+    let log = fixture.vault.store.directory.log(.ordinary)
+    try await fixture.vault.execute("INSERT INTO low VALUES (1, randomblob(1000000))")
+    #expect(try log.size() > 1_000_000)
+    #expect(try await other.lines("SELECT length(padding) FROM low") == ["1000000"])
+    #expect(try log.size() == 0)
   }
 
   @Test func aLongTransactionMakesOthersBusyAndGoesOn() async throws {
