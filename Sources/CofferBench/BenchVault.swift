@@ -66,7 +66,7 @@ struct BenchVault: Sendable {
     try await insert(people, into: "people", "NULL, 'Person ' || i")
     try await insert(
       count, into: "visits",
-      "NULL, 1 + i % \(people), 'c' || hex(randomblob(8)), printf('%.70c', 'x'), datetime('now', '-\(daysAgo) days')"
+      "NULL, (SELECT max(id) FROM people) - i % \(people), 'c' || hex(randomblob(8)), printf('%.70c', 'x'), datetime('now', '-\(daysAgo) days')"
     )
   }
 

@@ -86,6 +86,9 @@ extension Growth {
     try await surveyText(of: "visits", bench)
     try await time("erase a person") { try await vault.erase(Subject(table: "people", key: 1)) }
     try await bench.execute("UPDATE visits SET at = '2001-01-01'")
+    try await time("purge all, an index out of order") { try await vault.purge() }
+    try await bench.addVisits(size, daysAgo: 60)
+    try await bench.execute("UPDATE visits SET code = printf('%016d', id)")
     try await time("purge all") { try await vault.purge() }
   }
 

@@ -53,12 +53,13 @@ struct Latency {
     .joined()
 
   let rows: Int
+  let jobs: [Job]
 
   func run(didMeasure: (Outcome) -> Void) async throws {
     for isFromOutside in [false, true] {
       let bench = try await BenchVault(schema: BenchVault.clinic, cost: .default)
       try await bench.addVisits(rows)
-      for job in Job.allCases {
+      for job in jobs {
         try await prepare(job, in: bench)
         didMeasure(try await measure(job, isFromOutside: isFromOutside, in: bench))
       }

@@ -12,6 +12,7 @@ struct Bench {
       --alone   Leave out the baselines, as for a profile.
 
     Workloads: \(Workload.allCases.map(\.rawValue).joined(separator: ", ")), latency, growth.
+    One part of latency is latency:JOB, with one of \(Latency.Job.allCases.map(\.rawValue).joined(separator: ", ")).
     One part of growth is growth:NAME, with one of \(Growth.Dimension.allCases.map(\.rawValue).joined(separator: ", ")).
     The files, about 4 GB, go under TMPDIR, which should be on a real disk.
     """
@@ -21,7 +22,7 @@ struct Bench {
   var printsJSON: Bool = false
   var isAlone: Bool = false
   var workloads: [Workload] = []
-  var measuresLatency: Bool = false
+  var jobs: [Latency.Job] = []
   var dimensions: [Growth.Dimension] = []
 
   static func main() async {
@@ -49,7 +50,12 @@ struct Bench {
         guard let count = rest.popFirst().flatMap(Int.init), (100...100_000_000).contains(count)
         else { return nil }
         rows = count
-      case "latency": measuresLatency = true
+      case "latency": jobs = Latency.Job.allCases
+      case _ where word.hasPrefix("latency:"):
+        guard let job = Latency.Job(rawValue: String(word.dropFirst("latency:".count))) else {
+          return nil
+        }
+        jobs.append(job)
       case "growth": dimensions = Growth.Dimension.allCases
       case _ where word.hasPrefix("growth:"):
         guard let dimension = Growth.Dimension(rawValue: String(word.dropFirst("growth:".count)))
@@ -60,17 +66,17 @@ struct Bench {
         workloads.append(workload)
       }
     }
-    guard workloads.isEmpty, !measuresLatency, dimensions.isEmpty else { return }
+    guard workloads.isEmpty, jobs.isEmpty, dimensions.isEmpty else { return }
     workloads = Workload.allCases
-    measuresLatency = true
+    jobs = Latency.Job.allCases
     dimensions = Growth.Dimension.allCases
   }
 
   private func run() async throws {
     var objects = workloads.isEmpty ? [] : try await compareWithBaselines().map(\.json)
-    if measuresLatency {
+    if !jobs.isEmpty {
       show(Latency.header)
-      try await Latency(rows: rows).run { outcome in
+      try await Latency(rows: rows, jobs: jobs).run { outcome in
         show(outcome.text)
         objects.append(outcome.json)
       }
