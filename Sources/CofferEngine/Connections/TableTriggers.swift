@@ -166,6 +166,9 @@ final class TableTriggers {
         ].map(SQLValue.text))
     }
     let version = try temporarySchemaVersion()
+    // The caller's next statement may ask for `last_insert_rowid()`.
+    let lastRowID = sqlite.lastInsertedRowID
+    defer { sqlite.lastInsertedRowID = lastRowID }
     try sqlite.withoutDefences {
       try sqlite.run("PRAGMA writable_schema = ON")
       let insert = try sqlite.prepare("INSERT INTO sqlite_temp_schema VALUES (?, ?, ?, 0, ?)")

@@ -165,4 +165,14 @@ import Testing
         "0|599", "1|600", "2|601",
       ])
   }
+
+  @Test(arguments: [false, true])
+  func installingThemLeavesTheLastRowID(byCursor: Bool) async throws {
+    try await vault.write { db in
+      try db.execute("INSERT INTO copies (rowid, a) VALUES (7, 'x')")
+      if byCursor { _ = try db.cursor("SELECT * FROM notes").next() }
+      try db.execute("INSERT INTO hub VALUES (last_insert_rowid())")
+    }
+    #expect(try await vault.lines("SELECT id FROM hub") == ["1", "7"])
+  }
 }
