@@ -102,6 +102,12 @@ private struct RowDeleter: Sendable {
 
   /// Nil, with nothing changed, if a constraint is in the way.
   func delete(_ rows: ArraySlice<Int>, in db: Writer) throws -> (deleted: Int, left: Int)? {
+    guard try expired.isInForce(in: db.transaction.withConnection(\.schema)) else {
+      throw CofferError(
+        .busy, "A migration changed \(expired.table.name) or its retention during the purge.",
+        hint: "Purge again.",
+        table: expired.table.name.description)
+    }
     let values = rows.flatMap { identities[$0 * width..<($0 + 1) * width] }
     let row = "(" + Array(repeating: "?", count: width).joined(separator: ", ") + ")"
     let list = Array(repeating: row, count: rows.count).joined(separator: ", ")

@@ -124,4 +124,16 @@ import Testing
     #expect(
       try await fixture.filesHolding("qqqqqqqq", "xxxxxxxx") == [] && commits.values.count > 3)
   }
+
+  @Test func aRetentionThatAMigrationHasEndedDeletesNoMore() async throws {
+    let fixture = try await Self.fixture("(at)")
+    let vault = fixture.vault
+    try await vault.execute("INSERT INTO t VALUES ('2001-01-01')")
+    let pass = try await PurgePass(
+      scheduler: vault.scheduler, catalog: vault.scheduler.catalog(), now: Date(),
+      processName: "test")
+    try await fixture.migrate("-- coffer:table t retain forever")
+    #expect(try await TablePurge(pass: pass).run().map(\.failure?.code) == [.busy])
+    #expect(try await vault.lines("SELECT count(*) FROM t") == ["1"])
+  }
 }
