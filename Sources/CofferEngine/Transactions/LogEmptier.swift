@@ -47,13 +47,16 @@ struct LogEmptier {
     var longestPause = Self.longestPauseInBackground
     // With no write to those files, two rounds are enough: reads that begin once a log is copied do not use it.
     var roundsWithoutPause = purpose == .background ? 0 : 2
+    var objection: Pin.Objection?
+    defer { withExtendedLifetime(objection) {} }
     while true {
       try check()
       if let result = try empty(copyingAtMost: Checkpointer.framesPerTurn, then: body) {
         return result
       }
+      objection = nil
       let readTime = try ContinuousClock().measure(waitForRunningReads)
-      try waitForPin()
+      objection = try waitForPin()
       try copyBesideWriter()
       roundsWithoutPause -= 1
       guard roundsWithoutPause < 0 else { continue }
@@ -104,7 +107,12 @@ struct LogEmptier {
           try files.map { try connection.sqlite.checkpoint($0, truncating: true) }.allSatisfy { $0 }
         } ?? false
       }
-      return isEmpty ? try body(transaction) : nil
+      do {
+        return isEmpty ? try body(transaction) : nil
+      } catch let error as CofferError where error == Pin.Holder.reads.refusal {
+        // A read has pinned the files since the checkpoint began.
+        return nil
+      }
     }
   }
 
@@ -160,16 +168,24 @@ struct LogEmptier {
     }
   }
 
-  private func waitForPin() throws {
+  /// Returns what keeps new reads from pinning the files, if it had to wait for any.
+  private func waitForPin() throws -> Pin.Objection? {
     let deadline = purpose == .background ? nil : store.settings.handOverTimeout.map(Deadline.init)
     let isLong = Deadline(after: Self.longRead)
+    let start = ContinuousClock.now
+    var objection: Pin.Objection?
     while let holder = Pin.holder(in: store.directory) {
       try check()
       _ = try store.layout.schema.get()
       if deadline?.hasPassed == true { throw holder.refusal }
       if isLong.hasPassed, holder == .reads { reportLongRead() }
+      // Only a fifth of the time, so that one long read does not slow all others.
+      let mayObject =
+        holder == .reads && Int(start.duration(to: .now) / Pin.Objection.patience) % 5 == 0
+      objection = mayObject ? objection ?? (try? Pin.Objection(in: store.directory)) : nil
       pause(for: Self.pollInterval)
     }
+    return objection
   }
 
   private func reportLongRead() {

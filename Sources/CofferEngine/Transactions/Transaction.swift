@@ -92,6 +92,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
       mutex.withLock { end(Self.hasEnded) }
       if !awaitsSync { undoCommitIfFailed() }
     }
+    if case .pinnedRead = kind { Pin.Objection.wait(in: store.directory) { isCancelled } }
     // No other thread knows of this transaction yet.
     claim = try store.lease.claim(within: leaseWait) { isCancelled }
     store.pool.add(self)

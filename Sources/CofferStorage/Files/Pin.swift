@@ -23,6 +23,32 @@ package final class Pin: Sendable {
     fileprivate var byte: Int { self == .reads ? 0 : 1 }
   }
 
+  /// While one lasts, reads wait a little before they take a pin. Otherwise reads that overlap could keep the files
+  /// pinned for ever.
+  package final class Objection {
+    /// How long one should last at most.
+    package static let patience: Duration = .seconds(2)
+    private static let byte: Int = 2
+
+    private let file: File
+
+    package init(in directory: VaultDirectory) throws {
+      file = try directory.pin.open(.updateOrCreate)
+      _ = try file.tryLock(byte: Self.byte, shared: true)
+    }
+
+    deinit { file.unlock(byte: Self.byte) }
+
+    /// Call before claiming the lease, which whoever objects needs.
+    package static func wait(in directory: VaultDirectory, isCancelled: () -> Bool) {
+      guard let file = try? directory.pin.openIfPresent() else { return }
+      let deadline = Deadline(after: patience)
+      while (try? file.isLocked(byte: byte)) == true, !deadline.hasPassed, !isCancelled() {
+        pause(for: .milliseconds(5))
+      }
+    }
+  }
+
   /// Whether a process of release 1.0 sees it for as long as it lasts.
   package let isSeenByAll: Bool
   private let file: File
