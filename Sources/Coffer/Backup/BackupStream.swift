@@ -13,6 +13,8 @@ enum BackupStream {
     let files: [Entry]
     let leftOutTables: [String]
     let leftOutKeychainItems: Int
+    /// The names of the files from which an erasure had not cleared its traces yet.
+    var uncleared: [String]?
   }
 
   struct Header {

@@ -40,6 +40,7 @@ extension Vault {
     defer { output.discard() }
     // Before it waits for any read.
     try Backup.requireUnlocked(store.layout)
+    await scheduler.resumeScrubbing()
     let job = try await scheduler.withEmptyLogs { [store, keyring] in
       try Backup(in: $0, store: store, keybag: keyring.undisputedKeybag(), to: output)
     }
@@ -63,6 +64,7 @@ private final class Backup: @unchecked Sendable {
   private let time: Date
   private var parts: [(scan: PageScan, copy: BackupCopy?, name: String)] = []
   private let exclusions: BackupExclusions
+  private let uncleared: [Compartment]
 
   static func requireUnlocked(_ layout: Layout) throws {
     _ = try layout.schema.get()
@@ -86,6 +88,7 @@ private final class Backup: @unchecked Sendable {
     }
     let directory = store.directory
     pin = try Pin(directory)
+    uncleared = try ScrubMarker.compartments(in: directory)
     exclusions = try transaction.withConnection { connection in
       try Vault.storedFeatures.reduce(into: BackupExclusions()) {
         $0.add(try $1.backupExclusions(on: connection))
@@ -138,7 +141,8 @@ private final class Backup: @unchecked Sendable {
       made: time,
       files: parts.map { BackupStream.Manifest.Entry(name: $0.name, size: $0.scan.size) },
       leftOutTables: exclusions.tables.map(\.name.description),
-      leftOutKeychainItems: exclusions.keychainItemCount)
+      leftOutKeychainItems: exclusions.keychainItemCount,
+      uncleared: uncleared.isEmpty ? nil : uncleared.map(\.fileName))
     let summary = BackupSummary(manifest)
     try stream.write(Array(JSONEncoder.stored.encode(manifest)))
     var done = 0

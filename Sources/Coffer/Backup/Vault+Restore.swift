@@ -47,6 +47,10 @@ extension Vault {
           try file.sync()
         }
         _ = try stream.next(isLast: true)
+        for compartment in Compartment.all
+        where manifest.uncleared?.contains(compartment.fileName) == true {
+          _ = try ScrubMarker(for: compartment, in: directory)
+        }
         try directory.handle.sync()
         try directory.keybag.save(header.keybag)
       }

@@ -22,11 +22,9 @@ enum Eraser {
 
     let traces = try transaction.withConnection { connection in
       try connection.translatingErrors { try ForeignKeyChecks(connection).endTransaction() }
-      var traces = try connection.scrub(
+      return try connection.scrub(
         Vault.storedFeatures.flatMap { try $0.tablesToRewrite(after: pass, on: connection) },
-        atOnce: pass.tablesWithTellingKeys)
-      traces.logs.formUnion(connection.compartments { $0 == .write })
-      return traces
+        atOnce: pass.tablesWithTellingKeys, andLogsOf: connection.compartments { $0 == .write })
     }
     let erasure = pass.result
     let total =

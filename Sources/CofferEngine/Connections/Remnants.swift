@@ -37,10 +37,16 @@ struct Remnants: Sendable {
     for tree in trees {
       let query =
         "SELECT \(columns) FROM \(table.home.qualify(table.name)) \(try walk(tree, of: shape, on: connection))"
+      let statement: Statement
+      do {
+        statement = try connection.sqlite.prepare(query)
+      } catch let error as CofferError where error.code == .sql {
+        // SQLite simplifies some conditions away, and then cannot tell that a partial index has the rows.
+        isBeyondReach = true
+        return
+      }
       try connection.translatingErrors {
-        try scan(
-          connection.sqlite.prepare(query), root: UInt32(clamping: tree.decode("rootpage") as Int),
-          in: cache)
+        try scan(statement, root: UInt32(clamping: tree.decode("rootpage") as Int), in: cache)
       }
       try connection.checkPages()
     }

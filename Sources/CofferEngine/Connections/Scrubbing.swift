@@ -29,8 +29,10 @@ extension VaultConnection {
   /// Writes the small ones among `tables` afresh, and those that are named `atOnce`. Returns what is left to do.
   ///
   /// Call as the last thing in a transaction: the connection enforces nothing afterwards.
-  package func scrub(_ tables: [TableInFile], atOnce: Set<Name> = []) throws -> Traces {
-    var traces = Traces(inLogsOf: Set(tables.map(\.home)))
+  package func scrub(
+    _ tables: [TableInFile], atOnce: Set<Name> = [], andLogsOf others: [Compartment] = []
+  ) throws -> Traces {
+    var traces = Traces(inLogsOf: Set(tables.map(\.home) + others))
     traces.generation = schema.catalog.generation
     let end = Deadline(after: Self.timeForSmallTables)
     for table in tables {
@@ -40,7 +42,7 @@ extension VaultConnection {
         traces.tables.append(table)
       }
     }
-    traces.markers = try Set(traces.tables.map(\.home)).map {
+    traces.markers = try traces.logs.map {
       try ScrubMarker(for: $0, in: layout.directory)
     }
     return traces

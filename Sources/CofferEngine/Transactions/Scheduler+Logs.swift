@@ -4,14 +4,18 @@ import CofferStorage
 /// The three reasons to empty a log: a deletion, a backup, and its length.
 extension Scheduler {
   /// Empties the logs of `compartments`, which still have the pages from before a deletion. It waits for the reads
-  /// that use them, and for a backup. With `endingReads`, those of this process get only the grace period.
+  /// that use them, and for a backup.
   ///
   /// The deletion has been committed, so this never throws, and cancelling the caller does not stop it.
-  /// If it fails, it gives a notice and returns false.
-  @discardableResult
-  package func emptyLogs(
-    of compartments: Set<Compartment>, isUnderHold: Bool = false, endingReads: Bool = false
-  ) async -> Bool {
+  /// If it fails, it gives a notice, and leaves the work to the next unlock or purge.
+  package func emptyLogs(of compartments: Set<Compartment>) async {
+    await remove(Traces(inLogsOf: compartments))
+  }
+
+  /// Returns whether they are empty. With `endingReads`, those of this process get only the grace period.
+  func tryToEmptyLogs(of compartments: Set<Compartment>, isUnderHold: Bool, endingReads: Bool) async
+    -> Bool
+  {
     guard !compartments.isEmpty else { return true }
     return await workers.perform { [self] in
       let emptier = LogEmptier(
@@ -25,7 +29,7 @@ extension Scheduler {
       } catch {
         store.failures.report(
           error, as: .storageTrouble,
-          "The change is made, but what it deleted stays in a log until the next lock or unlock.")
+          "The change is made, but what it deleted stays in a log until the next unlock or purge.")
         return false
       }
     }

@@ -16,9 +16,18 @@ extension Scheduler {
     let scrubber = Scrubber(scheduler: self, isUnderHold: isUnderHold)
     let isScrubbed =
       traces.tables.isEmpty ? true : await Task { await scrubber.scrub(traces) }.value
-    guard await emptyLogs(of: traces.logs, isUnderHold: isUnderHold, endingReads: endingReads),
-      isScrubbed
-    else { return false }
+    guard await tryToEmptyLogs(of: traces.logs, isUnderHold: isUnderHold, endingReads: endingReads)
+    else {
+      await workers.perform { [directory = store.directory] in
+        // If this fails too, the log is still emptied once it is long, or its file closes.
+        for compartment in traces.logs.subtracting(traces.markers.map(\.compartment))
+        where (try? directory.log(compartment).size()) ?? 0 > 0 {
+          _ = try? ScrubMarker(for: compartment, in: directory)
+        }
+      }
+      return false
+    }
+    guard isScrubbed else { return false }
     // One that stays only has the work done again.
     if !traces.markers.isEmpty {
       await workers.perform { for marker in traces.markers { try? marker.remove() } }
@@ -30,7 +39,11 @@ extension Scheduler {
   /// so all of its compartment's are looked at.
   package func resumeScrubbing() async {
     await store.failures.attempt(.storageTrouble, orSay: Scrubber.failure) {
-      guard try await workers.run({ [store] in try ScrubMarker.exist(in: store.directory) }) else {
+      guard
+        try await workers.run({ [store] in
+          try !ScrubMarker.compartments(in: store.directory).isEmpty
+        })
+      else {
         return
       }
       let traces = try await run(.write, countsAsActivity: false) { [store] transaction in

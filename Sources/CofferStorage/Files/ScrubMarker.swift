@@ -1,7 +1,7 @@
 import CofferCore
 import CofferKeys
 
-/// An empty file which says that a compartment's pages may still have copies of what was erased. Whoever is removing
+/// An empty file which says that a compartment's pages or log may still have copies of what was erased. Whoever is removing
 /// those has it locked, so one that is not locked was left by a crash or a lock.
 package final class ScrubMarker: Sendable {
   static let prefix: String = "scrub-"
@@ -32,8 +32,12 @@ package final class ScrubMarker: Sendable {
 
   deinit { file.unlock() }
 
-  package static func exist(in directory: VaultDirectory) throws -> Bool {
-    try directory.handle.entries().contains { $0.name.hasPrefix(prefix) }
+  /// The compartments that have one, whether or not anybody is at work on it.
+  package static func compartments(in directory: VaultDirectory) throws -> [Compartment] {
+    let names = try directory.handle.entries().map(\.name)
+    return Compartment.all.filter { compartment in
+      names.contains { $0.hasPrefix(prefix(for: compartment)) }
+    }
   }
 
   /// Takes those that nobody has. Call in the writer's turn, so that none is just being made.

@@ -102,6 +102,36 @@ import Testing
     #expect(try await other.keychain.delete(service: "sync", account: "till"))
     #expect(notices.values.contains { $0.description.contains("stays in a log") })
     pin.release()
+    #expect(try logSize("consumer-grade.until-first-unlock") > 0)
+    try await other.execute("DELETE FROM old")
+    #expect(try await other.purge().map(\.deleted) == [0])
+    #expect(try logSize("consumer-grade.until-first-unlock") == 0)
+    await other.close()
+  }
+
+  @Test func pinnedReadsThatOverlapDoNotKeepADeletionWaiting() async throws {
+    let other = try await fixture.second()
+    let isDone = Signal()
+    // Each read ends only once the next has begun, or has been kept waiting.
+    let begun = Recorder<Bool>()
+    let readers = (0..<2).map { _ in
+      Task {
+        while !isDone.isFired {
+          try await other.scheduler.run(.pinnedRead) { transaction in
+            try transaction.releaseLease()
+            begun.add(true)
+            let count = begun.values.count
+            let end = Deadline(after: .milliseconds(500))
+            while begun.values.count == count, !end.hasPassed { pause(for: .milliseconds(20)) }
+          }
+        }
+      }
+    }
+    try await eventually { begun.values.count > 2 }
+    #expect(try await vault.keychain.delete(service: "sync", account: "till"))
+    #expect(try logSize("consumer-grade.until-first-unlock") == 0)
+    isDone.fire()
+    for reader in readers { try await reader.value }
     await other.close()
   }
 

@@ -128,6 +128,34 @@ import Testing
     #expect(try await fixture.filesHolding("qzx") == [] && markers == [])
   }
 
+  @Test(arguments: ["id IS NOT NULL", "likely(person)"])
+  func aTableWithAnIndexThatNoQueryWalksIsWrittenAfresh(condition: String) async throws {
+    try await fixture.migrate("CREATE INDEX odd ON visits (code) WHERE \(condition)")
+    try await Self.fill(fixture, rows: 1_500)
+    try await vault.unlock()
+    #expect(try await vault.erase(person).isComplete)
+    #expect(try await fixture.filesHolding("qzx") == [] && markers == [])
+  }
+
+  @Test func aVaultRestoredFromTheMiddleOfItFinishesIt() async throws {
+    try await Self.fill(fixture)
+    try await deleteFromOutside()
+    let keys = try await vault.exportKeys(with: fixture.passphrase)
+    let traces = try await vault.scheduler.run(.write) { [person] in
+      try Eraser.erase(person, in: $0).1
+    }
+    let (backup, path) = (fixture.directory["backup"], fixture.directory["restored"])
+    try await vault.backUp(to: backup)
+    await vault.scheduler.remove(traces)
+    try await Vault.restore(
+      from: backup, to: path, passphrase: fixture.passphrase, configuration: vault.configuration)
+    #expect(try await files(in: path, holding: ["qzx"], keys: keys) != [])
+    try await Vault.open(
+      at: path, unlockingWith: fixture.passphrase, configuration: vault.configuration
+    ).close()
+    #expect(try await files(in: path, holding: ["qzx"], keys: keys) == [])
+  }
+
   @Test func aTableWhoseKeysAreNoCountersIsWrittenAfresh() async throws {
     try await Self.fill(fixture, firstID: 4_915_200_000_000)
     try await vault.unlock()
