@@ -46,6 +46,8 @@ extension SQLText {
   /// SQLite has the last word. This only keeps a long query from being run before a write shows up.
   fileprivate var looksLikeARead: Bool {
     if self.is(0, "pragma") {
+      // Scripts begin with this by habit, and it changes nothing.
+      if has(at: 1, "foreign_keys", "=") { return true }
       return self.is(1, anyOf: "integrity_check", "quick_check", "foreign_key_check")
     }
     guard self.is(0, "with") else {

@@ -119,7 +119,7 @@ import Testing
     ("PRAGMA integrity_check", true), ("SELECT 1; DELETE FROM low", false),
     ("WITH a AS (SELECT 1) DELETE FROM low", false),
     ("WITH a AS (SELECT 1) REPLACE INTO low (n) SELECT * FROM a", false),
-    ("CREATE TEMP TABLE t (a)", false),
+    ("CREATE TEMP TABLE t (a)", false), ("PRAGMA foreign_keys = ON; SELECT 1", true),
   ])
   func onlyStatementsThatReadRunAsAQuery(script: String, isRead: Bool) async throws {
     let results = try await WorkerPool().run { [vault] in try vault.query(script) }
