@@ -27,8 +27,11 @@ extension Scheduler {
           try compartments.allSatisfy { try store.directory.log($0).size() == 0 }
         }
       } catch {
+        // Its hint would be to try again.
+        var cause = error as? CofferError
+        cause?.hint = nil
         store.failures.report(
-          error, as: .storageTrouble,
+          cause ?? error, as: .storageTrouble,
           "The change is made, but what it deleted stays in a log until the next unlock or purge.")
         return false
       }

@@ -132,7 +132,7 @@ import Testing
     let pass = try await PurgePass(
       scheduler: vault.scheduler, catalog: vault.scheduler.catalog(), now: Date(),
       processName: "test")
-    try await fixture.migrate("-- coffer:table t retain forever")
+    try await fixture.migrate("-- coffer:table t\n-- coffer:retain forever")
     #expect(try await TablePurge(pass: pass).run().map(\.failure?.code) == [.busy])
     #expect(try await vault.lines("SELECT count(*) FROM t") == ["1"])
   }
