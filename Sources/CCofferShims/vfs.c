@@ -12,7 +12,7 @@
 
 #include "CCofferShims.h"
 
-/// Serves every path that is not in a vault, such as an export's.
+/// Serves every path that is not in a vault, such as an import's source.
 static sqlite3_vfs *system_vfs;
 
 /// The last part of a path of the form /proc/self/fd/DIRECTORY/NAME, or NULL. /proc itself is never used.

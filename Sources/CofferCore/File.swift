@@ -27,7 +27,7 @@ package final class File: Sendable {
 
   package let path: String
   private let descriptor: Int32
-  /// The bytes written since the last `writeOut`.
+  /// The bytes written since the last `coffer_write_out`.
   private let pendingBytes: Atomic<Int> = Atomic(0)
 
   package convenience init(_ path: String, _ mode: Mode) throws {
@@ -149,17 +149,13 @@ package final class File: Sendable {
     try didWrite(written)
   }
 
-  /// Sends what was written on its way to the disk, so that no sync has much to do and holds up other files' syncs.
-  package func writeOut() throws {
-    guard coffer_write_out(descriptor) else { throw FileSystem.error("write", path) }
-  }
-
+  /// Sends it on its way to the disk now and then, so that no sync has much to do and holds up other files' syncs.
   private func didWrite(_ count: Int) throws {
     guard pendingBytes.add(count, ordering: .relaxed).newValue >= coffer_write_out_interval else {
       return
     }
     pendingBytes.store(0, ordering: .relaxed)
-    try writeOut()
+    guard coffer_write_out(descriptor) else { throw FileSystem.error("write", path) }
   }
 
   /// The next `count` bytes, or fewer at the end. Works on pipes.

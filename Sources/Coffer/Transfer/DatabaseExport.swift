@@ -22,24 +22,23 @@ struct DatabaseExport {
     let (schema, tables) = try transaction.withConnection { ($0.schema, try chosenTables(on: $0)) }
     try check.admit(tables.map { ($0.name, $0.compartment?.classification ?? .consumerGrade) })
     let meter = options.progress.map { report in
-      Ticker(every: .milliseconds(200)) {
+      Ticker {
         report(
           WorkProgress("Exporting", ((try? FileSystem.stamp(of: draft)) ?? nil)?.size ?? 0, .bytes))
       }
     }
     defer { meter?.stop() }
-    // SQLite writes the file, and its own sync reports a failure of the disk.
-    let written = try File(draft, .read)
-    let pacer = Ticker(every: .milliseconds(25)) { try? written.writeOut() }
-    defer { pacer.stop() }
+    // As a vault's own files are, so that it goes to the disk as it is written.
+    let directory = try Directory(FileSystem.parent(of: draft))
+    defer { withExtendedLifetime(directory) {} }
     return try transaction.withConnection { connection in
       connection.isReusable = false
       let sqlite = connection.sqlite
       return try connection.translatingErrors {
-        try attach(FileSystem.absolute(draft), to: sqlite)
+        try attach(directory[FileSystem.name(of: draft)], to: sqlite)
         let transfer = LiveTransfer(objects: schema.catalog.objects, sqlite: sqlite) {
           // Not in the vault, whose disk may be full.
-          try Directory(FileSystem.parent(of: draft))[".scratch-\(Sodium.randomBytes(8).hex)"]
+          directory[".scratch-\(Sodium.randomBytes(8).hex)"]
         }
         var counts: [String: Int] = [:]
         for table in tables {
@@ -73,13 +72,13 @@ struct DatabaseExport {
     return tables.filter { $0.contentTable == nil } + tables.filter { $0.contentTable != nil }
   }
 
-  private func attach(_ path: String, to sqlite: Connection) throws {
+  private func attach(_ file: DirectoryEntry, to sqlite: Connection) throws {
     guard options.key?.bytes.count != 0 else {
       throw CofferError(.invalidInput, "The export's passphrase is empty.")
     }
     try sqlite.run("PRAGMA query_only = OFF")
     try (options.key?.bytes ?? SecretBytes(copying: [])).withBytes {
-      try sqlite.attach(path, as: Self.target, keySpec: $0)
+      try sqlite.attach(file, as: Self.target, keySpec: $0)
     }
     try sqlite.set(.defensive, false)
     try sqlite.run("PRAGMA \(Self.target).journal_mode = OFF")
@@ -106,16 +105,16 @@ struct DatabaseExport {
   }
 }
 
-/// Calls `tick` again and again, on a thread of its own, until it is stopped.
+/// Calls `tick` a few times a second, on a thread of its own, until it is stopped.
 private final class Ticker: Sendable {
   private let state: Monitor<(isStopped: Bool, hasEnded: Bool)> = Monitor((false, false))
 
-  init(every pause: Duration, _ tick: @escaping @Sendable () -> Void) {
+  init(_ tick: @escaping @Sendable () -> Void) {
     WorkerPool().submit { [state] in
       repeat {
         tick()
       } while !state.wait(
-        until: \.isStopped, deadline: { [end = Deadline(after: pause)] in end })
+        until: \.isStopped, deadline: { [end = Deadline(after: .milliseconds(200))] in end })
       state.update { $0.hasEnded = true }
     }
   }
