@@ -33,6 +33,7 @@ struct AppendFeature: StoredFeature {
     where setAside.isIn(table.compartment) && !passedOver.contains(table.name.description) {
       guard let (column, cutoff) = table.expiry(at: pass.now) else { continue }
       results += try await pass.results(named: table.name.description) { deleted, db in
+        try pass.requireSameRetention(as: table, in: db)
         deleted[table.name.description] = try db.transaction.withConnection {
           try SetAsideTable($0).delete(
             where: "tbl = ? AND col = ? AND \(RowTime.function)(value) < \(cutoff)",

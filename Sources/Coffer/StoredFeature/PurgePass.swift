@@ -56,6 +56,16 @@ struct PurgePass: Sendable {
       + (failure.map { [PurgeResult(name: name, failure: $0)] } ?? [])
   }
 
+  /// Call in each turn that deletes by `table`'s retention. A migration can commit between two turns.
+  func requireSameRetention(as table: TablePolicy, in db: Writer) throws {
+    let current = try db.transaction.withConnection { $0.schema.policy(of: table.name) }
+    guard current?.retention == table.retention else {
+      throw CofferError(
+        .busy, "A migration changed \(table.name) or its retention during the purge.",
+        hint: "Purge again.", table: table.name.description)
+    }
+  }
+
   /// What `body` throws, so that one table's trouble does not keep the others from being purged.
   func failure(of body: () async throws -> Void) async throws -> CofferError? {
     do {

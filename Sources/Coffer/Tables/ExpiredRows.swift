@@ -31,11 +31,6 @@ struct ExpiredRows: Sendable {
   var isExpired: String { "\(time) < \(cutoff)" }
   var identity: String { table.identity.map(\.quoted).joined(separator: ", ") }
 
-  /// False once a migration has changed the table's retention, or its name.
-  func isInForce(in schema: Schema) -> Bool {
-    schema.policy(of: table.name)?.expiry(at: now).map { $0 == (column, cutoff) } == true
-  }
-
   /// Whether a row has expired, or has a time that cannot be read.
   func hasAny(on connection: VaultConnection) throws -> Bool {
     try sources(on: connection).contains(where: connection.hasRow)

@@ -23,7 +23,7 @@ struct TablePurge: Sendable {
       let found = try await pass.scheduler.runLongRead { try $0.withConnection(expired.find) }
       result.unreadable = found.unreadable
       try await delete(
-        RowDeleter(expired: expired, identities: found.identities), noting: &progress)
+        RowDeleter(pass: pass, expired: expired, identities: found.identities), noting: &progress)
     }
     result.deleted = progress.deleted
     result.referenced = progress.kept.count
@@ -77,6 +77,7 @@ private struct RowDeleter: Sendable {
   static let mostAtOnce: Int = 32_000
   private static let batch: Int = 64
 
+  let pass: PurgePass
   let expired: ExpiredRows
   let identities: [SQLValue]
 
@@ -102,12 +103,7 @@ private struct RowDeleter: Sendable {
 
   /// Nil, with nothing changed, if a constraint is in the way.
   func delete(_ rows: ArraySlice<Int>, in db: Writer) throws -> (deleted: Int, left: Int)? {
-    guard try expired.isInForce(in: db.transaction.withConnection(\.schema)) else {
-      throw CofferError(
-        .busy, "A migration changed \(expired.table.name) or its retention during the purge.",
-        hint: "Purge again.",
-        table: expired.table.name.description)
-    }
+    try pass.requireSameRetention(as: expired.table, in: db)
     let values = rows.flatMap { identities[$0 * width..<($0 + 1) * width] }
     let row = "(" + Array(repeating: "?", count: width).joined(separator: ", ") + ")"
     let list = Array(repeating: row, count: rows.count).joined(separator: ", ")
