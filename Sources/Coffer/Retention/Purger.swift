@@ -25,7 +25,7 @@ struct Purger: Sendable {
     ) {
       try await trust(now)
     }
-    await scheduler.resumeScrubbing()
+    await scheduler.resumeScrubbing(waitingForPin: true)
     return try await purge(at: now).run()
   }
 

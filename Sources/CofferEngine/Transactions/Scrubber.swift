@@ -37,15 +37,15 @@ extension Scheduler {
 
   /// Finishes what a crash or a lock has interrupted, in the compartments that are open. A marker names no table,
   /// so all of its compartment's are looked at.
-  package func resumeScrubbing() async {
+  ///
+  /// While the files are pinned it leaves the work for later, unless it may wait for that to end.
+  package func resumeScrubbing(waitingForPin: Bool = false) async {
     await store.failures.attempt(.storageTrouble, orSay: Scrubber.failure) {
-      guard
-        try await workers.run({ [store] in
-          try !ScrubMarker.compartments(in: store.directory).isEmpty
-        })
-      else {
-        return
+      let isDue = try await workers.run { [directory = store.directory] in
+        try !ScrubMarker.compartments(in: directory).isEmpty
+          && (waitingForPin || !Pin.isTaken(in: directory))
       }
+      guard isDue else { return }
       let traces = try await run(.write, countsAsActivity: false) { [store] transaction in
         try transaction.withConnection { connection in
           let markers = try ScrubMarker.takeOver(in: store.directory).filter {

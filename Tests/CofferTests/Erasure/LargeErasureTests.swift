@@ -156,6 +156,15 @@ import Testing
     #expect(try await files(in: path, holding: ["qzx"], keys: keys) == [])
   }
 
+  @Test func whatIsLeftToClearMakesNoBackupWaitForAnother() async throws {
+    _ = try ScrubMarker(for: .ordinary, in: vault.directory)
+    let pin = try vault.store.lease.withClaim { try Pin(vault.directory) }
+    #expect(await failure { try await vault.backUp(to: fixture.directory["backup"]) } == Pin.taken)
+    pin.release()
+    try await vault.backUp(to: fixture.directory["backup"])
+    #expect(try markers == [])
+  }
+
   @Test func aTableWhoseKeysAreNoCountersIsWrittenAfresh() async throws {
     try await Self.fill(fixture, firstID: 4_915_200_000_000)
     try await vault.unlock()
