@@ -14,9 +14,9 @@ extension Connection {
     case immutable
 
     fileprivate func name(for path: String) -> String {
-      guard self != .live else { return path }
       let escaped = path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined()
-      return "file:\(escaped)?mode=ro" + (self == .immutable ? "&immutable=1" : "")
+      return "file:\(escaped)?mode=\(self == .live ? "rw" : "ro")"
+        + (self == .immutable ? "&immutable=1" : "")
     }
   }
 
@@ -41,7 +41,7 @@ extension Connection {
     self.directory = directory
   }
 
-  /// `file` is in the directory that the connection was made for.
+  /// `file` must exist, and its directory must stay open for as long as it is used.
   package func attach(
     _ file: DirectoryEntry, as schema: String, _ sharing: Sharing = .live,
     keySpec: UnsafeRawBufferPointer
