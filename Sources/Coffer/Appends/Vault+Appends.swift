@@ -71,7 +71,14 @@ extension Vault {
     } catch let error as CofferError where error.code == .locked {
       // A lock may have rolled it back.
     }
-    try await write { try $0.append(contentsOf: records, to: table) }
+    while true {
+      let layout = store.layout
+      do {
+        return try await write { try $0.append(contentsOf: records, to: table) }
+      } catch let error as CofferError where error.code == .locked && store.layout !== layout {
+        // So may another.
+      }
+    }
   }
 
   /// The appended rows that could not join their table. They are purged and erased as its own are.
