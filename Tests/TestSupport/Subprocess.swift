@@ -56,7 +56,8 @@ public final class Subprocess: @unchecked Sendable {
     posix_spawnattr_setflags(
       &attributes, Int16(newSession | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
 
-    let variables = environment.merging(["PATH": environmentValue("PATH") ?? ""]) { own, _ in own }
+    var variables = environment.merging(["PATH": environmentValue("PATH") ?? ""]) { own, _ in own }
+    variables["ASAN_OPTIONS"] = environmentValue("ASAN_OPTIONS")
     let (argv, envp) = (arguments.map { strdup($0) }, variables.map { strdup("\($0)=\($1)") })
     defer { for word in argv + envp { free(word) } }
     var pid = pid_t()
