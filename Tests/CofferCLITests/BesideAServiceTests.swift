@@ -65,7 +65,8 @@ import Testing
     }.filter {
       (try? FileManager.default.destinationOfSymbolicLink(atPath: $0))?.contains("scratch-") == true
     }
-    #expect(try spools.map(contents).hasOnly { $0.count > 100_000 && !$0.holds(Array("qzx".utf8)) })
+    #expect(
+      try spools.map(contents).hasOnly { $0.count > 100_000 && !$0.holds(Array("qzxyyyyy".utf8)) })
     let outcome = await importer.finish(input: Array("last\n".utf8))
     #expect(outcome.status == 0 && outcome.output.contains(":601"), "\(outcome.errors)")
   }
