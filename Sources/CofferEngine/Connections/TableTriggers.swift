@@ -84,11 +84,11 @@ final class TableTriggers {
   func restore() throws {
     guard !uncommitted.isEmpty else { return }
     try authorizer.aside {
-      let version = try temporarySchemaVersion()
+      let version = try sqlite.temporarySchemaVersion()
       let lost = uncommitted.filter { $0.version > version }.flatMap(\.definitions)
       uncommitted.removeAll { $0.version > version || !sqlite.isInTransaction }
       guard !lost.isEmpty else { return }
-      try rereadSchemas()
+      try sqlite.rereadSchemas()
       try run(lost, inBulk: hasAll)
     }
   }
@@ -136,57 +136,17 @@ final class TableTriggers {
     do {
       try authorizer.aside {
         if inBulk {
-          try runInBulk(definitions)
+          try sqlite.defineInBulk(definitions)
         } else {
           for definition in definitions { try sqlite.run(definition) }
         }
         guard sqlite.isInTransaction else { return }
-        uncommitted.append(Batch(definitions: definitions, version: try temporarySchemaVersion()))
+        uncommitted.append(
+          Batch(definitions: definitions, version: try sqlite.temporarySchemaVersion()))
       }
     } catch {
       didFail()
       throw error
     }
-  }
-
-  /// A view or a trigger is only a row of the schema, and SQLite reads many rows in linear time.
-  private func runInBulk(_ definitions: [String]) throws {
-    var rows: [[SQLValue]] = []
-    for definition in definitions {
-      guard let head = SchemaStatement(SQLText(definition)),
-        head.type == .view || head.type == .trigger
-      else {
-        try sqlite.run(definition)
-        continue
-      }
-      rows.append(
-        [
-          head.type.rawValue, head.name.description, (head.table ?? head.name).description,
-          definition,
-        ].map(SQLValue.text))
-    }
-    let version = try temporarySchemaVersion()
-    // The caller's next statement may ask for `last_insert_rowid()`.
-    let lastRowID = sqlite.lastInsertedRowID
-    defer { sqlite.lastInsertedRowID = lastRowID }
-    try sqlite.withoutDefences {
-      try sqlite.run("PRAGMA writable_schema = ON")
-      let insert = try sqlite.prepare("INSERT INTO sqlite_temp_schema VALUES (?, ?, ?, 0, ?)")
-      for row in rows { try insert.run(row) }
-      try sqlite.run("PRAGMA temp.schema_version = \(version + 1)")
-    }
-    try rereadSchemas()
-  }
-
-  private func rereadSchemas() throws {
-    // A full-text index is connected afresh, so it must first write out what it has in memory.
-    try sqlite.run("SAVEPOINT \(Name.reservedPrefix)flush")
-    try sqlite.run("RELEASE \(Name.reservedPrefix)flush")
-    try sqlite.run("PRAGMA writable_schema = RESET")
-    try sqlite.run("SELECT 1 FROM sqlite_temp_schema LIMIT 1")
-  }
-
-  private func temporarySchemaVersion() throws -> Int32 {
-    try sqlite.value(Int32.self, "PRAGMA temp.schema_version") ?? 0
   }
 }

@@ -20,6 +20,9 @@ package final class VaultConnection {
     var writes: Bool { self == .writer || self == .schemaEditor || self == .scrubber }
   }
 
+  /// Making them in bulk has SQLite read every file's schema again.
+  private static let mostViewsOneByOne: Int = 30
+
   /// A writer that is idle serves reads too, since no commit of its own empties its cache.
   var role: Role
   let canWrite: Bool
@@ -186,15 +189,19 @@ package final class VaultConnection {
 
   private func installCrossFileObjects() throws {
     let objects = CrossFileObjects(schema: schema, attached: attached)
-    var definitions = objects.views
-    if role == .writer {
-      let replacements = objects.replacementsForStoredTriggers
-      if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
-      definitions += (objects.triggers + replacements).map(
-        KeysBeforeTriggers(objects: objects).adapt)
+    let views = objects.views
+    if views.count > Self.mostViewsOneByOne {
+      try sqlite.defineInBulk(views)
+    } else {
+      for view in views { try sqlite.run(view) }
     }
-    for definition in definitions { try sqlite.run(definition) }
     guard role == .writer else { return }
+    let replacements = objects.replacementsForStoredTriggers
+    if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
+    for trigger in (objects.triggers + replacements).map(KeysBeforeTriggers(objects: objects).adapt)
+    {
+      try sqlite.run(trigger)
+    }
     triggers.start(for: objects, enforcingKeys: true)
     try triggers.installAllIfFew()
   }

@@ -175,4 +175,24 @@ import Testing
     }
     #expect(try await vault.lines("SELECT id FROM hub") == ["1", "7"])
   }
+
+  /// So many that each connection makes them in bulk.
+  @Test func manyViewsOverSeveralFilesAnswerAsAFewDo() async throws {
+    let views = (1...40).map {
+      "CREATE VIEW IF NOT EXISTS \"view \($0)\"(n) AS SELECT a + \($0) FROM near UNION ALL SELECT a FROM far;"
+    }
+    let fixture = try await Fixture(
+      schema: classed(
+        """
+        @low CREATE TABLE near (a); @middle CREATE TABLE far (a); \(views.joined())
+        CREATE TRIGGER adding INSTEAD OF INSERT ON "view 7" BEGIN INSERT INTO far VALUES (new.n); END;
+        """))
+    let vault = fixture.vault
+    try await vault.execute("INSERT INTO near VALUES (1); INSERT INTO `view 7` VALUES (5)")
+    #expect(try await vault.lines("SELECT n FROM `view 40`") == ["41", "5"])
+    #expect(
+      try await vault.lines("SELECT count(*) FROM sqlite_schema WHERE type = 'view'") == ["40"])
+    await vault.lock()
+    #expect(await failure { try await vault.lines("SELECT n FROM `view 40`") }?.code == .locked)
+  }
 }
