@@ -9,6 +9,7 @@ final class ConnectionPool: Sendable {
   private struct State {
     var idle: IdleConnections
     var running: RunningTransactions = RunningTransactions()
+    var isOpeningReader: Bool = false
   }
 
   /// The memory that the caches of all its connections share.
@@ -111,12 +112,10 @@ final class ConnectionPool: Sendable {
   {
 
     let connection = state.update { state -> VaultConnection? in
-      let role = state.idle.readerRole(for: sql)
-      guard
-        let connection = state.idle.take(
-          role, isUnderHold: transaction.isUnderHold && state.idle.needsHeldConnection(as: role),
-          borrowingWriter: sql != nil, onlyWithSnapshot: true)
-      else { return nil }
+      let need = state.idle.need(
+        state.idle.readerRole(for: sql), isUnderHold: transaction.isUnderHold,
+        borrowingWriter: sql != nil)
+      guard let connection = state.idle.take(need, onlyWithSnapshot: true) else { return nil }
       state.running.update(transaction) { $0.take(connection) }
       return connection
     }
@@ -235,20 +234,32 @@ final class ConnectionPool: Sendable {
     borrowingWriter: Bool = false,
     sharingSync: Bool = false
   ) throws -> VaultConnection {
-    let (layout, isUnderHold, idle) = state.update { state in
-      let isUnderHold = transaction.isUnderHold && state.idle.needsHeldConnection(as: role)
-      return (
-        state.idle.layout, isUnderHold,
-        state.idle.take(role, isUnderHold: isUnderHold, borrowingWriter: borrowingWriter)
-      )
-    }
-    let connection =
-      try idle
-      ?? VaultConnection(
-        layout, role: role, isUnderHold: isUnderHold, settings: settings, budget: budget)
+    let connection = try takeOrOpen(
+      role, isUnderHold: transaction.isUnderHold, borrowingWriter: borrowingWriter)
     connection.rollBack()
     connection.role = role
     return try begin(on: connection, sharingSync: sharingSync)
+  }
+
+  /// Readers are opened one at a time. That takes as long as dozens of reads, so one is likely to come free
+  /// meanwhile, and after a hand-over the writer has a core to open its own on.
+  private func takeOrOpen(_ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool)
+    throws -> VaultConnection
+  {
+    func need(_ state: State) -> IdleConnections.Need {
+      state.idle.need(role, isUnderHold: isUnderHold, borrowingWriter: borrowingWriter)
+    }
+    let (layout, need, idle) = state.update(when: {
+      role.writes || !$0.isOpeningReader || $0.idle.has(need($0))
+    }) { state in
+      let idle = state.idle.take(need(state))
+      if idle == nil, !role.writes { state.isOpeningReader = true }
+      return (state.idle.layout, need(state), idle)
+    }
+    if let idle { return idle }
+    defer { if !role.writes { state.update { $0.isOpeningReader = false } } }
+    return try VaultConnection(
+      layout, role: role, isUnderHold: need.isUnderHold, settings: settings, budget: budget)
   }
 
   private func begin(on connection: VaultConnection, sharingSync: Bool) throws -> VaultConnection {

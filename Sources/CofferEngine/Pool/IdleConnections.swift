@@ -2,6 +2,13 @@ import CofferSQL
 
 /// The connections that no transaction has, and the choice among them.
 struct IdleConnections {
+  /// The kind of connection that a transaction needs.
+  struct Need {
+    let role: VaultConnection.Role
+    let isUnderHold: Bool
+    let takesWriter: Bool
+  }
+
   /// What new connections are made for. One of another layout is never handed out.
   var layout: Layout
   /// Moves on whenever the snapshots that reads have taken may no longer be kept.
@@ -24,27 +31,30 @@ struct IdleConnections {
     needingFullReader.insert(ExactText(sql).hashValue)
   }
 
-  /// Whether a transaction under a hold needs a connection that differs from the others'.
-  func needsHeldConnection(as role: VaultConnection.Role) -> Bool {
-    role == .partialReader || !layout.keys.held.isEmpty
+  /// Coffer's own reads look at a connection's temporary objects and settings, and so do not borrow a writer.
+  func need(_ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool) -> Need {
+    // Otherwise a connection under a hold would not differ from the others.
+    let differs = isUnderHold && (role == .partialReader || !layout.keys.held.isEmpty)
+    return Need(
+      role: role, isUnderHold: differs,
+      takesWriter: role == .writer || role == .fullReader && borrowingWriter)
   }
 
-  /// Takes the one that was used last, and so has the warmest cache. Coffer's own reads look at a
-  /// connection's temporary objects and settings, and so do not borrow a writer.
-  mutating func take(
-    _ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool,
-    onlyWithSnapshot: Bool = false
-  ) -> VaultConnection? {
-    let index = connections.lastIndex {
-      let fits =
-        $0.canWrite && $0.role != .scrubber
-        ? role == .writer || role == .fullReader && borrowingWriter : $0.role == role
-      return fits && $0.isUnderHold == isUnderHold && $0.layout === layout
-    }
-    guard let index, !onlyWithSnapshot || connections[index].snapshotEpoch == epoch else {
-      return nil
-    }
+  func has(_ need: Need) -> Bool { index(for: need) != nil }
+
+  mutating func take(_ need: Need, onlyWithSnapshot: Bool = false) -> VaultConnection? {
+    guard let index = index(for: need),
+      !onlyWithSnapshot || connections[index].snapshotEpoch == epoch
+    else { return nil }
     return connections.remove(at: index)
+  }
+
+  /// Of the one that was used last, and so has the warmest cache.
+  private func index(for need: Need) -> Int? {
+    connections.lastIndex {
+      let fits = $0.canWrite && $0.role != .scrubber ? need.takesWriter : $0.role == need.role
+      return fits && $0.isUnderHold == need.isUnderHold && $0.layout === layout
+    }
   }
 
   /// Returns false if it cannot be used again.
