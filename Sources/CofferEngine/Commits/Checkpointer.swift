@@ -59,6 +59,15 @@ final class Checkpointer: Sendable {
     }
   }
 
+  /// In the writer's turn, with every commit on disk. Copies the logs that are a third of the way to their limit.
+  func checkpointEarly(on connection: VaultConnection) throws {
+    for file in connection.attached.map(\.schemaName) {
+      let uncopied = try connection.sqlite.logLength(of: file).uncopied
+      guard uncopied > limit / 3, uncopied <= Self.framesPerTurn else { continue }
+      try ifAllowed { try connection.sqlite.checkpoint(file, truncating: false) }
+    }
+  }
+
   /// Before a hand-over, on the only connection. The next holder would have to read each log whole, and would take
   /// none of it for copied: under frequent hand-overs, a log would never start again.
   func emptyLongLogs(on connection: VaultConnection) throws {

@@ -6,8 +6,8 @@ extension Scheduler {
   /// as long again.
   private static let turnTime: Duration = .milliseconds(12)
   private static let turnPages: Int = 500
-  /// Another process waits for the hand-overs too, so a turn is this many times shorter for it.
-  private static let shorteningForPeer: Int = 3
+  /// A turn is this many times shorter while a writer or another process waits for it.
+  private static let shortening: Int = 2
 
   /// Calls `step`, which does a little and returns whether there is more, in as many short writes as it takes.
   /// If one fails, `state` is as the last commit left it.
@@ -17,21 +17,48 @@ extension Scheduler {
   ) async throws {
     var hasMore = true
     while hasMore {
-      (state, hasMore) = try await run(kind, countsAsActivity: false, isUnderHold: isUnderHold) {
-        [state, store] transaction in
+      let isAwaited: Bool
+      (state, hasMore, isAwaited) = try await run(
+        kind, countsAsActivity: false, isUnderHold: isUnderHold
+      ) {
+        [self, state] transaction in
         var state = state
-        let start = ContinuousClock.now
-        while try step(&state, transaction) {
-          let time = start.duration(to: .now)
-          let pages = try transaction.withConnection(\.changedPageCount)
-          func isOver(_ factor: Int) -> Bool {
-            time * factor >= Self.turnTime || pages * factor >= Self.turnPages
-          }
-          if isOver(1) || isOver(Self.shorteningForPeer) && store.lease.isWanted {
-            return (state, true)
-          }
-        }
-        return (state, false)
+        let hasMore = try fillTurn(of: transaction) { try step(&state, transaction) }
+        return (state, hasMore, writer.hasQueue)
+      }
+      guard hasMore else { break }
+      if store.lease.isWanted {
+        await workers.perform(store.lease.giveWay)
+      } else if isAwaited {
+        await checkpointInOwnTurn(as: kind, isUnderHold: isUnderHold)
+      }
+    }
+  }
+
+  /// Returns whether there is more.
+  private func fillTurn(of transaction: Transaction, with step: () throws -> Bool) throws -> Bool {
+    let start = ContinuousClock.now
+    while try step() {
+      let time = start.duration(to: .now)
+      let pages = try transaction.withConnection(\.changedPageCount)
+      func isOver(_ factor: Int) -> Bool {
+        time * factor >= Self.turnTime || pages * factor >= Self.turnPages
+      }
+      if isOver(1) || isOver(Self.shortening) && (writer.hasQueue || store.lease.isWanted) {
+        return true
+      }
+    }
+    return false
+  }
+
+  /// Left to the commits, a checkpoint would be twice as long, and a writer would wait for it and a turn together.
+  private func checkpointInOwnTurn(as kind: Transaction.Kind, isUnderHold: Bool) async {
+    // What goes wrong here goes wrong for the next turn or commit too, which reports it.
+    try? await run(kind, countsAsActivity: false, isUnderHold: isUnderHold) { [store] transaction in
+      try store.committer.syncCommits()
+      try transaction.withConnection { connection in
+        try store.committer.requireNoFailedCommit()
+        try store.committer.checkpointer.checkpointEarly(on: connection)
       }
     }
   }

@@ -42,6 +42,8 @@ package final class Lease: Sendable {
     var earlierClaims: Int = 0
     var round: Int = 0
     var isHandingOver: Bool = false
+    /// Set once this process wants none of its minimum time.
+    var isGivingWay: Bool = false
     var minimumHoldEnds: Deadline = Deadline(after: minimumHoldTime)
     weak var delegate: (any LeaseDelegate)?
     /// Whether the vault was away from its path when that was last looked at.
@@ -217,6 +219,7 @@ package final class Lease: Sendable {
     }
     return state.update {
       $0.phase = .held
+      $0.isGivingWay = false
       $0.minimumHoldEnds = Deadline(after: Self.minimumHoldTime)
       return $0.admit(isLong: isLong)
     }
@@ -227,6 +230,18 @@ package final class Lease: Sendable {
   /// Another process is waiting.
   package func handOver() { startHandOver(isAsked: true) }
 
+  /// For long work that has had a turn while another process waits. Returns once that one has the lease, or soon anyway:
+  /// other claims may keep it here.
+  @Sendable package func giveWay() {
+    // A process that serves others keeps its time.
+    guard leavesWhenIdle else { return }
+    state.update { $0.isGivingWay = true }
+    handOver()
+    let deadline = Deadline(after: Self.slice)
+    state.update(
+      when: { $0.phase != .held || $0.longClaims > 0 }, orAt: { _ in deadline }, { _ in })
+  }
+
   private func startHandOver(isAsked: Bool) {
     guard state.read(\.delegate) != nil else { return }
     let mayStart = state.update { state in
@@ -236,7 +251,10 @@ package final class Lease: Sendable {
     }
     guard mayStart else { return }
     worker.submit { [self] in
-      if !isAsked { pause(for: Self.minimumHoldTime) }
+      if !isAsked {
+        let deadline = Deadline(after: Self.minimumHoldTime)
+        state.update(when: \.isGivingWay, orAt: { _ in deadline }, { _ in })
+      }
       let isFree = isAsked || file.isWanted ? drain() : beginReleaseIfIdle()
       let isGone = isFree && state.read(\.delegate)?.willRelease() == true
       if isGone { file.release() }
@@ -261,7 +279,10 @@ package final class Lease: Sendable {
       guard
         waitWhileWanted(
           by: nil,
-          for: { $0.earlierClaims == 0 && $0.longClaims == 0 && $0.minimumHoldEnds.hasPassed })
+          for: {
+            $0.earlierClaims == 0 && $0.longClaims == 0
+              && ($0.isGivingWay || $0.minimumHoldEnds.hasPassed)
+          })
       else { return false }
       let isDraining = state.update { state in
         if state.phase == .held && state.longClaims == 0 { state.phase = .draining }

@@ -47,7 +47,9 @@ package final class LeaseFile: Sendable {
           hint: "It is in a long transaction, or stopped. Try again, or wait longer with --wait.")
       }
       try check()
-      pause(for: .microseconds(.random(in: 500...4_000)))
+      // While the first in the queue sleeps, a lease that is free serves nobody.
+      pause(
+        for: .microseconds(.random(in: 500...(isFirst && !mayJumpQueue.hasPassed ? 700 : 4_000))))
     }
   }
 
