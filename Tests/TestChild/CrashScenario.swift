@@ -31,6 +31,8 @@ enum CrashScenario: String {
   case restore
   /// An unlock with a new device key, which rewrites the keybag.
   case enrol
+  /// Two vaults take turns to commit so much that each hand-over empties the logs.
+  case handOver
 
   private struct Abandoned: Error {}
 
@@ -52,6 +54,7 @@ enum CrashScenario: String {
     default:
       // So that the logs have a commit to keep when they are cut back.
       if self == .commit || self == .spill { try await commit(to: vault) }
+      if self == .handOver { try await commit(to: vault, padding: 420_000) }
     }
     child.arm()
     await attempt {
@@ -59,6 +62,10 @@ enum CrashScenario: String {
       case .migrate: try await vault.migrate(from: child.directory + "/Schemas")
       case .rotate: try await vault.rotateKeys(with: Passphrase(Fixture.passphraseText))
       case .groupCommit: return await commitInAGroup(to: vault)
+      case .handOver:
+        let other = try await child.open()
+        for vault in [other, vault] { try await commit(to: vault, padding: 420_000) }
+        return await other.close()
       case .oneFile:
         try await vault.write { try $0.execute("UPDATE middle SET padding = 'changed'") }
       case .changePassphrase:

@@ -35,6 +35,13 @@ import Testing
   }
 
   @Test(arguments: Fault.slice)
+  func aHandOverThatEmptiesTheLogsKeepsEveryCommit(fault: Fault) async throws {
+    try await CrashRig().failEachOperation(of: "handOver", with: fault, step: 101) {
+      try await CrashRig.expectWhole($0, $1, atLeast: 1)
+    }
+  }
+
+  @Test(arguments: Fault.slice)
   func aSealedAppendJoinsExactlyOnce(fault: Fault) async throws {
     let rig = try await CrashRig()
     try await rig.template.restart()

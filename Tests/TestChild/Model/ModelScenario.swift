@@ -18,6 +18,8 @@ enum ModelScenario {
       ("read across files", 5, { try await $0.readAcrossFiles() }),
       ("typed query", 3, { try await $0.query() }),
       ("write", 16, { try await $0.writeTables() }),
+      ("write many pages", 2, { try await $0.writeManyPages() }),
+      ("delete beside queries", 1, { try await $0.deleteBesideQueries() }),
       ("file", 6, { try await $0.writeOutsideTables(Place.files) }),
       ("keychain", 6, { try await $0.writeOutsideTables(Place.items) }),
       ("record", 3, { try await $0.writeOutsideTables([.record]) }),

@@ -78,6 +78,46 @@ extension ModelUser {
     }
   }
 
+  /// Leaves a log that is long enough to be emptied at a hand-over, and stands back for one.
+  func writeManyPages() async throws {
+    let cell = cell(in: Place.plainTables)
+    let value = newValue()
+    try await change([cell: value], Access(needs: cell.place.protection)) { vault in
+      try await vault.write { db in
+        try cell.store(value, db)
+        try db.execute(
+          "UPDATE \(name: cell.place.rawValue) SET padding = zeroblob(500000) WHERE id = \(cell.key)"
+        )
+      }
+    }
+    await nap(upToMicroseconds: 100_000)
+    try await read(cell)
+  }
+
+  /// The queries overlap, and would keep the files pinned for ever if the deletion did not object.
+  func deleteBesideQueries() async throws {
+    let vault = shared.vault
+    let queries = (0..<2).map { _ in
+      Task {
+        while !Task.isCancelled {
+          _ = try await WorkerPool().run {
+            try vault.query("SELECT 1") { _, run in
+              usleep(40_000)
+              return try run()
+            }
+          }
+        }
+      }
+    }
+    defer { for query in queries { query.cancel() } }
+    let cell = cell(in: Place.items)
+    for value in [newValue(), nil] {
+      try await change([cell: value], Access(needs: cell.place.protection)) {
+        try await cell.store(value, in: $0)
+      }
+    }
+  }
+
   func writeOutsideTables(_ places: [Place]) async throws {
     let cell = cell(in: places)
     let value = random.below(4) == 0 ? nil : newValue()

@@ -88,11 +88,12 @@ extension ModelUser {
 
   func migrate() async throws {
     guard steward != nil else { return try await inspect() }
-    let goesBack = random.below(3) == 0
+    let (goesBack, distance) = (random.below(3) == 0, random.pick([1, 1, 3]))
     _ = try await call(Access(needs: .complete)) { vault in
       let applied = try await vault.status().appliedMigrations.count
       let target =
-        applied == Place.lastMigration || goesBack && applied > 1 ? applied - 1 : applied + 1
+        applied == Place.lastMigration || goesBack && applied > 1
+        ? max(1, applied - distance) : min(Place.lastMigration, applied + distance)
       if target > applied {
         try await vault.migrate(Place.migrations, to: "\(target)")
       } else {

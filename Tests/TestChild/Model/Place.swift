@@ -82,8 +82,14 @@ enum Place: String, CaseIterable, Codable {
     -- migrate:down
     SELECT 1;
     """,
+    "5_quick.sql": quickStep(5), "6_quick.sql": quickStep(6), "7_quick.sql": quickStep(7),
   ])
-  static let lastMigration = 4
+  static let lastMigration = 7
+
+  /// These come late enough to share commits.
+  private static func quickStep(_ number: Int) -> String {
+    "-- migrate:up\nCREATE VIEW view\(number) AS SELECT n FROM settings UNION SELECT n FROM orders;\n-- migrate:down\nDROP VIEW view\(number);"
+  }
   /// Enough that a writer gets its triggers a table at a time.
   private static let manyKeys = (0..<12).map { "spoke\($0)" }
 
