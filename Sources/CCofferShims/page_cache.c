@@ -1,8 +1,8 @@
-// A page cache for SQLite in which all the caches of one vault draw on one budget, and the page that
-// has gone unused for longest is taken first, whichever connection has it. Caches that are made
+// A page cache for SQLite in which all the caches of one vault draw on one budget, and a page that
+// has long gone unused is taken first, whichever connection has it. Caches that are made
 // outside a budget, as other code in the process makes them, stay SQLite's own.
 //
-// Locks are taken in the order: budget, cache, heap.
+// Locks are taken in the order: budget, cache, list of changes, heap.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdatomic.h>
@@ -11,18 +11,26 @@
 
 #include "../CSQLCipher/shim.h"
 #include "CCofferShims.h"
+#include "page_changes.h"
 #include "page_heap.h"
 #include "page_remnants.h"
+
+typedef struct Ring {
+  struct Ring *older, *newer;
+} Ring;
 
 typedef struct Page {
   sqlite3_pcache_page base;
   struct Page *next_in_bucket;
-  // Its neighbours in the ring of pinned pages, or in that of the others.
-  struct Page *older, *newer;
-  uint64_t last_use;
   unsigned key;
-  bool is_pinned;
+  bool is_pinned, is_queued;
+  // Whether it has been fetched again since it joined the queue.
+  bool is_wanted;
+  Ring among_pinned, in_queue;
+  uint64_t queue_time;
 } Page;
+
+#define page_of(ring, member) ((Page *)((char *)(ring) - offsetof(Page, member)))
 
 typedef struct Cache {
   // If set, SQLite's own cache does the work, and no other field is used.
@@ -31,8 +39,8 @@ typedef struct Cache {
   struct Cache *next;
   size_t page_size;
   struct coffer_cache_link *link;
-  // When its least recently used page was last used; UINT64_MAX if every page is pinned.
-  _Atomic uint64_t oldest_use;
+  // When the first page of its queue joined that; UINT64_MAX if there is none.
+  _Atomic uint64_t oldest_time;
   // The mutex guards the rest.
   pthread_mutex_t mutex;
   Page **buckets;
@@ -40,23 +48,25 @@ typedef struct Cache {
   // No key is above `highest_key` but `stray_key`. To swap two pages SQLite moves one far beyond
   // the file's end for a moment, and the next commit would otherwise search the whole cache.
   unsigned highest_key, stray_key;
-  // The ring of unpinned pages. `ring.newer` is the oldest.
-  Page ring;
-  // Likewise, in the order in which they were pinned.
-  Page pinned_ring;
+  // The pages that may be taken, from `queue.newer` on. One that is used keeps its place until its turn comes, and then
+  // goes round again: moving it at each use would touch two other pages, which are seldom in the processor's cache.
+  Ring queue;
+  // In the order in which they were pinned.
+  Ring pinned_ring;
 } Cache;
 
 struct coffer_budget {
   size_t limit;
   _Atomic size_t used;
-  // Counts misses.
+  // Counts the pages that have joined a queue.
   _Atomic uint64_t clock;
+  atomic_bool keeps_a_stale_page;
   pthread_mutex_t mutex;
   Cache *caches;
   struct coffer_heap heap;
 };
 
-enum { first_bucket_count = 64 };
+enum { first_bucket_count = 64, most_pages_spared = 1024, cache_line = 64 };
 
 static sqlite3_pcache_methods2 stock;
 static _Thread_local struct coffer_budget *current_budget;
@@ -85,28 +95,50 @@ void coffer_budget_use(struct coffer_budget *budget, struct coffer_cache_link *l
   current_link = link;
 }
 
+struct coffer_cache_link *coffer_link_in_use(void) { return current_link; }
+
+void coffer_budget_keep_a_stale_page(struct coffer_budget *budget) { budget->keeps_a_stale_page = true; }
+
+static void join_ring(Ring *ring, Ring *member) {
+  member->newer = ring;
+  member->older = ring->older;
+  member->older->newer = ring->older = member;
+}
+
+static void leave_ring(Ring *member) {
+  member->older->newer = member->newer;
+  member->newer->older = member->older;
+}
+
 static void note_oldest(Cache *cache) {
-  atomic_store_explicit(&cache->oldest_use, cache->ring.newer->last_use, memory_order_relaxed);
+  uint64_t time = cache->queue.newer == &cache->queue ? UINT64_MAX : page_of(cache->queue.newer, in_queue)->queue_time;
+  atomic_store_explicit(&cache->oldest_time, time, memory_order_relaxed);
 }
 
-static void join_ring(Page *ring, Page *page) {
-  page->newer = ring;
-  page->older = ring->older;
-  page->older->newer = ring->older = page;
+static void join_queue(Cache *cache, Page *page) {
+  page->is_queued = true;
+  page->is_wanted = false;
+  page->queue_time = cache->budget->clock++;
+  join_ring(&cache->queue, &page->in_queue);
+  if (page->in_queue.older == &cache->queue) note_oldest(cache);
 }
 
-static void leave_ring(Page *page) {
-  page->older->newer = page->newer;
-  page->newer->older = page->older;
+static void leave_queue(Cache *cache, Page *page) {
+  page->is_queued = false;
+  leave_ring(&page->in_queue);
+  if (page->in_queue.older == &cache->queue) note_oldest(cache);
 }
 
 static void pin(Cache *cache, Page *page) {
-  if (page->is_pinned) return;
-  leave_ring(page);
-  if (page->older == &cache->ring) note_oldest(cache);
-  join_ring(&cache->pinned_ring, page);
+  join_ring(&cache->pinned_ring, &page->among_pinned);
   page->is_pinned = true;
   cache->pinned++;
+}
+
+static void unpin(Cache *cache, Page *page) {
+  leave_ring(&page->among_pinned);
+  page->is_pinned = false;
+  cache->pinned--;
 }
 
 static Page **slot_of(Cache *cache, unsigned key) {
@@ -125,17 +157,12 @@ static void note_key(Cache *cache, unsigned key) {
   if (key > cache->highest_key) cache->highest_key = key;
 }
 
-static void take_out(Cache *cache, Page *page) {
-  pin(cache, page);
-  leave_ring(page);
-  *slot_of(cache, page->key) = page->next_in_bucket;
-  cache->count--;
-  cache->pinned--;
-}
-
 static void discard(Cache *cache, Page *page) {
   void *block = page->base.pBuf;
-  take_out(cache, page);
+  if (page->is_pinned) unpin(cache, page);
+  if (page->is_queued) leave_queue(cache, page);
+  *slot_of(cache, page->key) = page->next_in_bucket;
+  cache->count--;
   coffer_heap_return(&cache->budget->heap, block);
   cache->budget->used -= coffer_block_size;
 }
@@ -155,20 +182,29 @@ static void grow(Cache *cache) {
   free(old);
 }
 
-// Frees the oldest unpinned pages until one more fits, or there are none.
+// Frees the first page of the queue, unless it is in use.
+static void advance_queue(Cache *cache, bool spares_wanted) {
+  if (cache->queue.newer == &cache->queue) return;
+  Page *page = page_of(cache->queue.newer, in_queue);
+  if (!page->is_pinned && !(page->is_wanted && spares_wanted)) return discard(cache, page);
+  leave_queue(cache, page);
+  if (!page->is_pinned) join_queue(cache, page);
+}
+
+// Frees pages until one more fits, or all are pinned.
 static void make_room(struct coffer_budget *budget) {
   if (budget->used + coffer_block_size <= budget->limit) return;
   pthread_mutex_lock(&budget->mutex);
-  while (budget->used + coffer_block_size > budget->limit) {
+  for (size_t steps = 0; budget->used + coffer_block_size > budget->limit; steps++) {
     Cache *victim = NULL;
     uint64_t oldest = UINT64_MAX;
     for (Cache *cache = budget->caches; cache != NULL; cache = cache->next) {
-      uint64_t use = atomic_load_explicit(&cache->oldest_use, memory_order_relaxed);
-      if (use < oldest) oldest = use, victim = cache;
+      uint64_t time = atomic_load_explicit(&cache->oldest_time, memory_order_relaxed);
+      if (time < oldest) oldest = time, victim = cache;
     }
     if (victim == NULL) break;
     pthread_mutex_lock(&victim->mutex);
-    if (victim->ring.newer != &victim->ring) discard(victim, victim->ring.newer);
+    advance_queue(victim, steps < most_pages_spared);
     pthread_mutex_unlock(&victim->mutex);
   }
   pthread_mutex_unlock(&budget->mutex);
@@ -179,33 +215,45 @@ static sqlite3_pcache_page *add_page(Cache *cache, unsigned key) {
   unsigned char *block = coffer_heap_take(&cache->budget->heap);
   if (block == NULL) return NULL;
   cache->budget->used += coffer_block_size;
-  cache->budget->clock++;
   cache->link->has_missed = true;
   Page *page = (Page *)(block + cache->page_size);
-  *page = (Page){.base = {block, page + 1}, .key = key, .is_pinned = true};
+  *page = (Page){.base = {block, page + 1}, .key = key};
   // This is how SQLite tells a new page.
   *(void **)page->base.pExtra = NULL;
   pthread_mutex_lock(&cache->mutex);
   if (cache->count >= cache->bucket_count) grow(cache);
   link_page(cache, page);
-  join_ring(&cache->pinned_ring, page);
+  pin(cache, page);
   note_key(cache, key);
   cache->count++;
-  cache->pinned++;
   pthread_mutex_unlock(&cache->mutex);
   return &page->base;
+}
+
+// SQLite reads its own notes on a page next, and then the page's header. So it waits for the memory once, not thrice.
+static void prefetch(const Cache *cache, const Page *page) {
+  const char *block = (const char *)page - cache->page_size;
+  for (size_t offset = cache->page_size; offset < coffer_block_size; offset += cache_line) __builtin_prefetch(block + offset);
+  __builtin_prefetch(block);
+  __builtin_prefetch(block + cache_line);
 }
 
 static sqlite3_pcache_page *cache_fetch(sqlite3_pcache *handle, unsigned key, int effort) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xFetch(cache->stock, key, effort);
+  cache->link->is_beginning = false;
   pthread_mutex_lock(&cache->mutex);
+  Page *likeliest = cache->buckets[key & (cache->bucket_count - 1)];
+  if (likeliest != NULL) prefetch(cache, likeliest);
   Page *page = *slot_of(cache, key);
-  if (page != NULL) pin(cache, page);
+  if (page != NULL) page->is_wanted = true;
+  if (page != NULL && !page->is_pinned) pin(cache, page);
   size_t pinned = (size_t)cache->pinned * coffer_block_size;
   pthread_mutex_unlock(&cache->mutex);
   if (page != NULL) return &page->base;
   if (effort == 0) return NULL;
+  // To SQLite this is a lack of memory, from which it recovers anywhere.
+  if (!coffer_may_wait()) return NULL;
   // Refused, a writer spills a changed page and asks again. An eighth is left for the readers.
   struct coffer_budget *budget = cache->budget;
   if (effort == 1) {
@@ -224,12 +272,8 @@ static void cache_unpin(sqlite3_pcache *handle, sqlite3_pcache_page *base, int i
   if (is_unwanted) {
     discard(cache, page);
   } else {
-    page->last_use = atomic_load_explicit(&cache->budget->clock, memory_order_relaxed);
-    leave_ring(page);
-    join_ring(&cache->ring, page);
-    page->is_pinned = false;
-    if (page->older == &cache->ring) note_oldest(cache);
-    cache->pinned--;
+    unpin(cache, page);
+    if (!page->is_queued) join_queue(cache, page);
   }
   pthread_mutex_unlock(&cache->mutex);
 }
@@ -254,6 +298,26 @@ static void cache_rekey(sqlite3_pcache *handle, sqlite3_pcache_page *base, unsig
   pthread_mutex_unlock(&cache->mutex);
 }
 
+static void drop_outdated(void *context, unsigned key) {
+  Cache *cache = context;
+  Page *page = *slot_of(cache, key);
+#ifdef DEBUG
+  if (page != NULL && atomic_exchange(&cache->budget->keeps_a_stale_page, false)) return;
+#endif
+  if (page != NULL) discard(cache, page);
+}
+
+// SQLite is about to empty the cache. Returns true if that is only since other connections have committed, and what
+// they changed has been dropped.
+static bool catch_up(Cache *cache) {
+  struct coffer_cache_link *link = cache->link;
+  if (!link->is_beginning || link->changes == NULL || link->cache != cache) return false;
+  bool is_done = cache->pinned == 0 && coffer_changes_visit(link->changes, link->cursor, drop_outdated, cache);
+  link->cursor = link->snapshot;
+  link->is_beginning = false;
+  return is_done;
+}
+
 static void cache_truncate(sqlite3_pcache *handle, unsigned first_key) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xTruncate(cache->stock, first_key);
@@ -261,7 +325,7 @@ static void cache_truncate(sqlite3_pcache *handle, unsigned first_key) {
   note_key(cache, cache->stray_key);
   cache->stray_key = 0;
   // SQLite asks this at the end of every commit, nearly always for nothing.
-  if (first_key <= cache->highest_key) {
+  if (!(first_key == 1 && catch_up(cache)) && first_key <= cache->highest_key) {
     unsigned span = cache->highest_key - first_key;
     for (unsigned step = 0; step <= span && step < cache->bucket_count; step++) {
       unsigned index = (first_key + step) & (cache->bucket_count - 1);
@@ -292,8 +356,8 @@ static sqlite3_pcache *cache_create(int page_size, int extra_size, int is_purgea
   }
   cache->bucket_count = first_bucket_count;
   cache->page_size = (size_t)page_size;
-  cache->ring = (Page){.older = &cache->ring, .newer = &cache->ring, .last_use = UINT64_MAX};
-  cache->pinned_ring = (Page){.older = &cache->pinned_ring, .newer = &cache->pinned_ring};
+  cache->queue = (Ring){&cache->queue, &cache->queue};
+  cache->pinned_ring = (Ring){&cache->pinned_ring, &cache->pinned_ring};
   note_oldest(cache);
   pthread_mutex_init(&cache->mutex, NULL);
   cache->budget = current_budget;
@@ -361,8 +425,8 @@ unsigned coffer_cache_pinned_pages(const struct coffer_cache_link *link, unsigne
   if (cache == NULL) return 0;
   unsigned count = 0;
   pthread_mutex_lock(&cache->mutex);
-  for (Page *page = cache->pinned_ring.older; page != &cache->pinned_ring && count < room; page = page->older) {
-    numbers[count++] = page->key;
+  for (Ring *ring = cache->pinned_ring.older; ring != &cache->pinned_ring && count < room; ring = ring->older) {
+    numbers[count++] = page_of(ring, among_pinned)->key;
   }
   pthread_mutex_unlock(&cache->mutex);
   return count;
@@ -390,7 +454,8 @@ void coffer_cache_clear_remnants(const struct coffer_cache_link *link) {
   if (cache == NULL) return;
   pthread_mutex_lock(&cache->mutex);
   size_t size = usable_page_size(cache);
-  for (Page *page = cache->pinned_ring.newer; size != 0 && page != &cache->pinned_ring; page = page->newer) {
+  for (Ring *ring = cache->pinned_ring.newer; size != 0 && ring != &cache->pinned_ring; ring = ring->newer) {
+    Page *page = page_of(ring, among_pinned);
     if (page->key != 1) coffer_page_clear_remnants(page->base.pBuf, size);
   }
   pthread_mutex_unlock(&cache->mutex);

@@ -49,33 +49,3 @@ bool coffer_allocator_is_installed(void) { return installed; }
 int coffer_db_config(void *connection, int option, bool on) {
   return sqlite3_db_config(connection, option, on ? 1 : 0, NULL);
 }
-
-// SQLite has no call for these short of a checkpoint. The index's layout is documented as part of the WAL format.
-enum { frames_offset = 16, salt_offset = 32, copied_offset = 96 };
-
-static const unsigned char *index_header(void *connection, const char *schema) {
-  enum { region_size = 32768, index_version = 3007000 };
-  sqlite3_file *file = NULL;
-  volatile void *region = NULL;
-  if (sqlite3_file_control(connection, schema, SQLITE_FCNTL_FILE_POINTER, &file) != SQLITE_OK) return NULL;
-  if (file->pMethods == NULL || file->pMethods->iVersion < 2) return NULL;
-  if (file->pMethods->xShmMap(file, 0, region_size, 0, &region) != SQLITE_OK || region == NULL) return NULL;
-  return *(volatile unsigned *)region == index_version ? (const unsigned char *)region : NULL;
-}
-
-bool coffer_log_mark(void *connection, const char *schema, unsigned char *salt, unsigned *frames) {
-  const unsigned char *header = index_header(connection, schema);
-  if (header == NULL) return false;
-  memcpy(frames, header + frames_offset, 4);
-  memcpy(salt, header + salt_offset, 8);
-  return true;
-}
-
-bool coffer_log_length(void *connection, const char *schema, unsigned *frames, unsigned *copied) {
-  const unsigned char *header = index_header(connection, schema);
-  if (header == NULL) return false;
-  // A writer that restarts the log zeroes these in the other order, so a log that is wholly copied always looks so.
-  *copied = __atomic_load_n((const unsigned *)(header + copied_offset), __ATOMIC_SEQ_CST);
-  *frames = __atomic_load_n((const unsigned *)(header + frames_offset), __ATOMIC_SEQ_CST);
-  return true;
-}

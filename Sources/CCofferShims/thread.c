@@ -10,6 +10,7 @@ enum { deepest_wipe = 256 * 1024, shallow_wipe = 64 * 1024, headroom = 32 * 1024
 
 static _Thread_local uintptr_t stack_floor;
 static _Thread_local void *slot;
+static _Thread_local bool must_not_wait, has_refused_to_wait;
 
 // `memcpy` leaves what it copied in the vector registers, and the next function that is linked lazily
 // saves them all on the stack.
@@ -52,6 +53,15 @@ __attribute__((noinline)) static void wipe(size_t limit) {
 
 void coffer_wipe_stack(void) { wipe(deepest_wipe); }
 void coffer_wipe_near_stack(void) { wipe(shallow_wipe); }
+
+void coffer_allow_waiting(bool is_allowed) {
+  must_not_wait = !is_allowed;
+  has_refused_to_wait = false;
+}
+
+bool coffer_may_wait(void) { return !(has_refused_to_wait = must_not_wait); }
+
+bool coffer_has_refused_to_wait(void) { return has_refused_to_wait; }
 
 void *coffer_thread_slot(void) { return slot; }
 

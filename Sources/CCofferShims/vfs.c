@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "CCofferShims.h"
+#include "vfs_database.h"
 
 /// Serves every path that is not in a vault, such as an import's source.
 static sqlite3_vfs *system_vfs;
@@ -27,6 +27,7 @@ static const char *entry_name(const char *path, int *directory) {
 static int file_close(sqlite3_file *base) {
   struct vault_file *file = (struct vault_file *)base;
   if (file->database != NULL) {
+    if (file->link != NULL) file->link->changes = NULL;
     vault_file_close_database(file);
   } else {
     close(file->descriptor);
@@ -53,6 +54,10 @@ static int file_read(sqlite3_file *base, void *buffer, int count, sqlite3_int64 
 
 static int file_write(sqlite3_file *base, const void *buffer, int count, sqlite3_int64 offset) {
   struct vault_file *file = (struct vault_file *)base;
+  if (file->owner != NULL) {
+    file->owner->has_written_log = true;
+    coffer_changes_note_write(&file->owner->database->changes, buffer, count, offset);
+  }
   for (int done = 0; done < count;) {
     coffer_stop_if_exiting();
     ssize_t step = pwrite(file->descriptor, (const char *)buffer + done, (size_t)(count - done), offset + done);
@@ -150,12 +155,19 @@ static int vfs_open(sqlite3_vfs *vfs, const char *path, sqlite3_file *base, int 
       .device = status.st_dev,
       .inode = status.st_ino,
       .needs_directory_sync = !is_database && (flags & SQLITE_OPEN_CREATE),
+      .owner = flags & SQLITE_OPEN_WAL ? (struct vault_file *)sqlite3_database_file_object(path) : NULL,
+      .sees_only_published = is_database && sqlite3_uri_boolean(path, "published", false),
   };
   // A file that is only read is pinned, and must not prolong the lock that keeps other processes out, nor
   // the index of a log that they go on writing.
   if (is_database && !vault_file_join_database(file, access == O_RDWR)) {
     close(descriptor);
     return SQLITE_NOMEM;
+  }
+  struct coffer_cache_link *link = coffer_link_in_use();
+  if (is_database && access == O_RDWR && link != NULL && link->changes == NULL && link->cache == NULL) {
+    link->changes = &file->database->changes;
+    file->link = link;
   }
   base->pMethods = &file_methods;
   if (granted != NULL) *granted = flags;
@@ -206,6 +218,12 @@ const char *coffer_vfs(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, register_vfs);
   return "coffer";
+}
+
+struct vault_file *vault_file_of(sqlite3 *connection, const char *schema) {
+  sqlite3_file *file = NULL;
+  sqlite3_file_control(connection, schema, SQLITE_FCNTL_FILE_POINTER, &file);
+  return file != NULL && file->pMethods == &file_methods ? (struct vault_file *)file : NULL;
 }
 
 bool coffer_files_have_moved(void *connection, const char *schema) {

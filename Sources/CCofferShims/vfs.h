@@ -14,6 +14,7 @@
 #include <sys/types.h>
 
 #include "../CSQLCipher/shim.h"
+#include "CCofferShims.h"
 
 /// What the connections of this process to one database share.
 struct database;
@@ -31,6 +32,15 @@ struct vault_file {
   /// The bytes written to a database since its last sync or `coffer_write_out`.
   int pending_bytes;
 
+  /// For a log, its database's file.
+  struct vault_file *owner;
+  /// Set from a write to its log until it lets go of the index's write lock.
+  bool has_written_log;
+  /// Whether it has the published view of the log's index, by the parameter `published` in its name.
+  bool sees_only_published;
+  /// The way to its cache, if that can outlive a commit.
+  struct coffer_cache_link *link;
+
   /// NULL for a log or a journal. Its mutex guards the fields after this one.
   struct database *database;
   int lock_level;
@@ -38,6 +48,9 @@ struct vault_file {
   /// A bit for each lock of the log's index.
   unsigned shared_slots, exclusive_slots;
 };
+
+/// The database of that name on a connection, or NULL if it is not one of this file system's.
+struct vault_file *vault_file_of(sqlite3 *connection, const char *schema);
 
 /// A file that is not `is_shared` gets locks and an index of its own, and keeps no other program out.
 bool vault_file_join_database(struct vault_file *file, bool is_shared);

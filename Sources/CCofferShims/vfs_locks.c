@@ -1,4 +1,4 @@
-// Locks between the connections of this process, one lock against every other program, and the log's index.
+// Locks between the connections of this process, and one lock against every other program.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -6,34 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "vfs.h"
+#include "vfs_database.h"
 
 // The bytes on which every SQLite program takes its locks, by the file format.
 enum { lock_bytes_start = 0x40000000, lock_bytes_length = 512 };
-
-struct database {
-  dev_t device;
-  ino_t inode;
-  bool is_shared;
-  /// `databases_mutex` guards these two.
-  struct database *next;
-  int files;
-
-  /// Guards the rest.
-  pthread_mutex_t mutex;
-  /// The descriptor of the first file that read, or -1. It has the lock against other programs, and so
-  /// stays open until the last file closes.
-  int claim;
-  int readers;
-  /// The file that has more than a shared lock.
-  struct vault_file *writer;
-
-  int index_users;
-  int region_count;
-  void **regions;
-  /// For each lock of the index: how many files share it, or -1 if one has it to itself.
-  int slots[SQLITE_SHM_NLOCK];
-};
 
 static pthread_mutex_t databases_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct database *databases;
@@ -58,10 +34,11 @@ bool vault_file_join_database(struct vault_file *file, bool is_shared) {
     database->is_shared = is_shared;
     database->claim = -1;
     pthread_mutex_init(&database->mutex, NULL);
+    coffer_changes_init(&database->changes);
     database->next = databases;
     databases = database;
   }
-  if (database != NULL) database->files++;
+  if (database != NULL) database->users++;
   file->database = database;
   pthread_mutex_unlock(&databases_mutex);
   return database != NULL;
@@ -75,9 +52,18 @@ void vault_file_close_database(struct vault_file *file) {
   bool has_claim = database->claim == file->descriptor;
   pthread_mutex_unlock(&database->mutex);
   if (!has_claim) close(file->descriptor);
+  database_release(database);
+}
 
+void database_retain(struct database *database) {
   pthread_mutex_lock(&databases_mutex);
-  if (--database->files == 0) {
+  database->users++;
+  pthread_mutex_unlock(&databases_mutex);
+}
+
+void database_release(struct database *database) {
+  pthread_mutex_lock(&databases_mutex);
+  if (--database->users == 0) {
     struct database **link = &databases;
     while (*link != database) link = &(*link)->next;
     *link = database->next;
@@ -87,6 +73,7 @@ void vault_file_close_database(struct vault_file *file) {
       close(database->claim);
     }
     pthread_mutex_destroy(&database->mutex);
+    coffer_changes_destroy(&database->changes);
     free(database);
   }
   pthread_mutex_unlock(&databases_mutex);
@@ -152,85 +139,6 @@ int vault_file_is_reserved(sqlite3_file *base, int *answer) {
   if (database == NULL) return SQLITE_OK;
   pthread_mutex_lock(&database->mutex);
   *answer = database->writer != NULL;
-  pthread_mutex_unlock(&database->mutex);
-  return SQLITE_OK;
-}
-
-// MARK: The log's index
-
-static bool grow_index(struct database *database, int count, int size) {
-  if (count <= database->region_count) return true;
-  void **regions = realloc(database->regions, (size_t)count * sizeof *regions);
-  if (regions == NULL) return false;
-  database->regions = regions;
-  for (; database->region_count < count; database->region_count++) {
-    if ((regions[database->region_count] = calloc(1, (size_t)size)) == NULL) return false;
-  }
-  return true;
-}
-
-int vault_file_map_index(sqlite3_file *base, int region, int size, int extend, void volatile **start) {
-  struct vault_file *file = (struct vault_file *)base;
-  struct database *database = file->database;
-  pthread_mutex_lock(&database->mutex);
-  if (!file->has_index) database->index_users++;
-  file->has_index = true;
-  *start = grow_index(database, region + 1, size) ? database->regions[region] : NULL;
-  pthread_mutex_unlock(&database->mutex);
-  return *start != NULL ? SQLITE_OK : SQLITE_IOERR_NOMEM;
-}
-
-static void release_slots(struct vault_file *file, unsigned mask) {
-  for (int slot = 0; slot < SQLITE_SHM_NLOCK; slot++) {
-    if (file->shared_slots & mask & 1u << slot) file->database->slots[slot]--;
-    if (file->exclusive_slots & mask & 1u << slot) file->database->slots[slot] = 0;
-  }
-  file->shared_slots &= ~mask;
-  file->exclusive_slots &= ~mask;
-}
-
-// All of them or none. SQLite never goes straight from a shared lock to an exclusive one.
-static int take_slots(struct vault_file *file, unsigned mask, bool is_exclusive) {
-  int *slots = file->database->slots;
-  unsigned *held = is_exclusive ? &file->exclusive_slots : &file->shared_slots;
-  unsigned wanted = mask & ~*held;
-  for (int slot = 0; slot < SQLITE_SHM_NLOCK; slot++) {
-    if ((wanted & 1u << slot) && (is_exclusive ? slots[slot] != 0 : slots[slot] < 0)) return SQLITE_BUSY;
-  }
-  for (int slot = 0; slot < SQLITE_SHM_NLOCK; slot++) {
-    if (wanted & 1u << slot) slots[slot] = is_exclusive ? -1 : slots[slot] + 1;
-  }
-  *held |= wanted;
-  return SQLITE_OK;
-}
-
-int vault_file_lock_index(sqlite3_file *base, int first, int count, int flags) {
-  struct vault_file *file = (struct vault_file *)base;
-  unsigned mask = ((1u << count) - 1) << first;
-  int status = SQLITE_OK;
-  pthread_mutex_lock(&file->database->mutex);
-  if (flags & SQLITE_SHM_UNLOCK) {
-    release_slots(file, mask);
-  } else {
-    status = take_slots(file, mask, flags & SQLITE_SHM_EXCLUSIVE);
-  }
-  pthread_mutex_unlock(&file->database->mutex);
-  return status;
-}
-
-void vault_file_fence_index(sqlite3_file *base) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-
-int vault_file_unmap_index(sqlite3_file *base, int remove) {
-  struct vault_file *file = (struct vault_file *)base;
-  struct database *database = file->database;
-  pthread_mutex_lock(&database->mutex);
-  release_slots(file, ~0u);
-  if (file->has_index && --database->index_users == 0) {
-    while (database->region_count > 0) free(database->regions[--database->region_count]);
-    free(database->regions);
-    database->regions = NULL;
-  }
-  file->has_index = false;
   pthread_mutex_unlock(&database->mutex);
   return SQLITE_OK;
 }

@@ -8,6 +8,8 @@ extension Connection {
   package enum Sharing {
     /// Together with the other connections of this process.
     case live
+    /// Likewise, but only to read, and blind to each commit until its `FileCommit` is published.
+    case published
     /// Only to read, with its log as that is now. Nothing may checkpoint it meanwhile.
     case pinned
     /// Only to read the database file: it takes no lock, ignores any log, and makes no file.
@@ -15,8 +17,14 @@ extension Connection {
 
     fileprivate func name(for path: String) -> String {
       let escaped = path.utf8.map { $0 == UInt8(ascii: "/") ? "/" : "%" + [$0].hex }.joined()
-      return "file:\(escaped)?mode=\(self == .live ? "rw" : "ro")"
-        + (self == .immutable ? "&immutable=1" : "")
+      let parameters =
+        switch self {
+        case .live: "mode=rw"
+        case .published: "mode=rw&published=1"
+        case .pinned: "mode=ro"
+        case .immutable: "mode=ro&immutable=1"
+        }
+      return "file:\(escaped)?\(parameters)"
     }
   }
 

@@ -12,6 +12,9 @@ package final class PageBudget: @unchecked Sendable {
 
   package var bytesUsed: Int { coffer_budget_used(handle) }
 
+  /// For the test that a stale page would be noticed. Only a debug build obeys.
+  package func keepAStalePage() { coffer_budget_keep_a_stale_page(handle) }
+
 }
 
 /// One file's use of a budget. Its connection must keep it until the file is closed.

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /// The priority of constructors that configure SQLite, which must come before the one that may start it.
 enum { before_sqlite_starts = 101 };
@@ -18,15 +19,26 @@ struct coffer_budget *coffer_budget_new(size_t limit);
 void coffer_budget_free(struct coffer_budget *budget);
 size_t coffer_budget_used(struct coffer_budget *budget);
 
+/// In a debug build, its caches keep the next page that a commit has outdated. It shows that a test would notice.
+void coffer_budget_keep_a_stale_page(struct coffer_budget *budget);
+
 /// How a connection reaches the cache of one of its files. It starts zeroed, and must outlive the file.
 struct coffer_cache_link {
   /// Set each time that the cache lacks a page.
   bool has_missed;
   void *cache;
+
+  /// What has been written to the file, and how far the cache has taken that in: see page_changes.h.
+  struct coffer_changes *changes;
+  uint64_t cursor;
+  /// Set from the moment at which a snapshot is taken, at that place in `changes`, until its first page is fetched.
+  bool is_beginning;
+  uint64_t snapshot;
 };
 
 /// The file that the calling thread opens next draws on `budget`; with NULL, on none.
 void coffer_budget_use(struct coffer_budget *budget, struct coffer_cache_link *link);
+struct coffer_cache_link *coffer_link_in_use(void);
 
 // The calls on a link are for the thread that has its connection, between steps. A page is pinned while a cursor
 // stands on it or above it, and from a change to its commit.
@@ -52,6 +64,19 @@ bool coffer_log_mark(void *connection, const char *schema, unsigned char *salt, 
 
 /// Likewise, the number of committed frames, and of those that are in the database too. Another connection may be writing.
 bool coffer_log_length(void *connection, const char *schema, unsigned *frames, unsigned *copied);
+
+/// The last commit to one file, which connections that see only what is published do not see yet.
+struct coffer_commit {
+  void *database;
+  uint32_t header[12];
+  uint64_t position;
+};
+
+/// Call after a commit, before the next can begin. The file's index stays in memory until it is released.
+struct coffer_commit coffer_commit_capture(void *connection, const char *schema);
+/// Also publishes the commits before it. No later one may have been.
+void coffer_commit_publish(const struct coffer_commit *commit);
+void coffer_commit_release(struct coffer_commit *commit);
 
 /// The name of the SQLite file system for a vault's files. It opens /proc/self/fd/DIRECTORY/NAME as
 /// `coffer_open_entry` does, and other paths as usual.
@@ -98,6 +123,13 @@ bool coffer_make_undumpable(void);
 
 /// Accepts a connection whose descriptor no child process inherits.
 int coffer_accept(int listener);
+
+/// Says whether the calling thread may do what can take long, such as to read a page that is not cached.
+void coffer_allow_waiting(bool is_allowed);
+/// Asked before such a step.
+bool coffer_may_wait(void);
+/// Whether that has said no since waiting was forbidden.
+bool coffer_has_refused_to_wait(void);
 
 /// A pointer-sized slot that belongs to the calling thread.
 void *coffer_thread_slot(void);
