@@ -1,3 +1,4 @@
+import CCofferShims
 import CSQLCipher
 import CofferCore
 import Glibc
@@ -12,6 +13,7 @@ extension Connection {
   /// that name may be a stored value, so only the caller can decide to show it.
   func failure(_ status: Int32, whilePreparing: Bool) -> CofferError {
     if let thrown = callbacks.functionFailure.take() { return thrown }
+    if coffer_has_refused_to_wait() { return .wouldWait }
     let raw = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
     switch status & 0xFF {
     case SQLITE_CONSTRAINT:

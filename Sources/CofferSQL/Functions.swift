@@ -1,3 +1,4 @@
+import CCofferShims
 import CSQLCipher
 import CofferCore
 
@@ -63,6 +64,7 @@ extension Connection {
         function.name, arity: Int32(clamping: function.argumentCount ?? -1),
         isDeterministic: function.isDeterministic
       ) { arguments in
+        guard coffer_may_wait() else { throw CofferError.wouldWait }
         do {
           return try function.body((0..<arguments.count).map { SQLValue(arguments[$0]) })?.sqlValue
             ?? .null
