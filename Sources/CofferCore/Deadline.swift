@@ -2,16 +2,23 @@ import Glibc
 
 /// A moment on a clock that is never set, and that runs on while the machine sleeps.
 @usableFromInline package struct Deadline: Sendable, Comparable {
-  private let sinceBoot: Duration
+  /// In nanoseconds.
+  private let sinceBoot: Int
 
   /// Negative waits count as none, and absurd ones as a year, so that no arithmetic overflows.
   package init(after wait: Duration) {
-    var now = timespec()
-    clock_gettime(CLOCK_BOOTTIME, &now)
-    sinceBoot = now.duration + min(max(wait, .zero), .seconds(365 * 86_400))
+    let (seconds, attoseconds) = max(wait, .zero).components
+    sinceBoot =
+      Self.now + Int(min(seconds, 365 * 86_400)) * 1_000_000_000 + Int(attoseconds / 1_000_000_000)
   }
 
-  package var hasPassed: Bool { self <= Deadline(after: .zero) }
+  package var hasPassed: Bool { sinceBoot <= Self.now }
+
+  private static var now: Int {
+    var now = timespec()
+    clock_gettime(CLOCK_BOOTTIME, &now)
+    return now.tv_sec * 1_000_000_000 + now.tv_nsec
+  }
 
   @usableFromInline package static func < (lhs: Self, rhs: Self) -> Bool {
     lhs.sinceBoot < rhs.sinceBoot
@@ -23,7 +30,7 @@ import Glibc
     clock_gettime(CLOCK_MONOTONIC, &now)
     return timespec(
       duration: now.duration
-        + min(max(sinceBoot - Deadline(after: .zero).sinceBoot, .zero), .seconds(1)))
+        + .nanoseconds(min(max(sinceBoot - Self.now, 0), 1_000_000_000)))
   }
 }
 

@@ -20,11 +20,11 @@ package final class Connection {
   /// Even in one process a file can be busy for a moment, as while its log is first indexed.
   static let busyMilliseconds: Int32 = 5_000
 
-  private(set) var handle: OpaquePointer?
+  @exclusivity(unchecked) private(set) var handle: OpaquePointer?
   let callbacks: Callbacks = Callbacks()
   private var cache: [ExactText: Statement] = [:]
   /// How many statements it has compiled.
-  package private(set) var compileCount: Int = 0
+  @exclusivity(unchecked) package private(set) var compileCount: Int = 0
   /// Kept until the connection has closed.
   package var caches: [PageCache] = []
   /// Likewise: its files are named by the descriptor of this.

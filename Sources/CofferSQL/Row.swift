@@ -1,5 +1,6 @@
 import CofferCore
 import FoundationEssentials
+import Synchronization
 
 /// One row of a result. It is a copy, and stays valid after its transaction.
 ///
@@ -18,6 +19,8 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
     let areDistinct: Bool
     /// Set for a query's result in which several columns answer to one name.
     package let duplicates: DuplicateColumns?
+    /// The last type that a row was decoded as and that is not one value. Asking the runtime is slow.
+    private let recordType: Atomic<ObjectIdentifier?> = Atomic(nil)
 
     package init(_ names: [String], duplicates: DuplicateColumns? = nil) {
       self.names = names
@@ -26,6 +29,13 @@ public struct Row: Sendable, Hashable, CustomStringConvertible, CustomReflectabl
       looseHashes = hashes
       byHash = names.count > 48 ? Dictionary(grouping: names.indices) { hashes[$0] } : nil
       areDistinct = Set(names).count == names.count
+    }
+
+    func scalarType(_ type: Any.Type) -> (any SQLValueConvertible.Type)? {
+      guard recordType.load(ordering: .relaxed) != ObjectIdentifier(type) else { return nil }
+      let scalar = type as? any SQLValueConvertible.Type
+      if scalar == nil { recordType.store(ObjectIdentifier(type), ordering: .relaxed) }
+      return scalar
     }
 
     /// An exact match, or else one that ignores case and underscores.

@@ -16,6 +16,12 @@ package struct RowBatch {
 
   var isFull: Bool { values.count >= valueCount || byteCount >= Self.mostBytes }
 
+  /// Call once it is known to get a row. Growing from nothing would take ten allocations.
+  mutating func begin(_ columns: Row.Columns) {
+    self.columns = columns
+    values.reserveCapacity(valueCount > 4_096 ? valueCount + columns.names.count : 40)
+  }
+
   mutating func append(_ value: consuming SQLValue) {
     if case .text(let text) = value {
       byteCount += text.utf8.count
@@ -32,6 +38,18 @@ package struct RowBatch {
     columns = row.columns
     for (index, bytes) in row.malformed { malformed[values.count + index] = bytes }
     values += row.values
+  }
+
+  package var rows: [Row] {
+    guard let columns, !values.isEmpty else { return [] }
+    let width = columns.names.count
+    return stride(from: 0, to: values.count, by: width).map { start in
+      var own: Row.MalformedText = [:]
+      for (index, bytes) in malformed where (start..<start + width).contains(index) {
+        own[index - start] = bytes
+      }
+      return Row(columns: columns, values: Array(values[start..<start + width]), malformed: own)
+    }
   }
 
   /// Decodes the rows as `Row.decode(_:)` does, and empties the batch.

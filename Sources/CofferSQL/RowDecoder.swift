@@ -8,11 +8,17 @@ extension Row {
   /// columns of one name, a property takes that of the table which gives the other properties.
   public func decode<T: Decodable>(_ type: T.Type) throws -> T {
     guard !values.isEmpty else { throw CofferError(.conversion, "The result has no columns.") }
-    if let scalar = type as? any SQLValueConvertible.Type {
+    if let scalar = columns.scalarType(type) {
       return try convert(at: 0) { scalar.value(from: $0) }
     }
     let redirect = columns.duplicates?.redirect(for: type, sample: self)
     return try RowDecoder(self, redirect: redirect).decodeRow()
+  }
+
+  /// Nil if the row is a single NULL that `type` cannot hold.
+  package func decodeUnlessNull<T: Decodable>(_ type: T.Type) throws -> T? {
+    // The `try?` is how a type says that it cannot hold NULL.
+    values.count == 1 && values[0] == .null ? try? decode(type) : try decode(type)
   }
 }
 
@@ -25,23 +31,21 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
   }
 
   private let cells: Cells
-  private var kept: (keyType: Any.Type, container: AnyObject)?
-  /// Nil unless several columns have one name.
-  private var redirect: DuplicateColumns.Redirect?
-
+  @exclusivity(unchecked) private var kept: (keyType: Any.Type, container: AnyObject)?
   init(columns: Row.Columns, values: [SQLValue], malformed: Row.MalformedText) {
     cells = Cells(columns: columns, values: values, malformed: malformed)
   }
 
   convenience init(_ row: Row, redirect: DuplicateColumns.Redirect?) {
     self.init(columns: row.columns, values: row.values, malformed: row.malformed)
-    self.redirect = redirect
+    cells.redirect = redirect
   }
 
   func decodeAll<T: Decodable>(into results: inout [T]) throws {
-    let scalar = T.self as? any SQLValueConvertible.Type
+    let scalar = cells.columns.scalarType(T.self)
+    results.reserveCapacity(results.isEmpty ? cells.values.count / cells.columns.names.count : 0)
     if scalar == nil {
-      redirect = try cells.columns.duplicates?.redirect(for: T.self, sample: cells.row())
+      cells.redirect = try cells.columns.duplicates?.redirect(for: T.self, sample: cells.row())
     }
     for start in stride(from: 0, to: cells.values.count, by: cells.columns.names.count) {
       cells.move(to: start)
@@ -74,7 +78,7 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
     if let kept, kept.keyType == type {
       return unsafeDowncast(kept.container, to: Kept<Key>.self).container
     }
-    let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells, redirect: redirect))
+    let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells))
     if cells.hasSeveralRows { kept = (type, Kept(container)) }
     return container
   }
@@ -95,6 +99,8 @@ private final class Cells {
   let columns: Row.Columns
   let hasSeveralRows: Bool
   private let malformed: Row.MalformedText
+  /// Nil unless several columns have one name.
+  @exclusivity(unchecked) var redirect: DuplicateColumns.Redirect?
   @exclusivity(unchecked) var values: [SQLValue]
   @exclusivity(unchecked) private var start: Int = 0
   /// What the first row was asked for, in order. The others will nearly always be asked the same.
@@ -175,15 +181,15 @@ private final class Cells {
 }
 
 private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol {
+  /// Its only property, since the standard library copies it for each value.
   let cells: Cells
-  let redirect: DuplicateColumns.Redirect?
 
   var codingPath: [any CodingKey] { [] }
   var allKeys: [Key] { cells.columns.names.compactMap(Key.init(stringValue:)) }
 
   @inline(__always) private func column(for key: Key) -> Int? {
     guard let first = cells.column(named: key.stringValue) else { return nil }
-    return redirect?(Key.self, first) ?? first
+    return cells.redirect?(Key.self, first) ?? first
   }
 
   @inline(__always) private func requireColumn(for key: Key) throws -> Int {
@@ -250,7 +256,7 @@ private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol 
   }
 
   func superDecoder() throws -> any Decoder {
-    RowDecoder(try cells.row(), redirect: redirect)
+    RowDecoder(try cells.row(), redirect: cells.redirect)
   }
   func superDecoder(forKey key: Key) throws -> any Decoder { try superDecoder() }
 }

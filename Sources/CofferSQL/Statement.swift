@@ -4,11 +4,11 @@ import Glibc
 
 /// A compiled statement. It stops working, safely, when its connection closes.
 package final class Statement {
-  private var handle: OpaquePointer?
+  @exclusivity(unchecked) private var handle: OpaquePointer?
   /// Nil once finalised, which a connection does before it goes. A weak reference would slow every use of it.
   private unowned(unsafe) var connection: Connection?
   private let registry: Callbacks
-  private var knownColumns: Row.Columns?
+  @exclusivity(unchecked) private var knownColumns: Row.Columns?
 
   init(_ handle: OpaquePointer, connection: Connection) {
     self.handle = handle
@@ -188,7 +188,7 @@ package final class Statement {
   package func fill(_ batch: inout RowBatch) throws -> Bool {
     guard try step() else { return false }
     let count = Int32(currentColumnCount())
-    batch.columns = columns
+    batch.begin(columns)
     repeat {
       for column in 0..<count {
         let value = value(at: column) { batch.noteMalformed($0) }
