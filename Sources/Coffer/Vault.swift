@@ -152,13 +152,15 @@ public final class Vault: Sendable {
 
   /// Runs `body` on a snapshot, on the calling thread.
   public func read<T>(_ body: (Reader) throws -> T) throws -> T {
-    try withExtendedLifetime(self) { try scheduler.runBlocking(.read) { try body(Reader($0)) } }
+    defer { withExtendedLifetime(self) {} }
+    return try scheduler.runBlocking(.read) { try body(Reader($0)) }
   }
 
   /// Runs `body` as one transaction, on the calling thread. It rolls back if `body` throws.
   @discardableResult
   public func write<T>(_ body: (Writer) throws -> T) throws -> T {
-    try withExtendedLifetime(self) { try scheduler.runBlocking(.write) { try body(Writer($0)) } }
+    defer { withExtendedLifetime(self) {} }
+    return try scheduler.runBlocking(.write) { try body(Writer($0)) }
   }
 }
 

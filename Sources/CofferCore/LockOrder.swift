@@ -2,7 +2,7 @@ import Glibc
 
 /// The one order in which a thread may take Coffer's locks: only downwards in this list.
 ///
-/// Five locks are held while other work is done, and each is one vault's. Every other is a leaf.
+/// Six locks are held while other work is done, and each is one vault's. Every other is a leaf.
 /// Debug builds check each acquisition, and stop at one that is out of order.
 @usableFromInline package enum LockRank: Int, Sendable {
   /// A program's own, under which it may call a vault.
@@ -15,6 +15,8 @@ import Glibc
   case recovery
   /// `CommitLock`, shared or exclusive. A thread that has it shared must not take it again.
   case commit
+  /// The part of `CommitLock` that keeps snapshots apart from the publishing of commits.
+  case snapshot
   /// `AuditLog`, for its file and its key.
   case auditLog
   /// A `Monitor` around one type's private state, under which nothing is called that could lock.

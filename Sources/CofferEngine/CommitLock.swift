@@ -1,62 +1,51 @@
 import CofferCore
 import CofferStorage
 
-/// Keeps snapshots and commits apart: any number may take snapshots, or one may commit.
+/// Keeps snapshots, commits and changes of keys apart.
 ///
-/// SQLite commits attached files one by one, so a snapshot that was taken meanwhile could see half of a
-/// commit. A change of keys counts as a commit: no connection is opened with a key that is being retired.
-///
-/// The two sides alternate when both wait, so neither starves.
+/// SQLite commits attached files one by one, and syncs them meanwhile. Readers see none of that until it is
+/// published, so they wait only for that moment. Whoever looks at the files themselves waits for the whole commit.
+/// No connection is opened with a key that is being retired.
 final class CommitLock: Sendable {
-  /// The proof that the lock is held by one of several. A function that needs that takes it.
+  /// The proof that what readers see, and the layout, stay as they are. A function that needs that takes it.
   struct Shared: ~Copyable { fileprivate init() {} }
 
-  /// The proof that the lock is held alone.
+  /// The proof that no snapshot is being taken, and no connection opened.
   struct Exclusive: ~Copyable { fileprivate init() {} }
-  private struct State {
-    var sharers: Int = 0
-    var isExclusive: Bool = false
-    var waitingSharers: Int = 0
-    var waitingExclusives: Int = 0
-    /// How many sharers go before the next exclusive holder.
-    var owedToSharers: Int = 0
 
-    var admitsSharer: Bool { !isExclusive && (waitingExclusives == 0 || owedToSharers > 0) }
-    var admitsExclusive: Bool { !isExclusive && sharers == 0 && owedToSharers == 0 }
+  private let files: SharedMutex
+  private let snapshots: SharedMutex
+
+  init(of directory: VaultDirectory) {
+    files = SharedMutex(.commit, of: directory.handle)
+    snapshots = SharedMutex(.snapshot, of: directory.handle)
   }
 
-  private let state: Monitor<State> = Monitor(State())
-  private let place: LockPlace
+  /// For a reader's snapshot. A commit may be under way.
+  func snapshot<T>(_ body: (borrowing Shared) throws -> T) rethrows -> T {
+    try snapshots.shared { try body(Shared()) }
+  }
 
-  init(of directory: VaultDirectory) { place = LockPlace(.commit, of: directory.handle) }
+  /// Nil if it would have to wait.
+  func snapshotIfFree<T>(_ body: (borrowing Shared) throws -> T?) rethrows -> T? {
+    try snapshots.sharedIfFree { try body(Shared()) }
+  }
 
+  /// No commit is under way.
   func shared<T>(_ body: (borrowing Shared) throws -> T) rethrows -> T {
-    place.willLock()
-    defer { place.didUnlock() }
-    state.update { $0.waitingSharers += 1 }
-    state.update(when: \.admitsSharer) {
-      $0.waitingSharers -= 1
-      $0.owedToSharers = max(0, $0.owedToSharers - 1)
-      $0.sharers += 1
-    }
-    defer { state.update { $0.sharers -= 1 } }
-    return try body(Shared())
+    try files.shared { try snapshot(body) }
   }
 
+  /// For writing and syncing a commit. The layout stays as it is, and readers go on.
+  func committing<T>(_ body: () throws -> T) rethrows -> T { try files.exclusive(body) }
+
+  /// For changing what readers see. Inside `committing`, it is as good as `exclusive`.
+  func publishing<T>(_ body: (borrowing Exclusive) throws -> T) rethrows -> T {
+    try snapshots.exclusive { try body(Exclusive()) }
+  }
+
+  /// Nothing else has the lock in any way.
   func exclusive<T>(_ body: (borrowing Exclusive) throws -> T) rethrows -> T {
-    place.willLock()
-    defer { place.didUnlock() }
-    state.update { $0.waitingExclusives += 1 }
-    state.update(when: \.admitsExclusive) {
-      $0.waitingExclusives -= 1
-      $0.isExclusive = true
-    }
-    defer {
-      state.update {
-        $0.isExclusive = false
-        $0.owedToSharers = $0.waitingSharers
-      }
-    }
-    return try body(Exclusive())
+    try committing { try publishing(body) }
   }
 }

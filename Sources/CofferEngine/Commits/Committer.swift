@@ -56,6 +56,7 @@ final class Committer: Sendable {
     try connection.checkPages()
     var written = connection.compartments { $0 == .write }
     var marks = IntentRecord.Marks()
+    var published: Publication?
     let ticket: GroupCommit.Ticket?
     do {
       if let fault = connection.faults[.main],
@@ -69,22 +70,27 @@ final class Committer: Sendable {
       try connection.requireFilesInPlace(written)
       let isShared = connection.sharesSync && written.count == 1 && catalog == nil
       if !isShared || !state.read({ $0.group.admits(written[0]) }) { try syncCommits() }
-      ticket = try commitLock.exclusive { lock in
+      ticket = try commitLock.committing {
         try requireNoFailedCommit()
         let next = try catalog.map { try connection.store($0, signedUnder: pool.layout) }
-        pool.endKeptSnapshots()
-        pool.reserveSnapshotsForPartialReads(lock)
         written = connection.compartments { $0 == .write }
-        marks = try commit(connection, atomicallyTo: written, lock)
-        if let next { pool.replaceLayout(with: next, lock) }
-        guard isShared, let (compartment, mark) = marks.first else { return nil }
-        return addUnsynced(compartment, mark: mark, lock)
+        marks = try commit(connection, atomicallyTo: written)
+        let publication = connection.publication(of: written)
+        if isShared, let (compartment, mark) = marks.first {
+          return addUnsynced(compartment, mark: mark, publication: publication)
+        }
+        commitLock.publishing { lock in
+          publish([publication], lock)
+          if let next { pool.replaceLayout(with: next, lock) }
+        }
+        published = publication
+        return nil
       }
     } catch {
       connection.rollBack()
       throw error
     }
-    changes.didCommit(connection.statementsRun, hasQueuedRows: connection.hasQueuedRows)
+    published.map(changes.didCommit)
     checkpointLongLogs(after: marks, on: connection)
     return ticket
   }
@@ -101,8 +107,7 @@ final class Committer: Sendable {
 
   /// Returns where each log ended before.
   private func commit(
-    _ connection: VaultConnection, atomicallyTo written: [Compartment],
-    _ lock: borrowing CommitLock.Exclusive
+    _ connection: VaultConnection, atomicallyTo written: [Compartment]
   ) throws -> IntentRecord.Marks {
     // One file needs no record. But if only its sync fails, the commit is in the log all the same.
     let needsRecord = written.count > 1
@@ -117,9 +122,18 @@ final class Committer: Sendable {
       return marks
     } catch {
       connection.isReusable = false
-      noteFailedCommit(after: marks, lock)
+      commitLock.publishing { noteFailedCommit(after: marks, $0) }
       throw error
     }
+  }
+
+  /// Lets readers see commits that are on disk, in every file at once.
+  private func publish(_ commits: [Publication], _ lock: borrowing CommitLock.Exclusive) {
+    pool.endKeptSnapshots()
+    pool.reserveSnapshotsForPartialReads(lock)
+    // Commits that share a sync are all to one file, and its last has the others in it.
+    for file in commits.last?.files ?? [] { file.publish() }
+    for file in commits.flatMap(\.files) { file.abandon() }
   }
 
   private func checkpointLongLogs(after marks: IntentRecord.Marks, on connection: VaultConnection) {
@@ -145,14 +159,15 @@ final class Committer: Sendable {
     state.read { ($0.group.waiting.count, $0.group.syncCount) }
   }
 
-  func addUnsynced(
-    _ compartment: Compartment, mark: LogMark, _ lock: borrowing CommitLock.Exclusive
-  ) -> GroupCommit.Ticket {
-    state.update { $0.group.add(compartment, mark: mark) }
+  /// Call while committing.
+  func addUnsynced(_ compartment: Compartment, mark: LogMark, publication: Publication)
+    -> GroupCommit.Ticket
+  {
+    state.update { $0.group.add(compartment, mark: mark, publication: publication) }
   }
 
-  /// Returns once `ticket` is on disk. If nobody is syncing, this thread does, for all that wait.
-  /// If that fails they all fail, which takes the commit lock: the caller must not have it.
+  /// Returns once `ticket` is on disk and published. If nobody is syncing, this thread does, for all that wait.
+  /// If that fails they all fail. Either takes the commit lock, so the caller must not have it.
   func waitUntilSynced(_ ticket: GroupCommit.Ticket?) throws {
     guard let ticket else { return }
     if let count = state.update(
@@ -172,12 +187,16 @@ final class Committer: Sendable {
   private func sync(_ compartment: Compartment, covering count: Int) {
     do {
       try syncLog(of: compartment)
+      let commits = state.read { $0.group.waiting.prefix(count).map(\.publication) }
+      commitLock.publishing { publish(commits, $0) }
+      for commit in commits { changes.didCommit(commit) }
       state.update { $0.group.endSync(.success(()), covering: count) }
     } catch {
       commitLock.exclusive { lock in
         // Later commits are behind these in the log, and one that failed meanwhile is too.
         noteFailedCommit(
           after: state.read(\.group.waiting.first).map { [compartment: $0.mark] } ?? [:], lock)
+        for file in state.read(\.group.waiting).flatMap(\.publication.files) { file.abandon() }
         state.update { $0.group.endSync(.failure(error), covering: .max) }
       }
     }
@@ -210,10 +229,16 @@ final class Committer: Sendable {
     }
   }
 
-  /// Runs `body` with the commit lock shared, at a moment when no failed commit is left in the files.
-  func whenNoCommitHasFailed<T>(_ body: (borrowing CommitLock.Shared) throws -> T) throws -> T {
+  /// Runs `body` with the commit lock shared, at a moment when no failed commit is left in the files. For a
+  /// reader's snapshot, that may be `besideCommit`.
+  func whenNoCommitHasFailed<T>(
+    besideCommit: Bool = false, _ body: (borrowing CommitLock.Shared) throws -> T
+  ) throws -> T {
+    func attempt(_ lock: borrowing CommitLock.Shared) throws -> T? {
+      hasFailedCommit ? nil : try body(lock)
+    }
     while true {
-      let result: T? = try commitLock.shared { lock in hasFailedCommit ? nil : try body(lock) }
+      let result = try besideCommit ? commitLock.snapshot(attempt) : commitLock.shared(attempt)
       if let result { return result }
       try undoFailedCommit()
     }

@@ -4,7 +4,7 @@ import CofferStorage
 /// The commits that share the next sync of a log.
 ///
 /// Each is a transaction of its own, so none can undo another's. It commits with no sync, passes
-/// the writer's turn on, and waits for its ticket before it is acknowledged. Only commits to one file wait
+/// the writer's turn on, and waits for its ticket before it is published and acknowledged. Only commits to one file wait
 /// together, so that after a power cut what is left is always a prefix of what was committed.
 struct GroupCommit {
   /// A commit that is in a log, and perhaps not on disk. The committer's monitor guards `outcome`.
@@ -12,9 +12,11 @@ struct GroupCommit {
     let compartment: Compartment
     /// Where the log ended before it.
     let mark: LogMark
+    let publication: Publication
     fileprivate var outcome: Result<Void, any Error>?
 
-    fileprivate init(_ compartment: Compartment, mark: LogMark) {
+    fileprivate init(_ compartment: Compartment, mark: LogMark, publication: Publication) {
+      self.publication = publication
       self.compartment = compartment
       self.mark = mark
     }
@@ -31,8 +33,8 @@ struct GroupCommit {
     waiting.last?.compartment ?? compartment == compartment
   }
 
-  mutating func add(_ compartment: Compartment, mark: LogMark) -> Ticket {
-    let ticket = Ticket(compartment, mark: mark)
+  mutating func add(_ compartment: Compartment, mark: LogMark, publication: Publication) -> Ticket {
+    let ticket = Ticket(compartment, mark: mark, publication: publication)
     waiting.append(ticket)
     return ticket
   }

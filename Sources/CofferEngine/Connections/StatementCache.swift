@@ -7,13 +7,20 @@ package final class PreparedStatement {
   package let facts: StatementFacts
   let isReadOnly: Bool
   /// Whether a cursor is stepping it, so that the same SQL needs a second one.
-  var isBusy: Bool = false
+  @exclusivity(unchecked) var isBusy: Bool = false
+  /// Above 0 while nearly all of its runs by a fetch with no closure are quick, and find their pages in the cache.
+  fileprivate var briefness: Int = 0
   fileprivate var lastUse: Int = 0
 
   init(_ statement: Statement, facts: StatementFacts) {
     self.statement = statement
     self.facts = facts
     isReadOnly = statement.isReadOnly
+  }
+
+  /// A run that has to start again on a worker loses what several brief ones gain.
+  func noteRun(wasBrief: Bool) {
+    briefness = wasBrief ? min(briefness + 1, 32) : max(briefness - 8, 0)
   }
 }
 
@@ -28,10 +35,10 @@ package final class StatementCache {
   private var statements: [ExactText: PreparedStatement] = [:]
   private var clock: Int = 0
   /// Saves hashing the text in a loop.
-  private var latest: (text: ExactText, statement: PreparedStatement)?
+  @exclusivity(unchecked) private var latest: (text: ExactText, statement: PreparedStatement)?
 
   /// For the tables that records were last inserted into.
-  var insertPlans: [InsertPlan] = []
+  @exclusivity(unchecked) var insertPlans: [InsertPlan] = []
 
   var count: Int { statements.count }
 
@@ -43,6 +50,8 @@ package final class StatementCache {
     latest = (key, found)
     return found
   }
+
+  func runsBriefly(_ text: String) -> Bool { statement(for: text)?.briefness ?? 0 > 0 }
 
   func insert(_ statement: PreparedStatement, for text: String) {
     let values = min(statement.statement.parameterCount, 2_000)

@@ -2,6 +2,7 @@ import CofferCore
 import CofferSQL
 import CofferSchema
 import CofferStorage
+import Synchronization
 
 /// A connection with the open compartments attached, and the schema that spans them installed.
 package final class VaultConnection {
@@ -22,10 +23,11 @@ package final class VaultConnection {
 
   /// Making them in bulk has SQLite read every file's schema again.
   private static let mostViewsOneByOne: Int = 30
+  private static let count: Atomic<Int> = Atomic(0)
 
-  /// A writer that is idle serves reads too, since no commit of its own empties its cache.
-  var role: Role
-  let canWrite: Bool
+  let role: Role
+  /// Older connections have lower numbers.
+  let number: Int = VaultConnection.count.add(1, ordering: .relaxed).newValue
   /// Whether it has the compartments that only a hold keeps open.
   let isUnderHold: Bool
   package let layout: Layout
@@ -40,12 +42,12 @@ package final class VaultConnection {
   package private(set) var faults: [Compartment: CofferError] = [:]
 
   /// False once the connection differs from a new one, or cannot be trusted.
-  package var isReusable: Bool = true
+  @exclusivity(unchecked) package var isReusable: Bool = true
   /// The last statement of the transaction that used a table which a lock would close.
-  private var lastProtectedStatement: StatementFacts?
-  var tally: AccessTally = AccessTally()
+  @exclusivity(unchecked) private var lastProtectedStatement: StatementFacts?
+  @exclusivity(unchecked) var tally: AccessTally = AccessTally()
   /// Set while it has a read's snapshot that the next read could have too: the store's epoch then.
-  var snapshotEpoch: Int?
+  @exclusivity(unchecked) var snapshotEpoch: Int?
   /// Its transaction's view of the rows that are still queued after an unlock.
   var mergeWatch: MergeBarrier.Watch?
   /// The highest data that each temporary table has been given.
@@ -53,37 +55,38 @@ package final class VaultConnection {
   var isDeclassifying: Bool = false
   /// Whether the transaction has queued rows for a closed table.
   package var hasQueuedRows: Bool = false
-  var changedRowCount: Int = 0
+  @exclusivity(unchecked) var changedRowCount: Int = 0
   /// The same, but not forgotten with its transaction, as SQL's `changes()` is not.
-  var lastChangeCount: Int = 0
-  var lastInsertedRowID: Int64 = 0
+  @exclusivity(unchecked) var lastChangeCount: Int = 0
+  @exclusivity(unchecked) var lastInsertedRowID: Int64 = 0
   /// The foreign keys between compartments that have keys queued for the commit.
   var deferredForeignKeys: Set<Int> = []
   /// The columns of the tables that records have been written to.
   var tableShapes: [Name: TableShape] = [:]
   /// The distinct statements that the transaction has run.
-  private(set) var statementsRun: [StatementFacts] = []
+  @exclusivity(unchecked) private(set) var statementsRun: [StatementFacts] = []
   private(set) var sharesSync: Bool = false
-  private var transactionCount: Int = 0
-  private var checkedPageReads: Int32 = 0
+  @exclusivity(unchecked) private var transactionCount: Int = 0
+  @exclusivity(unchecked) private var checkedPageReads: Int32 = 0
   private var probes: [UInt8: Statement] = [:]
-  private var caches: [(compartment: Compartment, cache: PageCache)] = []
+  @exclusivity(unchecked) private var caches: [(compartment: Compartment, cache: PageCache)] = []
 
   package var schema: Schema { authorizer.schema }
   var protectedTable: Name? { lastProtectedStatement?.protectedTable }
-  var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable }
+  var mayKeepSnapshot: Bool { snapshotEpoch != nil && isReusable && sqlite.isInTransaction }
 
-  /// `adding` are files that the catalog does not list yet. `sharing` says how a pinned reader has each file.
+  /// `adding` are files that the catalog does not list yet. `pinning` says how a pinned reader has each file.
   init(
     _ layout: Layout, role: Role, isUnderHold: Bool = false, settings: EngineSettings,
     budget: PageBudget, adding: Set<Compartment> = [],
-    sharing: (Compartment) throws -> Connection.Sharing = { _ in .live }
-  )
-    throws
-  {
+    pinning: (Compartment) throws -> Connection.Sharing = { _ in .pinned }
+  ) throws {
+    func sharing(_ file: Compartment) throws -> Connection.Sharing {
+      role == .pinnedReader ? try pinning(file) : role.writes ? .live : .published
+    }
     self.role = role
     self.isUnderHold = isUnderHold
-    canWrite = role.writes
+
     guards = ValueGuards(classifier: settings.classifier)
     self.layout = layout
     self.settings = settings
@@ -230,7 +233,7 @@ package final class VaultConnection {
     transactionCount += 1
     statementsRun.removeAll(keepingCapacity: true)
     lastProtectedStatement = nil
-    guard canWrite else { return }
+    guard role.writes else { return }
     deferredForeignKeys = []
     changedRowCount = 0
     lastInsertedRowID = 0
@@ -290,7 +293,7 @@ package final class VaultConnection {
         ?? sqlite.prepare(CompartmentFile.probe(compartment.schemaName))
       probes[compartment.code] = probe
       try probe.run()
-    } catch let error as CofferError {
+    } catch let error as CofferError where error != .wouldWait {
       isReusable = false
       guard error.code == .sql || error.code == .damaged else { throw error }
       throw CofferError.damaged(compartment, "has a page that is damaged or was tampered with")

@@ -19,9 +19,9 @@ package final class Authorizer {
 
   private let privateTables: Set<Name>
   private let changesSchema: Bool
-  private var facts: StatementFacts?
-  private var denial: CofferError?
-  private var isInterruptible: Bool = false
+  @exclusivity(unchecked) private var facts: StatementFacts?
+  @exclusivity(unchecked) private var denial: CofferError?
+  @exclusivity(unchecked) private var isInterruptible: Bool = false
 
   init(schema: Schema, privateTables: Set<Name>, changesSchema: Bool) {
     self.schema = schema

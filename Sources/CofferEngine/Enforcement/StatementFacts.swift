@@ -15,7 +15,7 @@ package final class StatementFacts {
   /// Whether the statement, or anything in the schema, can resolve a conflict by `REPLACE`.
   let mayReplace: Bool
   /// The foreign keys between compartments whose queues it can add to.
-  var foreignKeys: Set<Int> = []
+  @exclusivity(unchecked) var foreignKeys: Set<Int> = []
   /// By table, the columns that it or its triggers set, as far as it has been compiled.
   var updatedColumns: [Name: Set<Name>] = [:]
   var editsSystemTables: Bool = false
@@ -27,17 +27,17 @@ package final class StatementFacts {
   var triggerCallsChanges: Bool = false
   var changesTemporarySchema: Bool = false
   /// Whether it leaves something behind in its transaction: a savepoint, or a setting.
-  var changesSession: Bool = false
+  @exclusivity(unchecked) var changesSession: Bool = false
   /// Whether it writes although SQLite takes it for a query, as FTS4's `optimize` does.
   var writesUnseen: Bool = false
   /// Whether it involves a view, or a trigger that is not the value guard's.
   var hasOtherSources: Bool = false
   /// The guard for each bound value, if it was compiled without the guard's trigger.
-  var guardedValues: [(guarded: ValueGuards.Guarded, keepsText: Bool)]?
+  @exclusivity(unchecked) var guardedValues: [(guarded: ValueGuards.Guarded, keepsText: Bool)]?
   /// Set for a change of schema that a migration or an import has already checked.
   var isApprovedChange: Bool = false
   /// A table of it that a lock would close.
-  var protectedTable: Name?
+  @exclusivity(unchecked) var protectedTable: Name?
 
   package var reads: Set<Reference> = []
   /// Inserts and updates.
@@ -49,16 +49,16 @@ package final class StatementFacts {
   /// Once set, these are final: what a virtual table runs later is its own business.
   var isCompiled: Bool = false
 
-  package var flow: Flow = Flow()
+  @exclusivity(unchecked) package var flow: Flow = Flow()
   /// The virtual tables that it writes, which cannot have the value guard's triggers.
-  var unguardedTables: [Name] = []
+  @exclusivity(unchecked) var unguardedTables: [Name] = []
   /// What the audit log counts for each run.
-  var accesses: [Access] = []
+  @exclusivity(unchecked) var accesses: [Access] = []
 
   /// Every table that it may read, those that the authorizer does not report too.
   var readTables: Set<Name> = []
   /// The last transaction of its connection in which it ran.
-  var lastRun: Int = 0
+  @exclusivity(unchecked) var lastRun: Int = 0
 
   var writtenTables: Set<Name> { cascades.union(writes.union(deletes).map(\.table)) }
 

@@ -46,16 +46,16 @@ package final class ChangeFeed: Sendable {
     }
   }
 
-  /// `listener` runs on the committing thread, before the commit is acknowledged.
+  /// `listener` runs once the commit can be read, before it is acknowledged.
   package func onCommit(_ listener: @escaping CommitListener) {
     state.update { $0.commitListeners.append(listener) }
   }
 
   package func didChangeElsewhere() { post { $0.isUnknown = true } }
 
-  func didCommit(_ statements: [StatementFacts], hasQueuedRows: Bool) {
-    for listener in state.read(\.commitListeners) { listener(hasQueuedRows) }
-    post { $0.tables.formUnion(statements.flatMap(\.writtenTables)) }
+  func didCommit(_ commit: Publication) {
+    for listener in state.read(\.commitListeners) { listener(commit.hasQueuedRows) }
+    post { $0.tables.formUnion(commit.tables) }
   }
 
   package func didChangeLayout() { post { $0.hasNewLayout = true } }

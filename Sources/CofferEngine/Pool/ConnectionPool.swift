@@ -3,8 +3,8 @@ import CofferSQL
 
 /// Owns the connections to a vault's files, hands them to transactions, and knows which those are.
 ///
-/// A connection is opened, and a snapshot taken, only with the commit lock, so never halfway through a
-/// commit or a change of keys.
+/// A connection is opened, and a snapshot taken, only with the commit lock, so never while a commit is
+/// published or the keys change.
 final class ConnectionPool: Sendable {
   private struct State {
     var idle: IdleConnections
@@ -14,6 +14,7 @@ final class ConnectionPool: Sendable {
 
   /// The memory that the caches of all its connections share.
   let budget: PageBudget
+
   private let settings: EngineSettings
   private let changes: ChangeFeed
   private let state: Monitor<State>
@@ -55,7 +56,7 @@ final class ConnectionPool: Sendable {
     _ lock: borrowing CommitLock.Exclusive, finishing body: (VaultConnection) throws -> Void
   ) rethrows {
     let idle = state.update { $0.idle.remove { _ in true } }
-    let writer = idle.last(where: \.canWrite)
+    let writer = idle.last(where: \.role.writes)
     for connection in idle where connection !== writer { connection.close() }
     defer { writer?.close() }
     writer?.rollBack()
@@ -65,6 +66,10 @@ final class ConnectionPool: Sendable {
   // MARK: Running transactions
 
   var running: RunningTransactions { state.read(\.running) }
+
+  var hasBriefRead: Bool {
+    state.read { $0.running.values.contains { $0.role != nil && $0.transaction.isBrief } }
+  }
 
   func add(_ transaction: any TransactionHandle) {
     state.update { $0.running.add(RunningTransaction(transaction: transaction)) }
@@ -106,15 +111,13 @@ final class ConnectionPool: Sendable {
   // MARK: Beginning
 
   /// An idle connection that still has a snapshot, which is then as good as a new one. It needs no
-  /// commit lock: a commit ends such snapshots first, and then finds this read among those that are running.
+  /// commit lock: publishing a commit ends such snapshots first, and then finds this read among those that are running.
   func resumeSnapshot(for transaction: any TransactionHandle, firstStatement sql: String?)
     -> VaultConnection?
   {
 
     let connection = state.update { state -> VaultConnection? in
-      let need = state.idle.need(
-        state.idle.readerRole(for: sql), isUnderHold: transaction.isUnderHold,
-        borrowingWriter: sql != nil)
+      let need = state.idle.need(of: transaction, firstStatement: sql)
       guard let connection = state.idle.take(need, onlyWithSnapshot: true) else { return nil }
       state.running.update(transaction) { $0.take(connection) }
       return connection
@@ -128,7 +131,31 @@ final class ConnectionPool: Sendable {
     _ lock: borrowing CommitLock.Shared
   ) throws -> VaultConnection {
     let (role, epoch) = state.read { ($0.idle.readerRole(for: sql), $0.idle.epoch) }
-    let connection = try begin(role, for: transaction, borrowingWriter: sql != nil)
+    let connection = try begin(role, for: transaction)
+    connection.snapshotEpoch = epoch
+    return assign(connection, to: transaction)
+  }
+
+  /// Nil unless an idle connection will do.
+  func beginReadAtOnce(
+    for transaction: any TransactionHandle, firstStatement sql: String?,
+    _ lock: borrowing CommitLock.Shared
+  )
+    throws -> VaultConnection?
+  {
+    let (idle, epoch) = state.update { state in
+      let need = state.idle.need(of: transaction, firstStatement: sql)
+      return (state.idle.take(need), state.idle.epoch)
+    }
+    guard let connection = idle else { return nil }
+    do {
+      connection.rollBack()
+      try connection.begin()
+    } catch {
+      connection.rollBack()
+      putBack(connection)
+      throw error
+    }
     connection.snapshotEpoch = epoch
     return assign(connection, to: transaction)
   }
@@ -192,12 +219,12 @@ final class ConnectionPool: Sendable {
       return reserved
     }
     return assign(
-      try reserved?.get() ?? begin(.fullReader, for: transaction, borrowingWriter: sql != nil),
+      try reserved?.get() ?? begin(.fullReader, for: transaction),
       to: transaction)
   }
 
   /// A partial read may yet turn to a protected table, and must then see it as it was when the
-  /// read began. Just before a commit is the last moment at which that snapshot can be had.
+  /// read began. Just before a commit is published is the last moment at which that snapshot can be had.
   func reserveSnapshotsForPartialReads(_ lock: borrowing CommitLock.Exclusive) {
     let overtaken = state.read {
       $0.running.values.filter { $0.role == .partialReader && $0.reserved == nil }
@@ -228,26 +255,26 @@ final class ConnectionPool: Sendable {
     for connection in dropped { connection.close() }
   }
 
-  /// Begins on an idle connection, the warmest first, or on a new one.
+  /// Begins on an idle connection, the oldest first, or on a new one.
   private func begin(
     _ role: VaultConnection.Role, for transaction: any TransactionHandle,
-    borrowingWriter: Bool = false,
+
     sharingSync: Bool = false
   ) throws -> VaultConnection {
     let connection = try takeOrOpen(
-      role, isUnderHold: transaction.isUnderHold, borrowingWriter: borrowingWriter)
+      role, isUnderHold: transaction.isUnderHold)
     connection.rollBack()
-    connection.role = role
+
     return try begin(on: connection, sharingSync: sharingSync)
   }
 
   /// Readers are opened one at a time. That takes as long as dozens of reads, so one is likely to come free
   /// meanwhile, and after a hand-over the writer has a core to open its own on.
-  private func takeOrOpen(_ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool)
+  private func takeOrOpen(_ role: VaultConnection.Role, isUnderHold: Bool)
     throws -> VaultConnection
   {
     func need(_ state: State) -> IdleConnections.Need {
-      state.idle.need(role, isUnderHold: isUnderHold, borrowingWriter: borrowingWriter)
+      state.idle.need(role, isUnderHold: isUnderHold)
     }
     let (layout, need, idle) = state.update(when: {
       role.writes || !$0.isOpeningReader || $0.idle.has(need($0))

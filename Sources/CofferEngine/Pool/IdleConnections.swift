@@ -6,14 +6,15 @@ struct IdleConnections {
   struct Need {
     let role: VaultConnection.Role
     let isUnderHold: Bool
-    let takesWriter: Bool
+    /// For a brief read, its statement, which must have been running briefly there.
+    var briefStatement: String?
   }
 
   /// What new connections are made for. One of another layout is never handed out.
   var layout: Layout
   /// Moves on whenever the snapshots that reads have taken may no longer be kept.
   private(set) var epoch: Int = 0
-  /// In the order in which they came back.
+  /// The oldest comes last, and is always taken first, so that one cache gets as warm as it can.
   private var connections: [VaultConnection] = []
   /// The SQL that has turned out to need a full reader. These are hashes, since SQL may hold values.
   private var needingFullReader: Set<Int> = []
@@ -31,13 +32,16 @@ struct IdleConnections {
     needingFullReader.insert(ExactText(sql).hashValue)
   }
 
-  /// Coffer's own reads look at a connection's temporary objects and settings, and so do not borrow a writer.
-  func need(_ role: VaultConnection.Role, isUnderHold: Bool, borrowingWriter: Bool) -> Need {
+  func need(_ role: VaultConnection.Role, isUnderHold: Bool) -> Need {
     // Otherwise a connection under a hold would not differ from the others.
-    let differs = isUnderHold && (role == .partialReader || !layout.keys.held.isEmpty)
-    return Need(
-      role: role, isUnderHold: differs,
-      takesWriter: role == .writer || role == .fullReader && borrowingWriter)
+    Need(
+      role: role, isUnderHold: isUnderHold && (role == .partialReader || !layout.keys.held.isEmpty))
+  }
+
+  func need(of read: any TransactionHandle, firstStatement sql: String?) -> Need {
+    var need = need(readerRole(for: sql), isUnderHold: read.isUnderHold)
+    if read.isBrief { need.briefStatement = sql }
+    return need
   }
 
   func has(_ need: Need) -> Bool { index(for: need) != nil }
@@ -49,11 +53,10 @@ struct IdleConnections {
     return connections.remove(at: index)
   }
 
-  /// Of the one that was used last, and so has the warmest cache.
   private func index(for need: Need) -> Int? {
     connections.lastIndex {
-      let fits = $0.canWrite && $0.role != .scrubber ? need.takesWriter : $0.role == need.role
-      return fits && $0.isUnderHold == need.isUnderHold && $0.layout === layout
+      $0.role == need.role && $0.isUnderHold == need.isUnderHold && $0.layout === layout
+        && need.briefStatement.map($0.statements.runsBriefly) != false
     }
   }
 
@@ -62,7 +65,8 @@ struct IdleConnections {
     if connection.snapshotEpoch != epoch { connection.rollBack() }
     guard connection.isReusable, connection.layout === layout, connection.role != .pinnedReader
     else { return false }
-    connections.append(connection)
+    let place = connections.lastIndex { $0.number > connection.number }
+    connections.insert(connection, at: place.map { $0 + 1 } ?? 0)
     return true
   }
 

@@ -5,6 +5,9 @@ protocol TransactionHandle: Interruptible, Sendable {
   /// Whether it runs under a hold.
   var isUnderHold: Bool { get }
 
+  /// Whether it is a read on a thread that must not wait.
+  var isBrief: Bool { get }
+
   /// Whether its closure has been waiting that long for a person.
   func hasIdled(for limit: Duration) -> Bool
 

@@ -55,10 +55,7 @@ public class Reader {
   /// The first row of a query, decoded. Nil if there is no row, or if the row is a single NULL
   /// that `type` cannot hold, as `SELECT max(id)` of an empty table is.
   public func fetchOne<T: Decodable>(_ type: T.Type, _ sql: SQL) throws -> T? {
-    guard let row = try fetchOne(sql) else { return nil }
-    // The `try?` is how a type says that it cannot hold NULL.
-    return row.values.count == 1 && row.values[0] == .null
-      ? try? row.decode(type) : try row.decode(type)
+    try fetchOne(sql)?.decodeUnlessNull(type)
   }
 
   /// The rows of a query, one at a time, in constant memory.

@@ -122,6 +122,6 @@ extension VaultConnection {
   }
 
   /// A user's temporary trigger could replace too.
-  private var schemaMayReplace: Bool { canWrite && (!isReusable || schema.mayReplace) }
+  private var schemaMayReplace: Bool { role.writes && (!isReusable || schema.mayReplace) }
 
 }

@@ -10,9 +10,9 @@ package final class Execution {
   private static let savepoint: String = Name.reservedPrefix + "statement"
 
   let connection: VaultConnection
-  private(set) var columns: Row.Columns?
-  private var prepared: PreparedStatement?
-  private var returned: IndexingIterator<[Row]>?
+  @exclusivity(unchecked) private(set) var columns: Row.Columns?
+  @exclusivity(unchecked) private var prepared: PreparedStatement?
+  @exclusivity(unchecked) private var returned: IndexingIterator<[Row]>?
 
   var columnNames: [String] { columns?.names ?? [] }
 

@@ -33,6 +33,21 @@ package final class Scheduler: Sendable {
     _ kind: Transaction.Kind, isUnderHold: Bool = false, skippingQueue: Bool = false,
     _ body: (Transaction) throws -> T
   ) throws -> T {
+    // Each generic call that cannot be specialised costs a read about 1%.
+    var result: T?
+    try runOnThisThread(kind, isUnderHold: isUnderHold, skippingQueue: skippingQueue) {
+      result = try body($0)
+    }
+    guard let result else {
+      preconditionFailure("A transaction ended well without running its closure")
+    }
+    return result
+  }
+
+  private func runOnThisThread(
+    _ kind: Transaction.Kind, isUnderHold: Bool, skippingQueue: Bool,
+    _ body: (Transaction) throws -> Void
+  ) throws {
     try Nesting.entering(directory, writes: !kind.isRead) {
       // Whoever has the readers' turns, or the lease, may be waiting for the outer transaction.
       let isNested = Nesting.isInsideATransaction
@@ -43,13 +58,12 @@ package final class Scheduler: Sendable {
         leaseWait: isNested ? store.settings.handOverTimeout ?? store.settings.leaseTimeout : nil)
       transaction.queue.enter(ObjectIdentifier(transaction))
       do {
-        let result = try run(transaction, countsAsActivity: true, body)
-        try transaction.awaitDurability()
-        return result
+        try run(transaction, countsAsActivity: true, body)
       } catch {
         try transaction.awaitDurability()
         throw error
       }
+      try transaction.awaitDurability()
     }
   }
 
@@ -61,29 +75,47 @@ package final class Scheduler: Sendable {
     _ kind: Transaction.Kind, countsAsActivity: Bool = true, isUnderHold: Bool = false,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
+    let box = ResultBox<T>()
+    try await runOnWorker(kind, countsAsActivity: countsAsActivity, isUnderHold: isUnderHold) {
+      box.value = try body($0)
+    }
+    guard let result = box.value.take() else {
+      preconditionFailure("A transaction ended well without running its closure")
+    }
+    return result
+  }
+
+  private func runOnWorker(
+    _ kind: Transaction.Kind, countsAsActivity: Bool, isUnderHold: Bool,
+    _ body: @escaping @Sendable (Transaction) throws -> Void
+  ) async throws {
     try Task.checkCancellation()
     let transaction = Transaction(
       kind, isUnderHold: isUnderHold, store: store, queue: queue(for: kind))
     let id = ObjectIdentifier(transaction)
     let queue = transaction.queue
-    return try await withTaskCancellationHandler {
-      try await withCheckedThrowingContinuation { continuation in
-        queue.enter(id) { isAdmitted in
-          guard isAdmitted else { return continuation.resume(throwing: CancellationError()) }
-          (kind.isRead ? self.reads : self.writes).submit {
-            let outcome = Result {
-              try self.run(transaction, countsAsActivity: countsAsActivity, body)
-            }
-            guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
-            return {
-              self.acknowledger.submit {
-                continuation.resume(
-                  with: Result { try transaction.awaitDurability() }.flatMap { outcome })
-              }
+    try await withTaskCancellationHandler {
+      try await withUnsafeThrowingContinuation {
+        (continuation: UnsafeContinuation<Void, any Error>) in
+        let job: JobBatcher.Job = { [self] in
+          let outcome = Result { try run(transaction, countsAsActivity: countsAsActivity, body) }
+          guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
+          return { [self] in
+            acknowledger.submit {
+              continuation.resume(
+                with: Result { try transaction.awaitDurability() }.flatMap { outcome })
             }
           }
         }
-
+        let batcher = kind.isRead ? reads : writes
+        guard !queue.enterAtOnce() else { return batcher.submit(job) }
+        queue.enter(id) { isAdmitted in
+          if isAdmitted {
+            batcher.submit(job)
+          } else {
+            continuation.resume(throwing: CancellationError())
+          }
+        }
         if transaction.isCancelled { queue.withdraw(id) }
       }
     } onCancel: {
@@ -97,17 +129,15 @@ package final class Scheduler: Sendable {
     try await store.lease.withoutHandOver { try store.layout.schema.get().catalog }
   }
 
-  private func run<T>(
-    _ transaction: Transaction, countsAsActivity: Bool, _ body: (Transaction) throws -> T
-  )
-    throws -> T
-  {
+  private func run(
+    _ transaction: Transaction, countsAsActivity: Bool, _ body: (Transaction) throws -> Void
+  ) throws {
     defer {
       if countsAsActivity, transaction.usedHighlySensitiveData {
         didUseHighlySensitiveData.value?()
       }
     }
-    return try Nesting.inside(directory, writes: !transaction.kind.isRead) {
+    try Nesting.inside(directory, writes: !transaction.kind.isRead) {
       try transaction.run(body)
     }
   }
@@ -115,4 +145,9 @@ package final class Scheduler: Sendable {
   private func queue(for kind: Transaction.Kind) -> TransactionQueue {
     kind.isRead ? readers : writer
   }
+}
+
+/// A worker sets `value` before it resumes the task that takes it.
+private final class ResultBox<Value: Sendable>: @unchecked Sendable {
+  var value: Value?
 }

@@ -14,6 +14,8 @@ import Synchronization
 package final class Transaction: TransactionHandle, @unchecked Sendable {
   package enum Kind: Equatable {
     case read, write
+    /// A read on a thread that must not wait, inside `withoutWaiting`. It throws `wouldWait` or `OutOfTime` instead.
+    case briefRead
     /// A read that may be long. After `releaseLease`, it holds up no other process. It begins with cold caches.
     case pinnedRead
     /// A write on a connection that enforces nothing, for `Scrubber`.
@@ -23,13 +25,15 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
 
     var isRead: Bool {
       switch self {
-      case .read, .pinnedRead: true
+      case .read, .briefRead, .pinnedRead: true
       case .write, .scrub, .schemaChange: false
       }
     }
   }
 
   package struct OutOfTime: Error {}
+
+  static let briefTime: Duration = .microseconds(500)
 
   let kind: Kind
   /// Whether it runs under a hold.
@@ -46,30 +50,31 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
   /// Made by the first demand, since most transactions get none.
   private let demandsIfAny: AtomicLazyReference<Monitor<[Demand]>> = AtomicLazyReference()
   /// A commit that is not known to be on disk. Only the thread that runs or acknowledges it has this.
-  private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
+  @exclusivity(unchecked) private var unsynced: (ticket: GroupCommit.Ticket, claim: Lease.Claim?)?
 
   // The mutex guards these.
 
-  private var connection: VaultConnection?
+  @exclusivity(unchecked) private var connection: VaultConnection?
   /// A read that began partial keeps that connection, beside a full one on the same snapshot.
-  private var partial: VaultConnection?
+  @exclusivity(unchecked) private var partial: VaultConnection?
 
-  private var cursors: [Int: Execution] = [:]
-  private var lastCursor: Int = 0
+  @exclusivity(unchecked) private var cursors: [Int: Execution] = [:]
+  @exclusivity(unchecked) private var lastCursor: Int = 0
   /// A new statement calls functions for the first time, and the dynamic linker then saves the registers,
   /// values and all, on the stack. If the closure gets stuck, no lock can wipe that. So its first run does.
-  private var hasNewStatement: Bool = false
+  @exclusivity(unchecked) private var hasNewStatement: Bool = false
   /// Once set, what every call throws.
-  private var ending: (any Error)?
+  @exclusivity(unchecked) private var ending: (any Error)?
   /// What a schema change wants stored and signed at commit.
   private var newCatalog: Catalog?
   /// The files that were made for a schema change.
-  private var newFiles: Set<Compartment> = []
+  @exclusivity(unchecked) private var newFiles: Set<Compartment> = []
   private var hasCommitted: Bool = false
-  private var touchedHighlySensitive: Bool = false
-  private var claim: Lease.Claim?
-  private var pin: ReadPin?
-  private var timeLimit: Deadline?
+  @exclusivity(unchecked) private var touchedHighlySensitive: Bool = false
+  @exclusivity(unchecked) private var claim: Lease.Claim?
+  @exclusivity(unchecked) private var pin: ReadPin?
+
+  @exclusivity(unchecked) private var timeLimit: Deadline?
   /// Set while the closure waits for a person.
   private var idleSince: ContinuousClock.Instant?
 
@@ -84,21 +89,24 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     mutex = OrderedMutex(.transaction, of: store.directory.handle)
     mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isUnderHold: isUnderHold)
     self.queue = queue
+    if isBrief { timeLimit = Deadline(after: Self.briefTime) }
   }
 
   /// Call once admitted by the queue, and then `awaitDurability`.
-  func run<T>(_ body: (Transaction) throws -> T) throws -> T {
+  func run(_ body: (Transaction) throws -> Void) throws {
     defer {
       mutex.withLock { end(Self.hasEnded) }
       if !awaitsSync { undoCommitIfFailed() }
     }
     if case .pinnedRead = kind { Pin.Objection.wait(in: store.directory) { isCancelled } }
     // No other thread knows of this transaction yet.
-    claim = try store.lease.claim(within: leaseWait) { isCancelled }
+    claim =
+      try isBrief ? store.lease.claimAtOnce() : store.lease.claim(within: leaseWait) { isCancelled }
+    guard claim != nil else { throw CofferError.wouldWait }
     store.pool.add(self)
     if isCancelled { throw CancellationError() }
     if !kind.isRead { try withConnection { _ in } }
-    let result = try body(self)
+    try body(self)
     try enter {
       try pin?.requireUnbroken()
       guard !kind.isRead, let connection else { return }
@@ -107,8 +115,9 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
       hasCommitted = true
       unsynced = ticket.map { ($0, claim.take()) }
     }
-    return result
   }
+
+  var isBrief: Bool { if case .briefRead = kind { true } else { false } }
 
   var awaitsSync: Bool { unsynced != nil }
 
@@ -150,7 +159,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
       } catch let need as NeedsFullReader {
         let full: VaultConnection
         do {
-          full = try store.commitLock.shared {
+          full = try store.commitLock.snapshot {
             try store.pool.upgradeToFullReader(self, for: sql, $0)
           }
         } catch let error as CofferError where error.code == .locked {
@@ -280,16 +289,13 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     let pool = store.pool
     // A pinned reader lacks the files that only a hold keeps open.
     if case .pinnedRead = kind, pin == nil, !isUnderHold { pin = ReadPin(store) }
-    if kind.isRead, pin == nil, let kept = pool.resumeSnapshot(for: self, firstStatement: sql) {
-      return (kept, nil)
+    if kind.isRead, pin == nil {
+      return (try store.checkOutReader(for: self, firstStatement: sql), nil)
     }
     return try store.committer.whenNoCommitHasFailed { lock in
       let connection: VaultConnection
       switch kind {
-      case .pinnedRead where pin != nil:
-        connection = try pool.beginPinnedRead(for: self, lock)
-      case .read, .pinnedRead:
-        connection = try pool.beginRead(for: self, firstStatement: sql, lock)
+      case .read, .briefRead, .pinnedRead: connection = try pool.beginPinnedRead(for: self, lock)
       case .write:
         let isOneOfSeveral = queue.hasQueue || store.committer.lastUnsynced != nil
         connection = try pool.beginWrite(for: self, sharingSync: isOneOfSeveral, lock)

@@ -38,9 +38,11 @@ final class TransactionQueue: Sendable {
     if isAdmitted { arrive(true) }
   }
 
+  func enterAtOnce() -> Bool { state.update { $0.admit() } }
+
   /// Blocks until admitted.
   func enter(_ id: ObjectIdentifier) {
-    if state.update({ $0.admit() }) { return }
+    if enterAtOnce() { return }
     let admitted = Monitor(false)
     enter(id) { _ in admitted.update { $0 = true } }
     admitted.update(when: { $0 }, { _ in })

@@ -111,6 +111,9 @@ package final class Lease: Sendable {
 
   // MARK: Claims
 
+  /// Nil unless this process has the lease, and has only just seen the vault in its place.
+  package func claimAtOnce() -> Claim? { state.update { $0.admitAtOnce(isLong: false) } }
+
   /// Blocks until this process has the lease.
   package func claim(
     isLong: Bool = false, within limit: Duration? = nil, isCancelled: () -> Bool = { false }
