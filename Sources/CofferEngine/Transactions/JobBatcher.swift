@@ -1,10 +1,11 @@
 import CofferCore
+import FoundationEssentials
 import Synchronization
 
 /// Runs brief jobs one after another on one worker, and calls in more only if they prove slow.
 ///
 /// Waking a thread costs more than a point read does, and each read that runs beside another needs
-/// a cache of its own.
+/// a cache of its own. So there are no more runners than cores, unless their jobs are long.
 final class JobBatcher: Sendable {
   /// Does the work, and returns what tells its caller.
   typealias Job = @Sendable () -> Reply
@@ -28,8 +29,12 @@ final class JobBatcher: Sendable {
   private static let patience: Duration = .microseconds(250)
   /// A runner that starts this many jobs in that time needs no help.
   private static let briskPace: Int = 3
+  /// With a runner on each core, more are called only once no job has started for this many times `patience`.
+  private static let stalledRounds: Int = 8
   /// How long the last runner looks out for the next job before it goes to sleep.
   private static let lingering: Duration = .microseconds(30)
+
+  private static let cores: Int = ProcessInfo.processInfo.activeProcessorCount
 
   private let workers: WorkerPool
   private let state: Monitor<State> = Monitor(State())
@@ -56,6 +61,7 @@ final class JobBatcher: Sendable {
     var reply: Reply?
     var mayLinger = true
     var retirements = -1
+    var becomesLong: Deadline?
     while true {
       workers.wipeStackIfRetired(since: &retirements)
       let seen = submitted.load(ordering: .relaxed)
@@ -63,7 +69,9 @@ final class JobBatcher: Sendable {
         if let reply = reply.take() { state.replies.append(reply) }
         let replies =
           state.replies.count >= state.jobs.count || !state.isWatched ? state.takeReplies() : []
-        if let job = state.jobs.popFirst() {
+        let isSurplus = state.runners > Self.cores
+        if !isSurplus || becomesLong?.hasPassed != false, let job = state.jobs.popFirst() {
+          becomesLong = isSurplus ? Deadline(after: Self.patience * Self.stalledRounds) : nil
           state.started += 1
           return (job, replies, true)
         }
@@ -85,12 +93,17 @@ final class JobBatcher: Sendable {
 
   @Sendable private func watch() {
     var before = state.read(\.started)
+    var idleRounds = 0
     while true {
       pause(for: Self.patience)
       let (helpers, replies): (Int?, [Reply]) = state.update { state in
         defer { before = state.started }
         state.isWatched = !state.jobs.isEmpty || state.started != before
-        let helpers = state.started - before < Self.briskPace * state.runners ? state.jobs.count : 0
+        idleRounds = state.started == before ? idleRounds + 1 : 0
+        let isSlow = state.started - before < Self.briskPace * state.runners
+        let room =
+          idleRounds >= Self.stalledRounds ? .max : isSlow ? max(0, Self.cores - state.runners) : 0
+        let helpers = min(room, state.jobs.count)
         state.runners += helpers
         return (state.isWatched ? helpers : nil, state.takeReplies())
       }
