@@ -156,7 +156,15 @@ enum CrashScenario: String {
   }
 
   private func commit(to vault: Vault, padding: Int = 10) async throws {
-    say("committed \(try await vault.write { try Self.addNumber(in: $0, padding: padding) })")
+    let number = try await vault.write { try Self.addNumber(in: $0, padding: padding) }
+    say("committed \(number)")
+    // This also warms a reader, whose cache must show nothing of a later commit that fails.
+    let counts = try await vault.fetchAll(
+      Int.self,
+      "SELECT count(*) FROM low UNION SELECT count(*) FROM middle UNION SELECT count(*) FROM high")
+    if self == .commit || self == .spill, counts != [number] {
+      say("failed to read \(number): \(counts)")
+    }
   }
 
   @discardableResult

@@ -57,10 +57,15 @@ public final class Hold: Sendable {
     _ kind: Transaction.Kind, countsAsActivity: Bool = true,
     _ body: @escaping @Sendable (Transaction) throws -> T
   ) async throws -> T {
+    try await whileLive {
+      try await $0.run(kind, countsAsActivity: countsAsActivity, isUnderHold: true, body)
+    }
+  }
+
+  func whileLive<T>(_ body: (Scheduler) async throws -> T) async throws -> T {
     defer { withExtendedLifetime(self) {} }
     try requireLive()
-    return try await vault.scheduler.run(
-      kind, countsAsActivity: countsAsActivity, isUnderHold: true, body)
+    return try await body(vault.scheduler)
   }
 
   private func runBlocking<T>(_ kind: Transaction.Kind, _ body: (Transaction) throws -> T) throws

@@ -16,6 +16,7 @@ enum ModelScenario {
     [
       ("read", 16, { try await $0.readCell() }),
       ("read across files", 5, { try await $0.readAcrossFiles() }),
+      ("fetch in a loop", 5, { try await $0.fetchInALoop() }),
       ("typed query", 3, { try await $0.query() }),
       ("write", 16, { try await $0.writeTables() }),
       ("write many pages", 2, { try await $0.writeManyPages() }),

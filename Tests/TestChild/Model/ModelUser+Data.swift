@@ -20,6 +20,21 @@ extension ModelUser {
     if let found { try ledger.observe(found, in: cell) }
   }
 
+  /// The same statement again and again, so that it comes to run on this task's own thread.
+  func fetchInALoop() async throws {
+    let cell = cell(in: Place.plainTables)
+    let found = try await call(Access(needs: cell.place.protection, outlivesALock: true)) { vault in
+      var found: Set<Int?> = []
+      for _ in 0..<40 {
+        found.insert(
+          try await vault.fetchOne(
+            Int.self, "SELECT n FROM \(name: cell.place.rawValue) WHERE id = \(cell.key)"))
+      }
+      return found
+    }
+    for value in found ?? [] { try ledger.observe(value, in: cell) }
+  }
+
   /// Begins on data that stays open and turns to protected data, which must be of the same moment.
   func readAcrossFiles() async throws {
     let pause = UInt32(random.below(20_000))
