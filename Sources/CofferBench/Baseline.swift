@@ -12,6 +12,10 @@ final class Baseline: Contender, @unchecked Sendable {
     case tuned
     /// No encryption, and the defaults.
     case plain
+    /// Tuned, but a service's threads share one connection under a mutex.
+    case mutex
+
+    var isTuned: Bool { self == .tuned || self == .mutex }
   }
 
   private let api: StockLibrary
@@ -19,6 +23,7 @@ final class Baseline: Contender, @unchecked Sendable {
   private let directory: String
   private var writer: StockConnection?
   private var readers: [StockConnection] = []
+  private var servers: [StockConnection] = []
 
   init(_ settings: Settings, api: StockLibrary, in directory: String) {
     self.settings = settings
@@ -29,7 +34,7 @@ final class Baseline: Contender, @unchecked Sendable {
   private var key: String {
     switch settings {
     case .stock: "'\(benchPassphrase)'"
-    case .tuned: "\"x'\(String(repeating: "5a", count: 32))'\""
+    case .tuned, .mutex: "\"x'\(String(repeating: "5a", count: 32))'\""
     case .plain: "''"
     }
   }
@@ -37,10 +42,10 @@ final class Baseline: Contender, @unchecked Sendable {
   /// A connection that writes has the file of the cards too.
   private func connect(sharingCacheWith count: Int = 1, writes: Bool) throws -> StockConnection {
     let connection = try StockConnection(
-      api, path: directory + "/items.db", vfs: settings == .tuned ? "unix-excl" : nil)
+      api, path: directory + "/items.db", vfs: settings.isTuned ? "unix-excl" : nil)
     if settings != .plain { try connection.run("PRAGMA key = \(key)") }
     try connection.run("PRAGMA busy_timeout = 10000")
-    if settings == .tuned {
+    if settings.isTuned {
       try connection.run("PRAGMA cache_size = -\(Vault.Configuration().cacheSize / 1_024 / count)")
     }
     guard writes else { return connection }
@@ -95,6 +100,31 @@ final class Baseline: Contender, @unchecked Sendable {
     try await onThreads(keys.count) { try self.readers[$0].read(keys[$0]) }
   }
 
+  func fetch(sideBySide keys: [[Int64]]) async throws -> Int { try await read(sideBySide: keys) }
+
+  /// Each thread of a pool reads on a connection that may have the whole cache. They write on one that they share.
+  func serve(_ calls: [[ServiceCall]]) async throws -> Int {
+    while settings != .mutex, servers.count < calls.count {
+      servers.append(try connect(writes: false))
+    }
+    let shared = try connection
+    let mutex = OrderedMutex(.caller)
+    return try await onThreads(calls.count) { [servers] thread in
+      try calls[thread].reduce(0) { sum, call in
+        switch call {
+        case .page(let code):
+          let page =
+            try servers.isEmpty
+            ? mutex.withLock { try shared.page(from: code) } : servers[thread].page(from: code)
+          return sum &+ ServiceCall.digest(of: page)
+        case .update(let key):
+          try mutex.withLock { try shared.setAmount(of: key, to: key) }
+          return sum
+        }
+      }
+    }
+  }
+
   func scan() throws -> [Item] { try connection.scan() }
 
   func setAmount(of key: Int64, to amount: Int64) throws {
@@ -134,6 +164,7 @@ final class Baseline: Contender, @unchecked Sendable {
   }
 
   func close() {
+    servers = []
     readers = []
     writer = nil
   }

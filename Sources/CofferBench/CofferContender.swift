@@ -78,6 +78,38 @@ final class CofferContender: Contender, @unchecked Sendable {
     }
   }
 
+  func fetch(sideBySide keys: [[Int64]]) async throws -> Int {
+    try await inTasks(keys) { vault, keys in
+      var sum = 0
+      for key in keys {
+        sum &+=
+          try await vault.fetchOne(Item.self, "SELECT * FROM items WHERE id = \(key)")?.digest ?? 0
+      }
+      return sum
+    }
+  }
+
+  func serve(_ calls: [[ServiceCall]]) async throws -> Int {
+    try await inTasks(calls) { vault, calls in
+      var sum = 0
+      for call in calls {
+        switch call {
+        case .page(let code):
+          let page = try await vault.read {
+            try $0.fetchAll(
+              Item.self, "SELECT * FROM items WHERE code >= \(code) ORDER BY code LIMIT 50")
+          }
+          sum &+= ServiceCall.digest(of: page)
+        case .update(let key):
+          try await vault.write {
+            try $0.execute("UPDATE items SET amount = \(key) WHERE id = \(key)")
+          }
+        }
+      }
+      return sum
+    }
+  }
+
   func scan() throws -> [Item] {
     try vault.read { try $0.fetchAll(Item.self, "SELECT * FROM items") }
   }

@@ -11,6 +11,10 @@ protocol Contender: AnyObject, Sendable {
   /// Readies what `read(sideBySide:)` needs.
   func openReaders(_ count: Int) throws
   func read(sideBySide keys: [[Int64]]) async throws -> Int
+  /// The same, by the quickest call that there is for one statement.
+  func fetch(sideBySide keys: [[Int64]]) async throws -> Int
+  /// Each list is one task's, or one thread's. The amounts that are read do not count, since they race with the writes.
+  func serve(_ calls: [[ServiceCall]]) async throws -> Int
   func scan() throws -> [Item]
 
   /// One durable commit.
@@ -27,6 +31,17 @@ protocol Contender: AnyObject, Sendable {
   /// Reads one row on each of `connections`.
   func unlock(connections: Int) async throws -> Int
   func close() async
+}
+
+enum ServiceCall {
+  /// 50 rows in the order of the index, from this code on.
+  case page(from: String)
+  /// One durable commit, which sets the row's amount to its key.
+  case update(Int64)
+
+  static func digest(of page: [Item]) -> Int {
+    page.reduce(0) { $0 &+ Int($1.id) &+ $1.note.utf8.count }
+  }
 }
 
 let benchPassphrase: String = "a passphrase for timing 8317 herons"

@@ -102,12 +102,17 @@ struct Bench {
     let baselines =
       isAlone
       ? [] : Baseline.Settings.allCases.map { Baseline($0, api: api, in: "\(scratch.path)/\($0)") }
-    let contenders = Array(zip(Report.names, [coffer] + baselines as [any Contender]))
+    let all = Array(zip(Report.names, [coffer] + baselines as [any Contender]))
     var reports: [Report] = []
     var loaded = 0
     var round = 0
     show(Report.header)
     for workload in Workload.allCases where workloads.contains(workload) {
+      // For anything else, the one under a mutex is the tuned one. But it needs the same rows as the others.
+      let contenders = all.filter { name, _ in
+        name != "mutex" || workload == .service
+          || workload == .bulkInsert && workloads.contains(.service)
+      }
       let needed = workload.rowsNeeded(of: rows)
       for (_, contender) in contenders where needed > loaded {
         try await contender.load(rowCount: needed)
@@ -136,7 +141,7 @@ struct Bench {
       show(report.text)
     }
 
-    for (_, contender) in contenders { await contender.close() }
+    for (_, contender) in all { await contender.close() }
     withExtendedLifetime(scratch) {}
     return reports
   }

@@ -12,6 +12,8 @@ final class StockConnection: @unchecked Sendable {
   private var statements: [Handle] = []
   private lazy var find: Handle = try? prepare("SELECT * FROM items WHERE id = ?")
   private lazy var all: Handle = try? prepare("SELECT * FROM items")
+  private lazy var page: Handle = try? prepare(
+    "SELECT * FROM items WHERE code >= ? ORDER BY code LIMIT 50")
   private lazy var add: Handle = try? prepare("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)")
   private lazy var update: Handle = try? prepare("UPDATE items SET amount = ?2 WHERE id = ?1")
   private lazy var addCard: Handle = try? prepare("INSERT INTO cards (item) VALUES (?)")
@@ -75,11 +77,17 @@ final class StockConnection: @unchecked Sendable {
     }
   }
 
-  func scan() throws -> [Item] {
-    let all = all
-    defer { _ = api.reset(all) }
+  func scan() throws -> [Item] { try items(of: all) }
+
+  func page(from code: String) throws -> [Item] {
+    bind(code, to: page, at: 1)
+    return try items(of: page)
+  }
+
+  private func items(of statement: Handle) throws -> [Item] {
+    defer { _ = api.reset(statement) }
     var items: [Item] = []
-    while try step(all) { items.append(item(in: all)) }
+    while try step(statement) { items.append(item(in: statement)) }
     return items
   }
 

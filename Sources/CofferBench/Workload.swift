@@ -1,8 +1,10 @@
 /// What is timed. docs/performance.md describes each.
 enum Workload: String, CaseIterable {
   case bulkInsert = "bulk-insert"
+  case service
   case pointRead = "point-read"
   case pointReadAsync = "point-read-async"
+  case fetchOne = "fetch-one"
   case scan, mixed
   case concurrentCommits = "concurrent-commits"
   case crossClassCommit = "cross-class-commit"
@@ -36,12 +38,24 @@ enum Workload: String, CaseIterable {
       _ = try contender.read(random.keys(rows / 2, upTo: limit)[...])
       let keys = random.keys(rows * 2 / 5, upTo: limit)
       return try await time({ try contender.read(keys[...]) }, answer: { $0 })
-    case .pointReadAsync:
+    case .service:
+      func calls() -> [[ServiceCall]] {
+        (0..<8).map { _ in
+          random.keys(max(20, rows / 400), upTo: rows).map { key in
+            random.next() % 20 == 0 ? .update(key) : .page(from: Item(id: Int(key)).code)
+          }
+        }
+      }
+      _ = try await contender.serve(calls())
+      let calls = calls()
+      return try await time(
+        { try await contender.serve(calls) }, answer: { try $0 &+ contender.totals() })
+    case .pointReadAsync, .fetchOne:
+      let read = self == .fetchOne ? contender.fetch(sideBySide:) : contender.read(sideBySide:)
       try contender.openReaders(8)
-      _ = try await contender.read(
-        sideBySide: (0..<8).map { _ in random.keys(rows / 16, upTo: rows) })
+      _ = try await read((0..<8).map { _ in random.keys(rows / 16, upTo: rows) })
       let keys = (0..<8).map { _ in random.keys(rows / 20, upTo: rows) }
-      return try await time({ try await contender.read(sideBySide: keys) }, answer: { $0 })
+      return try await time({ try await read(keys) }, answer: { $0 })
     case .scan:
       _ = try contender.scan()
       return try await time(contender.scan, answer: total)

@@ -14,7 +14,9 @@ import Testing
   }
 
   @Test func everyContenderGivesTheSameAnswers() async throws {
-    let workloads = ["bulk-insert", "point-read", "point-read-async", "scan", "mixed"]
+    let workloads = [
+      "bulk-insert", "service", "point-read", "point-read-async", "fetch-one", "scan", "mixed",
+    ]
     let outcome = try await Subprocess.run(
       [Subprocess.product("coffer-bench"), "--quick", "--json", "--rows", "200"] + workloads)
     try #require(outcome.status == 0, "\(outcome.errors)")
@@ -22,6 +24,8 @@ import Testing
       try JSONSerialization.jsonObject(with: Data(outcome.output)) as? [[String: Any]])
     #expect(reports.map { $0["workload"] as? String } == workloads)
     #expect(
-      reports.hasOnly { Set($0.keys) == ["workload", "coffer", "stock", "tuned", "plain"] })
+      reports.hasOnly {
+        Set($0.keys) == ["workload", "coffer", "stock", "tuned", "plain", "mutex"]
+      })
   }
 }
