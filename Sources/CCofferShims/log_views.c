@@ -1,6 +1,5 @@
 #include "log_views.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 // The layout is documented as part of the WAL format.
@@ -28,25 +27,39 @@ static void write_header(struct region *region, const uint32_t *header) {
   copy_words(region->headers[0], header, index_header_words);
 }
 
-void log_views_publish(const uint32_t *header, const void *live, void *published) {
+static void copy_tables(struct region *to, const struct region *from) {
   // Entries for later frames may be changing. A reader passes over them, and no earlier entry depends on one.
-  copy_words(((struct region *)published)->tables, ((const struct region *)live)->tables, table_words);
-  write_header(published, header);
+  copy_words(to->tables, from->tables, table_words);
 }
 
-void log_views_carry_over(unsigned slots, const void *from, void *to) {
-  const struct region *source = from;
-  struct region *target = to;
+// A checkpoint passes over a page whose last frame it may not copy yet, and still counts that page's earlier frames as
+// copied. Only a reader that sees the last frame may believe the count.
+static void publish_copied_frames(struct region *published, const struct region *live) {
+  uint32_t copied, frames;
+  copy_words(&copied, &live->copied_frames, 1);
+  copy_words(&frames, &live->headers[1][frames_word], 1);
+  if (frames == published->headers[0][frames_word]) copy_words(&published->copied_frames, &copied, 1);
+}
+
+void log_views_publish(const uint32_t *header, const void *live, void *published) {
+  copy_tables(published, live);
+  write_header(published, header);
+  publish_copied_frames(published, live);
+}
+
+void log_views_carry_over(unsigned slots, bool is_live, void *live, void *published) {
+  const struct region *own = is_live ? live : published;
+  struct region *other = is_live ? published : live;
   const unsigned log_readers = ((1u << (read_slot_count - 1)) - 1) << (first_read_slot + 1);
   bool has_recovered = slots & 1u << recovery_slot;
-  bool has_restarted = (slots & log_readers) == log_readers && source->headers[0][frames_word] == 0;
+  bool has_restarted = (slots & log_readers) == log_readers && own->headers[0][frames_word] == 0;
 
-  if (has_restarted) write_header(target, source->headers[0]);
-  if (has_recovered || has_restarted || slots & 1u << first_read_slot) {
-    copy_words(&target->copied_frames, &source->copied_frames, 1);
-  }
+  if (has_recovered) copy_tables(other, own);
+  if (has_restarted) write_header(other, own->headers[0]);
+  if (has_recovered || has_restarted) copy_words(&other->copied_frames, &own->copied_frames, 1);
   for (int mark = 1; mark < read_slot_count; mark++) {
-    if (slots & 1u << (first_read_slot + mark)) copy_words(&target->read_marks[mark], &source->read_marks[mark], 1);
+    if (slots & 1u << (first_read_slot + mark)) copy_words(&other->read_marks[mark], &own->read_marks[mark], 1);
   }
-  if (has_recovered) log_views_publish(source->headers[0], source, target);
+  if (has_recovered) write_header(other, own->headers[0]);
+  if (is_live && slots & 1u << first_read_slot) publish_copied_frames(published, live);
 }

@@ -6,11 +6,13 @@
 //
 // The first region also has the read marks and the count of copied frames, which both views need. By the WAL format
 // each of those changes only under one of the index's exclusive locks, so it is carried over before that is released.
+// The count may lag behind in the published view, which only makes readers use the log for longer.
 //
 // The caller's part: no checkpoint may copy a commit that is not published.
 #ifndef COFFER_LOG_VIEWS_H
 #define COFFER_LOG_VIEWS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { index_region_size = 32768, index_header_words = 12 };
@@ -18,8 +20,8 @@ enum { index_region_size = 32768, index_header_words = 12 };
 /// The locks of the index.
 enum { write_slot = 0, recovery_slot = 2, first_read_slot = 3, read_slot_count = 5 };
 
-/// Before the exclusive locks in `slots` are released by a connection that has the view `from`.
-void log_views_carry_over(unsigned slots, const void *from, void *to);
+/// Before a connection releases the exclusive locks in `slots`.
+void log_views_carry_over(unsigned slots, bool is_live, void *live, void *published);
 
 /// `header` is what the live view had after some commit since the log last began.
 void log_views_publish(const uint32_t *header, const void *live, void *published);

@@ -70,8 +70,7 @@ static void will_release_exclusive(struct vault_file *file, unsigned slots) {
     file->has_written_log = false;
   }
   if (database->region_count == 0) return;
-  void *views[] = {database->regions[0], database->published_region};
-  log_views_carry_over(slots, views[file->sees_only_published], views[!file->sees_only_published]);
+  log_views_carry_over(slots, !file->sees_only_published, database->regions[0], database->published_region);
 }
 
 static void release_slots(struct vault_file *file, unsigned mask) {

@@ -9,8 +9,6 @@ extension CofferError {
 /// Runs `body` so that a statement which needs a page from the disk, or a function of the application's, throws
 /// `wouldWait` instead. SQLite may then have rolled back.
 package func withoutWaiting(_ body: () throws -> Void) throws {
-  // Otherwise the cache is SQLite's own, which refuses nothing.
-  guard coffer_allocator_is_installed() else { throw CofferError.wouldWait }
   coffer_allow_waiting(false)
   defer { coffer_allow_waiting(true) }
   try body()

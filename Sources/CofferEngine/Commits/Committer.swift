@@ -224,6 +224,8 @@ final class Committer: Sendable {
   /// undoing waits until no connection is in use.
   func noteFailedCommit(after marks: IntentRecord.Marks, _ lock: borrowing CommitLock.Exclusive) {
     pool.endKeptSnapshots()
+    // Once the writer has closed, a new connection could make its index from the log, and see the commit.
+    pool.reserveSnapshotsForPartialReads(lock)
     state.update {
       $0.failedCommit = marks.merging($0.failedCommit ?? [:]) { earlier, _ in earlier }
     }

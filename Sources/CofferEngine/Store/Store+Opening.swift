@@ -29,13 +29,19 @@ extension Store {
       let offer = try custody.offer(unlockingWith: keySet)
       let next = try base.with(offer.keys, verifyingKey: keySet.catalogVerifyingKey)
         .withStoredCatalog()
-      // A crash may have left deleted rows in a log.
       for compartment in try next.openCompartments() where !mayBeOpen(compartment) {
-        flushLogOrReport(of: compartment, in: next)
+        flushLeftoverLog(of: compartment, in: next)
       }
       return Opening(
         base: base, offer: offer, next: next, faults: try pool.prepare(for: next, lock))
     }
+  }
+
+  /// A crash may have left deleted rows in it. Needs the commit lock.
+  func flushLeftoverLog(of compartment: Compartment, in layout: Layout) {
+    // A commit can outlast its transaction, and must not be checkpointed before it is published.
+    guard committer.lastUnsynced?.compartment != compartment else { return }
+    flushLogOrReport(of: compartment, in: layout)
   }
 
   /// Returns the faults; nil if the layout has changed since. The opening may then have a key that

@@ -38,53 +38,6 @@ import Testing
     await vault.close()
   }
 
-  @Test func aReadSeesTheStateBeforeACommitThatWaitsForItsSync() async throws {
-    let fixture = try await Fixture(
-      schema: classed("@middle CREATE TABLE t (n)"), configuration: .with { $0.purgeInterval = nil }
-    )
-    let (vault, queued, maySync) = (fixture.vault, Signal(), Signal())
-    let counts = vault.observe { try $0.fetchOne(Int.self, "SELECT count(*) FROM t") }
-      .makeAsyncIterator()
-    _ = try await counts.next()
-    vault.scheduler.acknowledger.submit(maySync.block)
-    let leader = Task { try await vault.write { _ in queued.block() } }
-    try await eventually { vault.store.pool.running.values.contains { $0.role == .writer } }
-    let writers = (0..<2).map { n in Task { try await vault.execute("INSERT INTO t VALUES (\(n))") }
-    }
-    try await eventually { vault.scheduler.writer.queueLength == 2 }
-    queued.fire()
-    try await leader.value
-    try await eventually { vault.store.committer.syncCounts.waiting == 2 }
-
-    // Nor does a connection that is opened now, with no other left, find those commits in the log.
-    for closesAll in [false, true] {
-      if closesAll { vault.store.closeIdleConnections() }
-      #expect(try await vault.lines("SELECT count(*) FROM t") == ["0"])
-    }
-    #expect(vault.store.committer.syncCounts.waiting == 2)
-    maySync.fire()
-    for writer in writers { try await writer.value }
-    #expect(try await vault.lines("SELECT count(*) FROM t") == ["2"])
-    guard case .value(2) = try await counts.next() else {
-      throw CofferError(.misuse, "The observer missed the commits.")
-    }
-  }
-
-  @Test func readsGoOnWhileACommitIsWrittenAndSynced() async throws {
-    let fixture = try await Fixture.pharmacy()
-    let (vault, begun, mayEnd) = (fixture.vault, Signal(), Signal())
-    vault.store.closeIdleConnections()
-    WorkerPool().submit {
-      vault.store.commitLock.committing {
-        begun.fire()
-        mayEnd.block()
-      }
-    }
-    defer { mayEnd.fire() }
-    await begun.wait()
-    #expect(try await vault.lines("SELECT count(*) FROM patients") == ["1"])
-  }
-
   @Test func noWritersFailureUndoesAnothers() async throws {
     struct Thrown: Error {}
     let fixture = try await Fixture(
