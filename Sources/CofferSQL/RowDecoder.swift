@@ -79,7 +79,9 @@ final class RowDecoder: Decoder, SingleValueDecodingContainer {
       return unsafeDowncast(kept.container, to: Kept<Key>.self).container
     }
     let container = KeyedDecodingContainer(ColumnsContainer<Key>(cells: cells))
-    if cells.hasSeveralRows { kept = (type, Kept(container)) }
+    guard cells.hasSeveralRows else { return container }
+    kept = (type, Kept(container))
+    cells.rememberColumns(of: type)
     return container
   }
 
@@ -103,9 +105,9 @@ private final class Cells {
   @exclusivity(unchecked) var redirect: DuplicateColumns.Redirect?
   @exclusivity(unchecked) var values: [SQLValue]
   @exclusivity(unchecked) private var start: Int = 0
-  /// What the first row was asked for, in order. The others will nearly always be asked the same.
-  @exclusivity(unchecked) private var plan: [(name: String, column: Int)] = []
-  @exclusivity(unchecked) private var step: Int = 0
+  /// For keys that are one byte, as an enum's are: the column of each that has been asked for, or -1.
+  @exclusivity(unchecked) private var columnsByKey: [Int16] = []
+  @exclusivity(unchecked) private var keyType: ObjectIdentifier?
   @exclusivity(unchecked) private var nextColumn: Int = 0
 
   init(columns: Row.Columns, values: [SQLValue], malformed: Row.MalformedText) {
@@ -117,7 +119,7 @@ private final class Cells {
 
   func move(to start: Int) {
     self.start = start
-    step = 0
+    nextColumn = 0
   }
 
   func row() throws -> Row {
@@ -133,23 +135,30 @@ private final class Cells {
       columns: columns, values: Array(values[start..<start + columns.names.count]), malformed: own)
   }
 
-  @inline(__always) func column(named name: String) -> Int? {
-    guard step < plan.count, plan[step].name == name else { return lookUp(name) }
-    step += 1
-    return plan[step - 1].column
+  /// Has the columns of these keys remembered from row to row, so that their names are not needed again.
+  func rememberColumns<Key: CodingKey>(of type: Key.Type) {
+    guard keyType == nil, MemoryLayout<Key>.size == 1 else { return }
+    keyType = ObjectIdentifier(type)
+    columnsByKey = Array(repeating: -1, count: 256)
   }
 
-  private func lookUp(_ name: String) -> Int? {
+  @inline(__always) func column<Key: CodingKey>(for key: Key) -> Int? {
+    guard keyType == ObjectIdentifier(Key.self) else { return lookUp(key) }
+    let byte = Int(withUnsafeBytes(of: key) { $0[0] })
+    if columnsByKey[byte] >= 0 { return Int(columnsByKey[byte]) }
+    let column = lookUp(key)
+    columnsByKey[byte] = Int16(column ?? -1)
+    return column
+  }
+
+  private func lookUp<Key: CodingKey>(_ key: Key) -> Int? {
+    let name = key.stringValue
     // Properties tend to come in the order of their columns.
     let isNext =
       columns.areDistinct && nextColumn < columns.names.count && columns.names[nextColumn] == name
     guard let column = isNext ? nextColumn : columns.index(of: name) else { return nil }
     nextColumn = column + 1
-    if hasSeveralRows, start == 0 {
-      plan.append((name, column))
-      step = plan.count
-    }
-    return column
+    return redirect?(Key.self, column) ?? column
   }
 
   @inline(__always) func value<T: SQLValueConvertible>(at column: Int) throws -> T {
@@ -187,10 +196,7 @@ private struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol 
   var codingPath: [any CodingKey] { [] }
   var allKeys: [Key] { cells.columns.names.compactMap(Key.init(stringValue:)) }
 
-  @inline(__always) private func column(for key: Key) -> Int? {
-    guard let first = cells.column(named: key.stringValue) else { return nil }
-    return cells.redirect?(Key.self, first) ?? first
-  }
+  @inline(__always) private func column(for key: Key) -> Int? { cells.column(for: key) }
 
   @inline(__always) private func requireColumn(for key: Key) throws -> Int {
     try column(for: key) ?? cells.row().requireIndex(of: key.stringValue)

@@ -50,7 +50,8 @@ public struct SQL: Sendable, ExpressibleByStringInterpolation, CustomStringConve
     public mutating func appendLiteral(_ literal: String) {
       guard !literal.isEmpty else { return }
       // A digit straight after a placeholder would number it.
-      if sql.text.utf8.last == UInt8(ascii: "?"), literal.first?.isNumber == true {
+      if !sql.text.isEmpty, sql.text.utf8.last == UInt8(ascii: "?"), literal.first?.isNumber == true
+      {
         sql.text += " "
       }
       sql.text += literal
