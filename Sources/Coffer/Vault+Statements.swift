@@ -1,7 +1,7 @@
 /// One statement as a transaction of its own, with no closure.
 ///
 /// ```swift
-/// let name = try await vault.fetchOne(String.self, "SELECT name FROM patients WHERE id = \(id)")
+/// let cents = try await vault.fetchOne(Int.self, "SELECT cents FROM orders WHERE id = \(order)")
 /// try await vault.execute("UPDATE orders SET is_paid = 1 WHERE id = \(order)")
 /// ```
 ///
