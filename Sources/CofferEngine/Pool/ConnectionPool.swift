@@ -10,7 +10,13 @@ final class ConnectionPool: Sendable {
     var idle: IdleConnections
     var running: RunningTransactions = RunningTransactions()
     var isOpeningReader: Bool = false
+    /// Until then, the reader that was opened last is likely to come free.
+    var nextOpening: Deadline = Deadline(after: .zero)
+
+    var mayOpenReader: Bool { !isOpeningReader && nextOpening.hasPassed }
   }
+
+  private static let pauseBetweenOpenings: Duration = .milliseconds(2)
 
   /// The memory that the caches of all its connections share.
   let budget: PageBudget
@@ -276,15 +282,22 @@ final class ConnectionPool: Sendable {
     func need(_ state: State) -> IdleConnections.Need {
       state.idle.need(role, isUnderHold: isUnderHold)
     }
-    let (layout, need, idle) = state.update(when: {
-      role.writes || !$0.isOpeningReader || $0.idle.has(need($0))
-    }) { state in
-      let idle = state.idle.take(need(state))
-      if idle == nil, !role.writes { state.isOpeningReader = true }
-      return (state.idle.layout, need(state), idle)
-    }
+    let (layout, need, idle) = state.update(
+      when: { role.writes || $0.idle.has(need($0)) || $0.mayOpenReader },
+      orAt: { $0.isOpeningReader ? nil : $0.nextOpening },
+      { state in
+        let idle = state.idle.take(need(state))
+        if idle == nil, !role.writes { state.isOpeningReader = true }
+        return (state.idle.layout, need(state), idle)
+      })
     if let idle { return idle }
-    defer { if !role.writes { state.update { $0.isOpeningReader = false } } }
+    defer {
+      state.update { state in
+        guard !role.writes else { return }
+        state.isOpeningReader = false
+        state.nextOpening = Deadline(after: Self.pauseBetweenOpenings)
+      }
+    }
     return try VaultConnection(
       layout, role: role, isUnderHold: need.isUnderHold, settings: settings, budget: budget)
   }
