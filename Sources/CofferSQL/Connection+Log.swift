@@ -11,19 +11,32 @@ extension Connection {
     package let uncopied: Int
   }
 
-  /// Copies what it can from the log into the database, and returns whether the log is then empty.
-  /// `truncating` empties it, unless a reader is using it. This never waits.
+  package enum Checkpoint {
+    /// As much as no reader is in the way of.
+    case passive
+    /// All, and the next commit begins the log again. Writing over it is quicker than growing a new one.
+    case restarting
+    /// All, and nothing of the log is left.
+    case truncating
+  }
+
+  /// Copies the log into the database, and returns whether it did all that `kind` says. This never waits.
   @discardableResult
-  package func checkpoint(_ schema: String, truncating: Bool) throws -> Bool {
+  package func checkpoint(_ schema: String, _ kind: Checkpoint) throws -> Bool {
     var frames: Int32 = 0
-    let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE
+    let mode =
+      switch kind {
+      case .passive: SQLITE_CHECKPOINT_PASSIVE
+      case .restarting: SQLITE_CHECKPOINT_RESTART
+      case .truncating: SQLITE_CHECKPOINT_TRUNCATE
+      }
     sqlite3_busy_timeout(try openHandle(), 0)
     defer { sqlite3_busy_timeout(handle, Self.busyMilliseconds) }
     let status = holdingOffExit { sqlite3_wal_checkpoint_v2(handle, schema, mode, &frames, nil) }
     if status & 0xFF == SQLITE_BUSY { return false }
     try check(status)
     guard frames >= 0 else { throw CofferError(.damaged, "The file has no write-ahead log.") }
-    return frames == 0
+    return kind != .truncating || frames == 0
   }
 
   /// Where the log ends. The file has been read on this connection, and no other is writing.

@@ -53,30 +53,24 @@ final class Checkpointer: Sendable {
       // Beside reads, a checkpoint at each commit would cost two syncs, and never catch up.
       let isDue = log.uncopied >= limit || !hasReads()
       if isDue, backlog <= Self.framesPerTurn, isSettled() {
-        try ifAllowed { try sqlite.checkpoint(compartment.schemaName, truncating: false) }
+        try ifAllowed { try sqlite.checkpoint(compartment.schemaName, .passive) }
       }
       if !isRestarted, mark.frames >= 2 * limit { didFallBehind.value?(compartment) }
     }
   }
 
-  /// In the writer's turn, with every commit on disk. Copies the logs that are a third of the way to their limit.
-  func checkpointEarly(on connection: VaultConnection) throws {
-    for file in connection.attached.map(\.schemaName) {
-      let uncopied = try connection.sqlite.logLength(of: file).uncopied
-      guard uncopied > limit / 3, uncopied <= Self.framesPerTurn else { continue }
-      try ifAllowed { try connection.sqlite.checkpoint(file, truncating: false) }
-    }
-  }
-
   /// Before a hand-over, on the only connection. The next holder would have to read each log whole, and would take
   /// none of it for copied: under frequent hand-overs, a log would never start again.
-  func emptyLongLogs(on connection: VaultConnection) throws {
-    for file in connection.attached.map(\.schemaName) {
+  ///
+  /// Returns the compartments whose files now have all of their logs.
+  func copyLongLogs(on connection: VaultConnection) throws -> [Compartment] {
+    try connection.attached.filter { compartment in
+      let file = compartment.schemaName
       let log = try connection.sqlite.logLength(of: file)
       guard log.frames >= Self.framesWorthEmptying, log.uncopied <= Self.framesPerTurn else {
-        continue
+        return false
       }
-      try ifAllowed { try connection.sqlite.checkpoint(file, truncating: true) }
+      return try ifAllowed { try connection.sqlite.checkpoint(file, .restarting) } ?? false
     }
   }
 }

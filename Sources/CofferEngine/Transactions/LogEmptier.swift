@@ -10,7 +10,7 @@ import CofferStorage
 /// it makes new reads wait until the running ones have ended.
 struct LogEmptier {
   enum Purpose {
-    /// Nobody waits for it, so reads are never held up for long.
+    /// Nobody waits for it, so reads are never held up for long. The log begins again, and keeps its space.
     case background
     case caller
     /// Reads that outlast the grace period are ended.
@@ -20,6 +20,7 @@ struct LogEmptier {
   /// A read that is waited for this long is reported.
   private static let longRead: Duration = .seconds(1)
   private static let longestPauseInBackground: Duration = .seconds(1)
+  private static let fewFrames: Int = Checkpointer.framesPerTurn / 4
   private static let pollInterval: Duration = .milliseconds(20)
 
   private let compartments: Set<Compartment>
@@ -69,6 +70,26 @@ struct LogEmptier {
     }
   }
 
+  /// Between the turns of long work. Left to a commit, writing scattered pages would keep a writer waiting for the disk.
+  func copyEarly() throws {
+    let files = try copyBesideWriter().map(\.schemaName)
+    guard !files.isEmpty else { return }
+    // A log begins again only once the commits that came meanwhile are copied too.
+    try scheduler.runBlocking(.write, isUnderHold: isUnderHold) { transaction in
+      try store.committer.syncCommits()
+      try transaction.withConnection { connection in
+        try store.committer.requireNoFailedCommit()
+        store.pool.endKeptSnapshots()
+        for file in files where try connection.sqlite.logLength(of: file).uncopied <= Self.fewFrames
+        {
+          try store.committer.checkpointer.ifAllowed {
+            try connection.sqlite.checkpoint(file, .passive)
+          }
+        }
+      }
+    }
+  }
+
   private func emptyWhileReadsPause<T>(for patience: Duration, then body: (Transaction) throws -> T)
     throws -> T?
   {
@@ -104,7 +125,9 @@ struct LogEmptier {
         else { return false }
         store.pool.endKeptSnapshots()
         return try store.committer.checkpointer.ifAllowed {
-          try files.map { try connection.sqlite.checkpoint($0, truncating: true) }.allSatisfy { $0 }
+          try files.map {
+            try connection.sqlite.checkpoint($0, purpose == .background ? .restarting : .truncating)
+          }.allSatisfy { $0 }
         } ?? false
       }
       do {
@@ -117,16 +140,17 @@ struct LogEmptier {
   }
 
   /// Copies the logs as far as a new snapshot reaches. That has only commits that are on disk, and it keeps the
-  /// logs from being restarted meanwhile.
-  private func copyBesideWriter() throws {
+  /// logs from being restarted meanwhile. Returns the compartments that had enough to copy.
+  @discardableResult
+  private func copyBesideWriter() throws -> [Compartment] {
+    var copied: [Compartment] = []
     do {
       try scheduler.runBlocking(.read, isUnderHold: isUnderHold, skippingQueue: true) {
         transaction in
         try transaction.withConnection { snapshot in
           store.pool.endKeptSnapshots()
           for compartment in snapshot.attached.filter(compartments.contains)
-          where try snapshot.sqlite.logLength(of: compartment.schemaName).uncopied > Checkpointer
-            .framesPerTurn / 4
+          where try snapshot.sqlite.logLength(of: compartment.schemaName).uncopied > Self.fewFrames
           {
             let connection = try snapshot.layout.withFile(compartment, held: isUnderHold) {
               try $0.open()
@@ -134,7 +158,10 @@ struct LogEmptier {
             defer { wipingStack(connection.close) }
             try connection.run(CompartmentFile.probe("main"))
             try store.committer.checkpointer.ifAllowed {
-              try connection.checkpoint("main", truncating: false)
+              try connection.checkpoint("main", .passive)
+              // SQLite leaves this out if a commit has come meanwhile, and the writer's turn would pay for it.
+              try store.directory.database(compartment).open(.update).syncData()
+              copied.append(compartment)
             }
           }
         }
@@ -142,6 +169,7 @@ struct LogEmptier {
     } catch let error as CofferError where error.code == .locked || error == Self.endOfRead {
       // A lock or another erasure has ended this read. The next round sees what is left.
     }
+    return copied
   }
 
   // MARK: Waiting

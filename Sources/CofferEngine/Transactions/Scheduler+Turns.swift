@@ -6,8 +6,10 @@ extension Scheduler {
   /// as long again.
   private static let turnTime: Duration = .milliseconds(12)
   private static let turnPages: Int = 500
-  /// A turn is this many times shorter while a writer or another process waits for it.
+  /// A turn is this many times shorter while a writer waits for it, and for a while after that. Not for another
+  /// process: most of its wait is the hand-over, and there would be twice as many.
   private static let shortening: Int = 2
+  private static let memoryOfWaiting: Duration = .seconds(1)
 
   /// Calls `step`, which does a little and returns whether there is more, in as many short writes as it takes.
   /// If one fails, `state` is as the last commit left it.
@@ -16,27 +18,39 @@ extension Scheduler {
     _ step: @escaping @Sendable (inout State, Transaction) throws -> Bool
   ) async throws {
     var hasMore = true
+    var endOfDemand: Deadline?
     while hasMore {
       let isAwaited: Bool
+      let isShort = endOfDemand?.hasPassed == false
       (state, hasMore, isAwaited) = try await run(
         kind, countsAsActivity: false, isUnderHold: isUnderHold
       ) {
         [self, state] transaction in
         var state = state
-        let hasMore = try fillTurn(of: transaction) { try step(&state, transaction) }
+        let hasMore = try fillTurn(of: transaction, isShort: isShort) {
+          try step(&state, transaction)
+        }
         return (state, hasMore, writer.hasQueue)
       }
       guard hasMore else { break }
+      if isAwaited { endOfDemand = Deadline(after: Self.memoryOfWaiting) }
       if store.lease.isWanted {
         await workers.perform(store.lease.giveWay)
-      } else if isAwaited {
-        await checkpointInOwnTurn(as: kind, isUnderHold: isUnderHold)
+      } else if isAwaited || isShort {
+        // What goes wrong here goes wrong for the next turn or its checkpoint too, which reports it.
+        try? await workers.run { [self] in
+          try LogEmptier(
+            Set(Compartment.all), for: .background, isUnderHold: isUnderHold, scheduler: self
+          ).copyEarly()
+        }
       }
     }
   }
 
   /// Returns whether there is more.
-  private func fillTurn(of transaction: Transaction, with step: () throws -> Bool) throws -> Bool {
+  private func fillTurn(of transaction: Transaction, isShort: Bool, with step: () throws -> Bool)
+    throws -> Bool
+  {
     let start = ContinuousClock.now
     while try step() {
       let time = start.duration(to: .now)
@@ -44,23 +58,13 @@ extension Scheduler {
       func isOver(_ factor: Int) -> Bool {
         time * factor >= Self.turnTime || pages * factor >= Self.turnPages
       }
-      if isOver(1) || isOver(Self.shortening) && (writer.hasQueue || store.lease.isWanted) {
+      if isOver(1)
+        || isOver(Self.shortening) && (isShort || writer.hasQueue)
+      {
         return true
       }
     }
     return false
-  }
-
-  /// Left to the commits, a checkpoint would be twice as long, and a writer would wait for it and a turn together.
-  private func checkpointInOwnTurn(as kind: Transaction.Kind, isUnderHold: Bool) async {
-    // What goes wrong here goes wrong for the next turn or commit too, which reports it.
-    try? await run(kind, countsAsActivity: false, isUnderHold: isUnderHold) { [store] transaction in
-      try store.committer.syncCommits()
-      try transaction.withConnection { connection in
-        try store.committer.requireNoFailedCommit()
-        try store.committer.checkpointer.checkpointEarly(on: connection)
-      }
-    }
   }
 
   /// Runs `body` as a plain read. If that is not done in a moment, runs it again as a pinned one.

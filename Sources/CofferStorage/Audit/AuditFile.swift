@@ -61,7 +61,7 @@ package struct AuditFile {
   }
 
   /// Syncs, and leaves no earlier key of the ratchet in the write-ahead log.
-  func sync() throws { try connection.checkpoint("main", truncating: true) }
+  func sync() throws { try connection.checkpoint("main", .truncating) }
 
   /// The newest `limit`, oldest first.
   package func entries(limit: Int) throws -> [AuditEntry] {

@@ -164,7 +164,7 @@ package struct CompartmentFile {
     let connection = try open()
     defer { connection.close() }
     _ = try generation(on: connection, as: "main")
-    try connection.checkpoint("main", truncating: true)
+    try connection.checkpoint("main", .truncating)
     guard try !hasLog() else {
       throw CofferError(.busy, "Another program has \(compartment.fileName) open.")
     }

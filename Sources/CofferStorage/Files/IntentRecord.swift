@@ -29,6 +29,14 @@ package struct LogMark: Sendable, Equatable {
     try log.sync()
   }
 
+  /// Makes a log that is wholly in its file count as empty, by zeroing its header. No connection may have it open.
+  ///
+  /// Truncating it would wait for the file system's journal, at times for 100 ms. This needs no sync: SQLite syncs a
+  /// new header before any frame, and until then the old log says only what the file does.
+  package static func void(log entry: DirectoryEntry) throws {
+    try entry.open(.update).write([UInt8](repeating: 0, count: headerLength))
+  }
+
   private static func salt(of log: File) throws -> [UInt8] { try log.read(saltLength, at: 16) }
 }
 

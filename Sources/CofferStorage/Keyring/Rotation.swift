@@ -203,7 +203,7 @@ package struct Rotation {
     guard
       try reopened.value(Int.self, "PRAGMA page_count") ?? 0 >= original.value(
         Int.self, "PRAGMA page_count") ?? .max,
-      try reopened.checkpoint("main", truncating: true)
+      try reopened.checkpoint("main", .truncating)
     else { throw CofferError(.io, "The new copy of \(name) is not whole.") }
     reopened.close()
     try target.appending("-wal").remove()

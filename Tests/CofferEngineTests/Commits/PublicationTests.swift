@@ -96,7 +96,7 @@ import Testing
         let connection = try snapshot.layout.withFile(Self.home) { try $0.open() }
         defer { connection.close() }
         try connection.run("SELECT * FROM t")
-        try connection.checkpoint("main", truncating: false)
+        try connection.checkpoint("main", .passive)
       }
     }
     vault.store.closeIdleConnections()
