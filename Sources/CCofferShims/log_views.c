@@ -47,6 +47,12 @@ void log_views_publish(const uint32_t *header, const void *live, void *published
   publish_copied_frames(published, live);
 }
 
+void log_views_forget_copying(void *live, void *published) {
+  const uint32_t none = 0;
+  copy_words(&((struct region *)live)->copied_frames, &none, 1);
+  copy_words(&((struct region *)published)->copied_frames, &none, 1);
+}
+
 void log_views_carry_over(unsigned slots, bool is_live, void *live, void *published) {
   const struct region *own = is_live ? live : published;
   struct region *other = is_live ? published : live;

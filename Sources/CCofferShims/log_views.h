@@ -23,6 +23,9 @@ enum { write_slot = 0, recovery_slot = 2, first_read_slot = 3, read_slot_count =
 /// Before a connection releases the exclusive locks in `slots`.
 void log_views_carry_over(unsigned slots, bool is_live, void *live, void *published);
 
+/// Has the next checkpoint copy the whole log. The caller has the first read lock to itself.
+void log_views_forget_copying(void *live, void *published);
+
 /// `header` is what the live view had after some commit since the log last began.
 void log_views_publish(const uint32_t *header, const void *live, void *published);
 

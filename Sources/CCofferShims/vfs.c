@@ -54,6 +54,7 @@ static int file_read(sqlite3_file *base, void *buffer, int count, sqlite3_int64 
 
 static int file_write(sqlite3_file *base, const void *buffer, int count, sqlite3_int64 offset) {
   struct vault_file *file = (struct vault_file *)base;
+  file->has_unsynced_writes = true;
   if (file->owner != NULL) {
     file->owner->has_written_log = true;
     coffer_changes_note_write(&file->owner->database->changes, buffer, count, offset);
@@ -83,6 +84,7 @@ static int file_sync(sqlite3_file *base, int flags) {
   if (fdatasync(file->descriptor) != 0) return SQLITE_IOERR_FSYNC;
   if (file->needs_directory_sync && fsync(file->directory) != 0) return SQLITE_IOERR_DIR_FSYNC;
   file->needs_directory_sync = false;
+  file->has_unsynced_writes = false;
   file->pending_bytes = 0;
   coffer_stop_if_exiting();
   return SQLITE_OK;

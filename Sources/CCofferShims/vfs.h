@@ -31,6 +31,7 @@ struct vault_file {
   bool needs_directory_sync;
   /// The bytes written to a database since its last sync or `coffer_write_out`.
   int pending_bytes;
+  bool has_unsynced_writes;
 
   /// For a log, its database's file.
   struct vault_file *owner;

@@ -99,10 +99,20 @@ static int take_slots(struct vault_file *file, unsigned mask, bool is_exclusive)
   return SQLITE_OK;
 }
 
+// SQLite counts the frames of a partial checkpoint as copied, and leaves their sync to a later one. That would be
+// in the writer's turn; and if it failed, they would never be copied again.
+static void finish_checkpoint(struct vault_file *file) {
+  if (!file->has_unsynced_writes || file->base.pMethods->xSync(&file->base, SQLITE_SYNC_NORMAL) == SQLITE_OK) return;
+  pthread_mutex_lock(&file->database->mutex);
+  log_views_forget_copying(file->database->regions[0], file->database->published_region);
+  pthread_mutex_unlock(&file->database->mutex);
+}
+
 int vault_file_lock_index(sqlite3_file *base, int first, int count, int flags) {
   struct vault_file *file = (struct vault_file *)base;
   unsigned mask = ((1u << count) - 1) << first;
   int status = SQLITE_OK;
+  if (flags & SQLITE_SHM_UNLOCK && file->exclusive_slots & mask & 1u << first_read_slot) finish_checkpoint(file);
   pthread_mutex_lock(&file->database->mutex);
   if (flags & SQLITE_SHM_UNLOCK) {
     release_slots(file, mask);

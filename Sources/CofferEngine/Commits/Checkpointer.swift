@@ -62,15 +62,18 @@ final class Checkpointer: Sendable {
   /// Before a hand-over, on the only connection. The next holder would have to read each log whole, and would take
   /// none of it for copied: under frequent hand-overs, a log would never start again.
   ///
-  /// Returns the compartments whose files now have all of their logs.
-  func copyLongLogs(on connection: VaultConnection) throws -> [Compartment] {
-    try connection.attached.filter { compartment in
+  /// A log is truncated, so that it keeps no deleted rows at rest, unless another process waits.
+  func emptyLongLogs(on connection: VaultConnection, isAwaited: Bool) throws {
+    for compartment in connection.attached {
       let file = compartment.schemaName
       let log = try connection.sqlite.logLength(of: file)
       guard log.frames >= Self.framesWorthEmptying, log.uncopied <= Self.framesPerTurn else {
-        return false
+        continue
       }
-      return try ifAllowed { try connection.sqlite.checkpoint(file, .restarting) } ?? false
+      try ifAllowed {
+        let isCopied = try connection.sqlite.checkpoint(file, isAwaited ? .restarting : .truncating)
+        if isCopied, isAwaited { try LogMark.void(log: directory.log(compartment)) }
+      }
     }
   }
 }

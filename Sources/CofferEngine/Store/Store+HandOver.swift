@@ -21,11 +21,10 @@ extension Store {
     let mayCheckpoint = committer.mayCheckpoint && (try? lease.requireInPlace()) != nil
     failures.attempt(.storageTrouble, orSay: "A log could not be moved into its file.") {
       try commitLock.exclusive { lock in
-        var copied: [Compartment] = []
         try pool.closeIdle(lock) {
-          if mayCheckpoint { copied = try committer.checkpointer.copyLongLogs(on: $0) }
+          guard mayCheckpoint else { return }
+          try committer.checkpointer.emptyLongLogs(on: $0, isAwaited: lease.isWanted)
         }
-        for compartment in copied { try LogMark.void(log: directory.log(compartment)) }
       }
     }
     audit.suspend()

@@ -159,8 +159,6 @@ struct LogEmptier {
             try connection.run(CompartmentFile.probe("main"))
             try store.committer.checkpointer.ifAllowed {
               try connection.checkpoint("main", .passive)
-              // SQLite leaves this out if a commit has come meanwhile, and the writer's turn would pay for it.
-              try store.directory.database(compartment).open(.update).syncData()
               copied.append(compartment)
             }
           }

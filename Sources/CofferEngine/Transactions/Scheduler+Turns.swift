@@ -37,7 +37,7 @@ extension Scheduler {
       if store.lease.isWanted {
         await workers.perform(store.lease.giveWay)
       } else if isAwaited || isShort {
-        // What goes wrong here goes wrong for the next turn or its checkpoint too, which reports it.
+        // After a failure the log has everything still, and a commit's own checkpoint tries again, and reports.
         try? await workers.run { [self] in
           try LogEmptier(
             Set(Compartment.all), for: .background, isUnderHold: isUnderHold, scheduler: self

@@ -29,7 +29,7 @@ package struct LogMark: Sendable, Equatable {
     try log.sync()
   }
 
-  /// Makes a log that is wholly in its file count as empty, by zeroing its header. No connection may have it open.
+  /// Makes a log that is wholly in its file count as empty, by zeroing its header. Every connection must close next.
   ///
   /// Truncating it would wait for the file system's journal, at times for 100 ms. This needs no sync: SQLite syncs a
   /// new header before any frame, and until then the old log says only what the file does.

@@ -204,4 +204,15 @@ import Testing
     }
     #expect(rows == 1)
   }
+
+  @Test func aProcessThatLeavesTheLeaseUnaskedKeepsNoLongLog() async throws {
+    let fixture = try await Fixture(
+      schema: classed("@middle CREATE TABLE t (bytes)"),
+      configuration: .with { $0.leavesLeaseWhenIdle = true })
+    try await fixture.vault.execute("INSERT INTO t VALUES (zeroblob(900000))")
+    try await eventually {
+      (try? FileSystem.stamp(of: fixture.file("sensitive.complete.db-wal")))?.size == 0
+    }
+    #expect(try await fixture.vault.lines("SELECT length(bytes) FROM t") == ["900000"])
+  }
 }
