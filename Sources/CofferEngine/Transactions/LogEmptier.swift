@@ -10,7 +10,7 @@ import CofferStorage
 /// it makes new reads wait until the running ones have ended.
 struct LogEmptier {
   enum Purpose {
-    /// Nobody waits for it, so reads are never held up for long. The log begins again, and keeps its space.
+    /// Nobody waits for it, so reads are never held up for long.
     case background
     case caller
     /// Reads that outlast the grace period are ended.
@@ -126,7 +126,7 @@ struct LogEmptier {
         store.pool.endKeptSnapshots()
         return try store.committer.checkpointer.ifAllowed {
           try files.map {
-            try connection.sqlite.checkpoint($0, purpose == .background ? .restarting : .truncating)
+            try connection.sqlite.checkpoint($0, .truncating)
           }.allSatisfy { $0 }
         } ?? false
       }

@@ -35,7 +35,11 @@ import Testing
     try await fixture.vault.execute("INSERT INTO low VALUES (1, randomblob(1000000))")
     #expect(try log.size() > 1_000_000)
     #expect(try await other.lines("SELECT length(padding) FROM low") == ["1000000"])
-    #expect(try log.size() == 0)
+    // Its header is zeroed, so the next holder finds no frame in it.
+    let frames = try await other.scheduler.run(.read) {
+      try $0.withConnection { try $0.sqlite.logLength(of: Compartment.ordinary.schemaName).frames }
+    }
+    #expect(frames == 0)
   }
 
   @Test func aLongTransactionMakesOthersBusyAndGoesOn() async throws {
