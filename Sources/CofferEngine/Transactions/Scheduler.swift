@@ -95,8 +95,8 @@ package final class Scheduler: Sendable {
     let id = ObjectIdentifier(transaction)
     let queue = transaction.queue
     try await withTaskCancellationHandler {
-      try await withUnsafeThrowingContinuation {
-        (continuation: UnsafeContinuation<Void, any Error>) in
+      try await withCheckedThrowingContinuation {
+        (continuation: CheckedContinuation<Void, any Error>) in
         let job: JobBatcher.Job = { [self] in
           let outcome = Result { try run(transaction, countsAsActivity: countsAsActivity, body) }
           guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
