@@ -6,7 +6,7 @@ extension Store {
   /// About what it costs to hand a read to a worker.
   private static let longestSpin: Duration = .microseconds(25)
 
-  func checkOutReader(for transaction: Transaction, firstStatement sql: String?) throws
+  func checkOutReader(for transaction: any TransactionHandle, firstStatement sql: String?) throws
     -> VaultConnection
   {
     if let kept = pool.resumeSnapshot(for: transaction, firstStatement: sql) { return kept }
@@ -19,7 +19,8 @@ extension Store {
   }
 
   /// Often only one connection has all the pages that are wanted. If another brief read has it, it is soon free.
-  private func checkOutAtOnce(for transaction: Transaction, firstStatement sql: String?) throws
+  private func checkOutAtOnce(for transaction: any TransactionHandle, firstStatement sql: String?)
+    throws
     -> VaultConnection
   {
     let deadline = Deadline(after: Self.longestSpin)
