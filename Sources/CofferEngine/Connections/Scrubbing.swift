@@ -49,6 +49,7 @@ extension VaultConnection {
   }
 
   func rewrite(_ table: TableInFile) throws {
+    try requireAttached(table.home)
     isReusable = false
     try stopEnforcing()
     let triggers = try sqlite.rows(

@@ -3,6 +3,7 @@ import TestSupport
 import Testing
 
 @testable import Coffer
+@testable import CofferEngine
 
 /// The tables are too large to be written afresh in the erasure's own turn.
 @Suite struct LargeErasureTests {
@@ -135,6 +136,18 @@ import Testing
     try await vault.unlock()
     #expect(try await vault.erase(person).isComplete)
     #expect(try await fixture.filesHolding("qzx") == [] && markers == [])
+  }
+
+  @Test func aLockJustBeforeATableIsWrittenAfreshIsNoFault() async throws {
+    await vault.lock()
+    let error = await failure {
+      try await vault.scheduler.run(.scrub) { transaction in
+        try transaction.withConnection {
+          try $0.rewrite(("visits", Compartment(.sensitive, .complete)))
+        }
+      }
+    }
+    #expect(error?.code == .locked)
   }
 
   @Test func aVaultRestoredFromTheMiddleOfItFinishesIt() async throws {
