@@ -121,8 +121,9 @@ extension Vault.Configuration {
   public static func with(_ change: (inout Self) -> Void) -> Self {
     var configuration = Self()
     configuration.onNotice = { _ in }
-    // On a busy machine a hook may wait long for its turn, and that must fail no test.
+    // On a busy machine a hook or a hand-over may wait long for its turn, and that must fail no test.
     configuration.gracePeriod = .seconds(600)
+    configuration.leaseTimeout = .seconds(600)
     change(&configuration)
     return configuration
   }
