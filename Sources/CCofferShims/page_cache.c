@@ -4,6 +4,8 @@
 //
 // Locks are taken in the order: budget, cache, list of changes, heap.
 #define _GNU_SOURCE
+#include "page_cache.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -13,47 +15,6 @@
 #include "CCofferShims.h"
 #include "page_changes.h"
 #include "page_heap.h"
-#include "page_remnants.h"
-
-typedef struct Ring {
-  struct Ring *older, *newer;
-} Ring;
-
-typedef struct Page {
-  sqlite3_pcache_page base;
-  struct Page *next_in_bucket;
-  unsigned key;
-  bool is_pinned, is_queued;
-  // Whether it has been fetched again since it joined the queue.
-  bool is_wanted;
-  Ring among_pinned, in_queue;
-  uint64_t queue_time;
-} Page;
-
-#define page_of(ring, member) ((Page *)((char *)(ring) - offsetof(Page, member)))
-
-typedef struct Cache {
-  // If set, SQLite's own cache does the work, and no other field is used.
-  sqlite3_pcache *stock;
-  struct coffer_budget *budget;
-  struct Cache *next;
-  size_t page_size;
-  struct coffer_cache_link *link;
-  // When the first page of its queue joined that; UINT64_MAX if there is none.
-  _Atomic uint64_t oldest_time;
-  // The mutex guards the rest.
-  pthread_mutex_t mutex;
-  Page **buckets;
-  unsigned bucket_count, count, pinned;
-  // No key is above `highest_key` but `stray_key`. To swap two pages SQLite moves one far beyond
-  // the file's end for a moment, and the next commit would otherwise search the whole cache.
-  unsigned highest_key, stray_key;
-  // The pages that may be taken, from `queue.newer` on. One that is used keeps its place until its turn comes, and then
-  // goes round again: moving it at each use would touch two other pages, which are seldom in the processor's cache.
-  Ring queue;
-  // In the order in which they were pinned.
-  Ring pinned_ring;
-} Cache;
 
 struct coffer_budget {
   size_t limit;
@@ -66,7 +27,7 @@ struct coffer_budget {
   struct coffer_heap heap;
 };
 
-enum { first_bucket_count = 64, most_pages_spared = 1024, cache_line = 64 };
+enum { first_bucket_count = 64, most_pages_spared = 1024, favoured_lifetime = 4, cache_line = 64 };
 
 static sqlite3_pcache_methods2 stock;
 static _Thread_local struct coffer_budget *current_budget;
@@ -141,12 +102,6 @@ static void unpin(Cache *cache, Page *page) {
   cache->pinned--;
 }
 
-static Page **slot_of(Cache *cache, unsigned key) {
-  Page **slot = &cache->buckets[key & (cache->bucket_count - 1)];
-  while (*slot != NULL && (*slot)->key != key) slot = &(*slot)->next_in_bucket;
-  return slot;
-}
-
 static void link_page(Cache *cache, Page *page) {
   Page **bucket = &cache->buckets[page->key & (cache->bucket_count - 1)];
   page->next_in_bucket = *bucket;
@@ -191,21 +146,40 @@ static void advance_queue(Cache *cache, bool spares_wanted) {
   if (!page->is_pinned) join_queue(cache, page);
 }
 
+// Readers mostly want the same pages. If those do not fit once for each, one cache that has them all and others that
+// miss often get more done than several that all miss now and then. So the largest keeps its pages longer.
+static Cache *favoured_cache(struct coffer_budget *budget) {
+  Cache *largest = NULL;
+  for (Cache *cache = budget->caches; cache != NULL; cache = cache->next) {
+    if (cache->link->is_for_reading && (largest == NULL || cache->count > largest->count)) largest = cache;
+  }
+  return largest;
+}
+
+// NULL if no queue has a page.
+static Cache *stalest_cache(struct coffer_budget *budget, const Cache *favoured) {
+  Cache *stalest = NULL;
+  uint64_t greatest_age = 0;
+  for (Cache *cache = budget->caches; cache != NULL; cache = cache->next) {
+    uint64_t time = atomic_load_explicit(&cache->oldest_time, memory_order_relaxed);
+    if (time == UINT64_MAX) continue;
+    uint64_t age = (budget->clock - time) / (cache == favoured ? favoured_lifetime : 1);
+    if (stalest == NULL || age > greatest_age) stalest = cache, greatest_age = age;
+  }
+  return stalest;
+}
+
 // Frees pages until one more fits, or all are pinned.
 static void make_room(struct coffer_budget *budget) {
   if (budget->used + coffer_block_size <= budget->limit) return;
   pthread_mutex_lock(&budget->mutex);
+  const Cache *favoured = favoured_cache(budget);
   for (size_t steps = 0; budget->used + coffer_block_size > budget->limit; steps++) {
-    Cache *victim = NULL;
-    uint64_t oldest = UINT64_MAX;
-    for (Cache *cache = budget->caches; cache != NULL; cache = cache->next) {
-      uint64_t time = atomic_load_explicit(&cache->oldest_time, memory_order_relaxed);
-      if (time < oldest) oldest = time, victim = cache;
-    }
+    Cache *victim = stalest_cache(budget, favoured);
     if (victim == NULL) break;
-    pthread_mutex_lock(&victim->mutex);
+    lock(victim);
     advance_queue(victim, steps < most_pages_spared);
-    pthread_mutex_unlock(&victim->mutex);
+    unlock(victim);
   }
   pthread_mutex_unlock(&budget->mutex);
 }
@@ -220,13 +194,13 @@ static sqlite3_pcache_page *add_page(Cache *cache, unsigned key) {
   *page = (Page){.base = {block, page + 1}, .key = key};
   // This is how SQLite tells a new page.
   *(void **)page->base.pExtra = NULL;
-  pthread_mutex_lock(&cache->mutex);
+  lock(cache);
   if (cache->count >= cache->bucket_count) grow(cache);
   link_page(cache, page);
   pin(cache, page);
   note_key(cache, key);
   cache->count++;
-  pthread_mutex_unlock(&cache->mutex);
+  unlock(cache);
   return &page->base;
 }
 
@@ -242,14 +216,14 @@ static sqlite3_pcache_page *cache_fetch(sqlite3_pcache *handle, unsigned key, in
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xFetch(cache->stock, key, effort);
   cache->link->is_beginning = false;
-  pthread_mutex_lock(&cache->mutex);
+  lock(cache);
   Page *likeliest = cache->buckets[key & (cache->bucket_count - 1)];
   if (likeliest != NULL) prefetch(cache, likeliest);
   Page *page = *slot_of(cache, key);
   if (page != NULL) page->is_wanted = true;
   if (page != NULL && !page->is_pinned) pin(cache, page);
   size_t pinned = (size_t)cache->pinned * coffer_block_size;
-  pthread_mutex_unlock(&cache->mutex);
+  unlock(cache);
   if (page != NULL) return &page->base;
   if (effort == 0) return NULL;
   // To SQLite this is a lack of memory, from which it recovers anywhere.
@@ -268,14 +242,14 @@ static void cache_unpin(sqlite3_pcache *handle, sqlite3_pcache_page *base, int i
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xUnpin(cache->stock, base, is_unwanted);
   Page *page = (Page *)base;
-  pthread_mutex_lock(&cache->mutex);
+  lock(cache);
   if (is_unwanted) {
     discard(cache, page);
   } else {
     unpin(cache, page);
     if (!page->is_queued) join_queue(cache, page);
   }
-  pthread_mutex_unlock(&cache->mutex);
+  unlock(cache);
 }
 
 static void cache_rekey(sqlite3_pcache *handle, sqlite3_pcache_page *base, unsigned from,
@@ -283,7 +257,7 @@ static void cache_rekey(sqlite3_pcache *handle, sqlite3_pcache_page *base, unsig
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xRekey(cache->stock, base, from, to);
   Page *page = (Page *)base;
-  pthread_mutex_lock(&cache->mutex);
+  lock(cache);
   *slot_of(cache, from) = page->next_in_bucket;
   Page *displaced = *slot_of(cache, to);
   if (displaced != NULL) discard(cache, displaced);
@@ -295,7 +269,7 @@ static void cache_rekey(sqlite3_pcache *handle, sqlite3_pcache_page *base, unsig
   }
   page->key = to;
   link_page(cache, page);
-  pthread_mutex_unlock(&cache->mutex);
+  unlock(cache);
 }
 
 static void drop_outdated(void *context, unsigned key) {
@@ -321,7 +295,7 @@ static bool catch_up(Cache *cache) {
 static void cache_truncate(sqlite3_pcache *handle, unsigned first_key) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xTruncate(cache->stock, first_key);
-  pthread_mutex_lock(&cache->mutex);
+  lock(cache);
   note_key(cache, cache->stray_key);
   cache->stray_key = 0;
   // SQLite asks this at the end of every commit, nearly always for nothing.
@@ -336,7 +310,7 @@ static void cache_truncate(sqlite3_pcache *handle, unsigned first_key) {
     }
     cache->highest_key = first_key > 0 ? first_key - 1 : 0;
   }
-  pthread_mutex_unlock(&cache->mutex);
+  unlock(cache);
 }
 
 static sqlite3_pcache *cache_create(int page_size, int extra_size, int is_purgeable) {
@@ -359,7 +333,6 @@ static sqlite3_pcache *cache_create(int page_size, int extra_size, int is_purgea
   cache->queue = (Ring){&cache->queue, &cache->queue};
   cache->pinned_ring = (Ring){&cache->pinned_ring, &cache->pinned_ring};
   note_oldest(cache);
-  pthread_mutex_init(&cache->mutex, NULL);
   cache->budget = current_budget;
   cache->link = current_link;
   cache->link->cache = cache;
@@ -384,7 +357,6 @@ static void cache_destroy(sqlite3_pcache *handle) {
     if (cache->link->cache == cache) cache->link->cache = NULL;
     cache_truncate(handle, 0);
     coffer_heap_trim(&cache->budget->heap);
-    pthread_mutex_destroy(&cache->mutex);
     free(cache->buckets);
   }
   free(cache);
@@ -393,10 +365,7 @@ static void cache_destroy(sqlite3_pcache *handle) {
 static int cache_count(sqlite3_pcache *handle) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) return stock.xPagecount(cache->stock);
-  pthread_mutex_lock(&cache->mutex);
-  int count = (int)cache->count;
-  pthread_mutex_unlock(&cache->mutex);
-  return count;
+  return (int)cache->count;
 }
 
 static void cache_resize(sqlite3_pcache *handle, int size) {
@@ -407,58 +376,6 @@ static void cache_resize(sqlite3_pcache *handle, int size) {
 static void cache_shrink(sqlite3_pcache *handle) {
   Cache *cache = (Cache *)handle;
   if (cache->stock) stock.xShrink(cache->stock);
-}
-
-// MARK: What a connection may ask
-
-unsigned coffer_cache_pinned_count(const struct coffer_cache_link *link) {
-  Cache *cache = link->cache;
-  if (cache == NULL) return 0;
-  pthread_mutex_lock(&cache->mutex);
-  unsigned count = cache->pinned;
-  pthread_mutex_unlock(&cache->mutex);
-  return count;
-}
-
-unsigned coffer_cache_pinned_pages(const struct coffer_cache_link *link, unsigned *numbers, unsigned room) {
-  Cache *cache = link->cache;
-  if (cache == NULL) return 0;
-  unsigned count = 0;
-  pthread_mutex_lock(&cache->mutex);
-  for (Ring *ring = cache->pinned_ring.older; ring != &cache->pinned_ring && count < room; ring = ring->older) {
-    numbers[count++] = page_of(ring, among_pinned)->key;
-  }
-  pthread_mutex_unlock(&cache->mutex);
-  return count;
-}
-
-// SQLite has the first page pinned throughout a transaction.
-static size_t usable_page_size(Cache *cache) {
-  Page *first = *slot_of(cache, 1);
-  return first != NULL && first->is_pinned ? coffer_usable_page_size(first->base.pBuf, cache->page_size) : 0;
-}
-
-bool coffer_cache_has_remnants(const struct coffer_cache_link *link, unsigned number) {
-  Cache *cache = link->cache;
-  if (cache == NULL) return true;
-  pthread_mutex_lock(&cache->mutex);
-  Page *page = *slot_of(cache, number);
-  size_t size = usable_page_size(cache);
-  bool has_any = page == NULL || size == 0 || (number != 1 && coffer_page_has_remnants(page->base.pBuf, size));
-  pthread_mutex_unlock(&cache->mutex);
-  return has_any;
-}
-
-void coffer_cache_clear_remnants(const struct coffer_cache_link *link) {
-  Cache *cache = link->cache;
-  if (cache == NULL) return;
-  pthread_mutex_lock(&cache->mutex);
-  size_t size = usable_page_size(cache);
-  for (Ring *ring = cache->pinned_ring.newer; size != 0 && ring != &cache->pinned_ring; ring = ring->newer) {
-    Page *page = page_of(ring, among_pinned);
-    if (page->key != 1) coffer_page_clear_remnants(page->base.pBuf, size);
-  }
-  pthread_mutex_unlock(&cache->mutex);
 }
 
 // As with the allocator, this must come before SQLite starts.

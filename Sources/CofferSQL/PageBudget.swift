@@ -22,9 +22,10 @@ package final class PageCache {
   private let budget: PageBudget
   private let link: UnsafeMutablePointer<coffer_cache_link> = .allocate(capacity: 1)
 
-  package init(_ budget: PageBudget) {
+  package init(_ budget: PageBudget, isForReading: Bool = false) {
     self.budget = budget
     link.initialize(to: coffer_cache_link())
+    link.pointee.is_for_reading = isForReading
   }
 
   deinit { link.deallocate() }

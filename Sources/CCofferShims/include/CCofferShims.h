@@ -26,6 +26,8 @@ void coffer_budget_keep_a_stale_page(struct coffer_budget *budget);
 struct coffer_cache_link {
   /// Set each time that the cache lacks a page.
   bool has_missed;
+  /// Set before the file is opened, for a connection that never writes.
+  bool is_for_reading;
   void *cache;
 
   /// What has been written to the file, and how far the cache has taken that in: see page_changes.h.
@@ -116,6 +118,9 @@ void coffer_stop_if_exiting(void);
 void coffer_wipe_stack(void);
 /// Likewise, but only as deep as a statement goes, which takes about a microsecond.
 void coffer_wipe_near_stack(void);
+/// Likewise, but only as deep as calls have gone since the last wipe, which is quicker still. It is for SQLite's own
+/// code: another's may leave a longer stretch of its frame unwritten, and so hide what lies beyond.
+void coffer_wipe_used_stack(void);
 
 /// Whether the process may dump core, and be traced by its user's other processes.
 bool coffer_is_dumpable(void);

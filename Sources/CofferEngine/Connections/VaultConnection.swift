@@ -49,7 +49,7 @@ package final class VaultConnection {
   /// Set while it has a read's snapshot that the next read could have too: the store's epoch then.
   @exclusivity(unchecked) var snapshotEpoch: Int?
   /// Its transaction's view of the rows that are still queued after an unlock.
-  var mergeWatch: MergeBarrier.Watch?
+  @exclusivity(unchecked) var mergeWatch: MergeBarrier.Watch?
   /// The highest data that each temporary table has been given.
   var temporaryContents: [Name: Flow.Source] = [:]
   var isDeclassifying: Bool = false
@@ -94,7 +94,7 @@ package final class VaultConnection {
       schema: try layout.schema.get(), privateTables: settings.features.privateTables,
       changesSchema: role == .schemaEditor)
 
-    let mainCache = PageCache(budget)
+    let mainCache = PageCache(budget, isForReading: !role.writes)
     sqlite =
       try layout.mainFault == nil
       ? layout.withFile(.main) { file in try mainCache.serving { try file.open(sharing(.main)) } }
@@ -136,7 +136,7 @@ package final class VaultConnection {
     where compartment != .main
       && (role != .partialReader || !compartment.closesOnLock(held: isUnderHold))
     {
-      let cache = PageCache(budget)
+      let cache = PageCache(budget, isForReading: !role.writes)
       sqlite.caches.append(cache)
       caches.append((compartment, cache))
       try cache.serving {

@@ -46,6 +46,33 @@ import Testing
     #expect(budget.bytesUsed == 0)
   }
 
+  @Test func whenPagesDoNotFitTwiceOneReaderStillGetsThemAll() async throws {
+    // The table has some 1,100 pages.
+    let fixture = try await Fixture(
+      schema: Self.schema, seed: [.sql(Self.fill)], configuration: .with { $0.cacheSize = 7 << 20 })
+    let (vault, steps) = (fixture.vault, Monitor(0))
+    let readers = (0..<2).map { reader in
+      Task {
+        try await vault.read { db in
+          var random = SeededGenerator(reader)
+          var misses: [Int32] = []
+          for round in 0..<40 {
+            steps.update(when: { $0 == 2 * round + reader }, { _ in })
+            defer { steps.update { $0 += 1 } }
+            let keys = (0..<500).map { _ in 1 + random.below(20_000) }
+            _ = try db.fetchOne(
+              "SELECT max(body) FROM t NOT INDEXED WHERE id IN (SELECT value FROM json_each(\("\(keys)")))"
+            )
+            misses.append(try db.transaction.withConnection { $0.sqlite.pageReads })
+          }
+          return misses[39] - misses[29]
+        }
+      }
+    }
+    let misses = try await [readers[0].value, readers[1].value].sorted()
+    #expect(misses[0] * 4 < misses[1], "\(misses)")
+  }
+
   @Test func aKeptSnapshotHidesNoCommitAndHoldsUpNoCheckpoint() async throws {
     let fixture = try await Fixture(
       schema: Self.schema, configuration: .with { $0.checkpointFrames = 10 })
@@ -157,6 +184,22 @@ import Testing
       let ids = try db.fetchAll(Int.self, "SELECT id FROM t ORDER BY id")
       #expect(ids == Array(1...20_000))
     }
+  }
+
+  @Test func aDecoderIsFreedAfterItsRows() async throws {
+    struct Watcher: Decodable {
+      weak var decoder: AnyObject?
+      enum CodingKeys: CodingKey { case id }
+      init(from decoder: any Decoder) throws {
+        _ = try decoder.container(keyedBy: CodingKeys.self).decode(Int.self, forKey: .id)
+        self.decoder = decoder as AnyObject
+      }
+    }
+    let fixture = try await Fixture(schema: Self.schema)
+    let left = try await fixture.vault.read { db in
+      try db.fetchAll(Watcher.self, "SELECT 1 AS id UNION SELECT 2").map { $0.decoder != nil }
+    }
+    #expect(left == [false, false])
   }
 
   @Test func rowsAreDecodedAlikeAcrossBatches() async throws {
