@@ -42,6 +42,8 @@ __attribute__((constructor(before_sqlite_starts))) static void install_allocator
       wiping_roundup, wiping_init, wiping_shutdown, NULL,
   };
   installed = sqlite3_config(SQLITE_CONFIG_MALLOC, &methods) == SQLITE_OK;
+  // Its statistics put one mutex around every allocation of every connection.
+  sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 }
 
 bool coffer_allocator_is_installed(void) { return installed; }
