@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "vfs_database.h"
@@ -100,9 +101,10 @@ static int file_size(sqlite3_file *base, sqlite3_int64 *size) {
 static int file_control(sqlite3_file *base, int operation, void *argument) {
   if (operation != SQLITE_FCNTL_HAS_MOVED) return SQLITE_NOTFOUND;
   struct vault_file *file = (struct vault_file *)base;
-  struct stat named;
-  *(int *)argument = fstatat(file->directory, file->name, &named, AT_SYMLINK_NOFOLLOW) != 0 ||
-                     named.st_dev != file->device || named.st_ino != file->inode;
+  // Once a file's times have been asked for, Linux gives its next write a new one, which slows the sync by a third.
+  struct statx named;
+  *(int *)argument = statx(file->directory, file->name, AT_SYMLINK_NOFOLLOW, STATX_INO, &named) != 0 ||
+                     makedev(named.stx_dev_major, named.stx_dev_minor) != file->device || named.stx_ino != file->inode;
   return SQLITE_OK;
 }
 

@@ -159,7 +159,7 @@ package final class AuditLog: @unchecked Sendable {
   }
 
   package func count(_ accesses: [Access: Int]) {
-    let needsFlush = batch.update { batch in
+    let needsFlush = batch.update(waking: .nobody) { batch in
       batch.counts.merge(accesses, uniquingKeysWith: +)
       defer { batch.isDue = true }
       return !batch.isDue
