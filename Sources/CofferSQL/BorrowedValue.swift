@@ -1,6 +1,6 @@
 /// A value in someone else's memory. Passing these on leaves no copy on Swift's heap, which is
 /// never wiped.
-package enum BorrowedValue {
+@usableFromInline package enum BorrowedValue {
   case null
   case integer(Int64)
   case real(Double)
@@ -18,7 +18,9 @@ extension SQLValue {
       case .bytes(let bytes, false): .blob(Array(bytes))
       }
   }
-  package func withBorrowed<T>(_ body: (BorrowedValue) throws -> T) rethrows -> T {
+  @inlinable @inline(__always) package func withBorrowed<T>(_ body: (BorrowedValue) throws -> T)
+    rethrows -> T
+  {
     // With the case spelt out inside a closure, Swift 6.3 takes that closure for one that cannot
     // throw, and crashes when it does.
     func borrowed(_ bytes: UnsafeRawBufferPointer, _ isText: Bool) -> BorrowedValue {

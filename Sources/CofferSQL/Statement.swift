@@ -9,6 +9,7 @@ package final class Statement {
   private unowned(unsafe) var connection: Connection?
   private let registry: Callbacks
   @exclusivity(unchecked) private var knownColumns: Row.Columns?
+  @exclusivity(unchecked) private var boundBytes: BoundBytes = BoundBytes()
 
   init(_ handle: OpaquePointer, connection: Connection) {
     self.handle = handle
@@ -23,6 +24,7 @@ package final class Statement {
     guard handle != nil else { return }
     _ = holdingOffExit { sqlite3_finalize(handle) }
     handle = nil
+    boundBytes.wipe()
     connection = nil
     registry.statements[ObjectIdentifier(self)] = nil
   }
@@ -79,7 +81,7 @@ package final class Statement {
     try value.withBorrowed { try bind($0, at: index) }
   }
 
-  /// SQLite takes a copy, which it wipes as it frees it.
+  /// It takes a copy, which `reset` wipes.
   package func bind(_ value: BorrowedValue, at index: Int32) throws {
     let copying = unsafeBitCast(-1, to: sqlite3_destructor_type.self)
     switch value {
@@ -98,12 +100,16 @@ package final class Statement {
         isText
           ? sqlite3_bind_text(handle, index, "", 0, copying)
           : sqlite3_bind_zeroblob(handle, index, 0))
-    case .bytes(let bytes, true):
-      let text = bytes.baseAddress?.assumingMemoryBound(to: CChar.self)
+    case .bytes(let bytes, let isText):
+      let kept = boundBytes.keep(bytes)
+      let (start, count) = (kept ?? bytes.baseAddress, UInt64(bytes.count))
+      let destructor = kept == nil ? copying : nil
       try check(
-        sqlite3_bind_text64(handle, index, text, UInt64(bytes.count), copying, UInt8(SQLITE_UTF8)))
-    case .bytes(let bytes, false):
-      try check(sqlite3_bind_blob64(handle, index, bytes.baseAddress, UInt64(bytes.count), copying))
+        isText
+          ? sqlite3_bind_text64(
+            handle, index, start?.assumingMemoryBound(to: CChar.self), count, destructor,
+            UInt8(SQLITE_UTF8))
+          : sqlite3_bind_blob64(handle, index, start, count, destructor))
     }
   }
 
@@ -135,6 +141,7 @@ package final class Statement {
     guard let handle else { return }
     _ = holdingOffExit { sqlite3_reset(handle) }
     sqlite3_clear_bindings(handle)
+    boundBytes.wipe()
   }
 
   package func run(_ values: [SQLValue] = []) throws {
@@ -175,11 +182,13 @@ package final class Statement {
   /// A copy of the current row.
   package var row: Row {
     let count = currentColumnCount()
-    var values: [SQLValue] = []
-    values.reserveCapacity(count)
     var malformed: Row.MalformedText = [:]
-    for column in 0..<Int32(count) {
-      values.append(value(at: column) { malformed[Int(column)] = $0 })
+    let values = [SQLValue](unsafeUninitializedCapacity: count) { values, initialised in
+      for column in 0..<count {
+        values.initializeElement(
+          at: column, to: value(at: Int32(column)) { malformed[column] = $0 })
+      }
+      initialised = count
     }
     return Row(columns: columns, values: values, malformed: malformed)
   }
