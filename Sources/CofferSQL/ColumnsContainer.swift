@@ -1,0 +1,78 @@
+/// Gives a `Decodable` type the columns of the row that is being decoded.
+struct ColumnsContainer<Key: CodingKey>: KeyedDecodingContainerProtocol {
+  /// Its only property, since the standard library copies it for each value.
+  let decoder: RowDecoder
+
+  var codingPath: [any CodingKey] { [] }
+  var allKeys: [Key] { decoder.columns.names.compactMap(Key.init(stringValue:)) }
+
+  @inline(__always) private func column(for key: Key) -> Int? { decoder.column(for: key) }
+
+  @inline(__always) private func requireColumn(for key: Key) throws -> Int {
+    try column(for: key) ?? decoder.row().requireIndex(of: key.stringValue)
+  }
+
+  @inline(__always) private func optional<T: SQLValueConvertible>(for key: Key) throws -> T? {
+    guard let column = column(for: key) else { return nil }
+    return try decoder.optional(at: column)
+  }
+
+  func contains(_ key: Key) -> Bool { column(for: key) != nil }
+  func decodeNil(forKey key: Key) throws -> Bool {
+    guard case .null = try decoder.value(at: requireColumn(for: key)) as SQLValue else {
+      return false
+    }
+    return true
+  }
+  func decode<T: Decodable>(_ type: T.Type, forKey key: Key) throws -> T {
+    try decoder.any(at: requireColumn(for: key))
+  }
+
+  // The commonest types skip the dynamic casts of the general path.
+  func decode(_ type: String.Type, forKey key: Key) throws -> String {
+    try decoder.value(at: requireColumn(for: key))
+  }
+  func decodeIfPresent(_ type: String.Type, forKey key: Key) throws -> String? {
+    try optional(for: key)
+  }
+
+  func decode(_ type: Int.Type, forKey key: Key) throws -> Int {
+    try decoder.value(at: requireColumn(for: key))
+  }
+  func decodeIfPresent(_ type: Int.Type, forKey key: Key) throws -> Int? {
+    try optional(for: key)
+  }
+
+  func decode(_ type: Int64.Type, forKey key: Key) throws -> Int64 {
+    try decoder.value(at: requireColumn(for: key))
+  }
+  func decodeIfPresent(_ type: Int64.Type, forKey key: Key) throws -> Int64? {
+    try optional(for: key)
+  }
+
+  func decode(_ type: Double.Type, forKey key: Key) throws -> Double {
+    try decoder.value(at: requireColumn(for: key))
+  }
+  func decodeIfPresent(_ type: Double.Type, forKey key: Key) throws -> Double? {
+    try optional(for: key)
+  }
+
+  func decode(_ type: Bool.Type, forKey key: Key) throws -> Bool {
+    try decoder.value(at: requireColumn(for: key))
+  }
+  func decodeIfPresent(_ type: Bool.Type, forKey key: Key) throws -> Bool? {
+    try optional(for: key)
+  }
+
+  func nestedContainer<Nested: CodingKey>(keyedBy type: Nested.Type, forKey key: Key) throws
+    -> KeyedDecodingContainer<Nested>
+  { throw NeedsJSON() }
+  func nestedUnkeyedContainer(forKey key: Key) throws -> any UnkeyedDecodingContainer {
+    throw NeedsJSON()
+  }
+
+  func superDecoder() throws -> any Decoder {
+    RowDecoder(try decoder.row(), redirect: decoder.redirect)
+  }
+  func superDecoder(forKey key: Key) throws -> any Decoder { try superDecoder() }
+}
