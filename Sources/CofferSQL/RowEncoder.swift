@@ -135,7 +135,7 @@ package final class RowEncoder: Encoder {
       add(value, key)
     }
 
-    private func add(_ value: SQLValue, _ key: Key) {
+    private func add(_ value: consuming SQLValue, _ key: Key) {
       encoder.fields.append((key.stringValue, value))
     }
   }

@@ -38,7 +38,7 @@ public final class Writer: Reader {
     if try migration?.run(ifEditing: sql) == true { return }
     try transaction.withConnection { connection in
       if let known = connection.statements.statement(for: sql.text) {
-        return try Execution(known, values: sql.values[...], on: connection).runToEnd()
+        return try Execution(known, values: sql.values, on: connection).runToEnd()
       }
       let parts = SQLScript(sql.text).statements
       let places = parts.map { $0.sql.tokens.count { $0.kind == .variable } }
@@ -122,8 +122,7 @@ public final class Writer: Reader {
       return shape.hasRowID && changedRowCount > 0 ? lastInsertedRowID : 0
     }
     return try transaction.withConnection { connection in
-      let (sql, hasRowID) = try connection.insertSQL(for: fields, into: table)
-      try connection.start(sql).runToEnd()
+      let hasRowID = try connection.insert(fields, into: table)
       return hasRowID && connection.changedRowCount > 0 ? connection.lastInsertedRowID : 0
     }
   }
@@ -180,7 +179,21 @@ public final class Writer: Reader {
 }
 
 extension VaultConnection {
-  fileprivate func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> (
+  /// Returns whether the table has rowids.
+  fileprivate func insert(_ fields: RecordSQL.Fields, into table: String) throws -> Bool {
+    if let plan = statements.insertPlans.first(where: { $0.table == table }),
+      plan.takesUnchanged(fields),
+      let known = statements.statement(for: plan.text)
+    {
+      try Execution(known, values: fields.lazy.map { $0.value }, on: self).runToEnd()
+      return plan.hasRowID
+    }
+    let (sql, hasRowID) = try insertSQL(for: fields, into: table)
+    try start(sql).runToEnd()
+    return hasRowID
+  }
+
+  private func insertSQL(for fields: RecordSQL.Fields, into table: String) throws -> (
     SQL, hasRowID: Bool
   ) {
     if let plan = statements.insertPlans.first(where: { $0.table == table }),

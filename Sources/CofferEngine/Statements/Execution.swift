@@ -17,7 +17,8 @@ package final class Execution {
   var columnNames: [String] { columns?.names ?? [] }
 
   package convenience init(
-    _ prepared: PreparedStatement?, values: ArraySlice<SQLValue>, on connection: VaultConnection
+    _ prepared: PreparedStatement?, values: some Collection<SQLValue>,
+    on connection: VaultConnection
   ) throws {
     try self.init(prepared, on: connection) { prepared in
       try connection.mergeWatch?.requireMerged(for: prepared.facts, on: connection)

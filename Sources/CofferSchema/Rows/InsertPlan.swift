@@ -9,7 +9,7 @@ package final class InsertPlan {
   }
 
   package let table: String
-  private let text: String
+  package let text: String
   private let fields: [(name: String, treatment: Treatment, affinity: Affinity)]
   private let shape: TableShape
   private let columns: [TableShape.Column]
@@ -32,6 +32,17 @@ package final class InsertPlan {
   }
 
   package var hasRowID: Bool { shape.hasRowID }
+
+  /// Whether the values of `record`, as they are, are those of `text`.
+  package func takesUnchanged(_ record: RecordSQL.Fields) -> Bool {
+    record.count == fields.count
+      && fields.indices.allSatisfy { index in
+        guard fields[index].name == record[index].name else { return false }
+        if case .null = record[index].value { return fields[index].treatment == .stored }
+        return fields[index].treatment != .leftOut
+          && Self.isOwnType(record[index].value, of: fields[index].affinity)
+      }
+  }
 
   /// Nil if `record` is not like the sample.
   package func sql(for record: RecordSQL.Fields) throws -> SQL? {
