@@ -9,7 +9,7 @@ package struct RowBatch {
   private var malformed: Row.MalformedText = [:]
   private var byteCount: Int = 0
 
-  private let valueCount: Int
+  package let valueCount: Int
 
   /// It is full at about `valueCount` values, or sooner if they are large.
   package init(valueCount: Int = 512) { self.valueCount = valueCount }

@@ -33,7 +33,7 @@ public class Reader {
     while hasMore {
       if ahead == nil, values.count >= 2_000 { ahead = ReadAhead(cursor: id, in: transaction) }
       if let ahead {
-        (batch, hasMore) = try ahead.next()
+        hasMore = try ahead.refill(&batch)
       } else {
         hasMore = try transaction.fill(&batch, fromCursor: id)
       }
@@ -147,12 +147,12 @@ extension VaultConnection {
   /// Starts `sql`, which is one statement.
   func start(_ sql: SQL) throws -> Execution {
     if let known = statements.statement(for: sql.text) {
-      return try Execution(known, values: sql.values[...], on: self)
+      return try Execution(known, values: sql.values, on: self)
     }
     let parts = SQLScript(sql.text).statements
     guard parts.count == 1 else {
       throw CofferError(.sql, "A query is one statement, and this is \(parts.count).")
     }
-    return try Execution(compile(parts[0].sql, keptAs: sql.text), values: sql.values[...], on: self)
+    return try Execution(compile(parts[0].sql, keptAs: sql.text), values: sql.values, on: self)
   }
 }
