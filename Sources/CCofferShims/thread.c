@@ -34,21 +34,41 @@ static void clear_registers(void) {
 }
 
 // The caller's thread may have a small stack, so the depth is bounded by what is really left.
-__attribute__((noinline)) static void wipe(size_t limit) {
-  clear_registers();
+static size_t available_depth(size_t limit) {
   if (stack_floor == 0) {
     pthread_attr_t attributes;
     void *lowest;
     size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
     if (pthread_attr_getstack(&attributes, &lowest, &size) == 0) stack_floor = (uintptr_t)lowest;
     pthread_attr_destroy(&attributes);
   }
   uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-  if (stack_floor == 0 || here < stack_floor + headroom) return;
+  if (stack_floor == 0 || here < stack_floor + headroom) return 0;
   size_t depth = here - stack_floor - headroom;
-  if (depth > limit) depth = limit;
+  return depth < limit ? depth : limit;
+}
+
+__attribute__((noinline)) static void wipe(size_t limit) {
+  clear_registers();
+  size_t depth = available_depth(limit);
   explicit_bzero(alloca(depth), depth);
+}
+
+// Each frame has a return address, and SQLite's largest takes 8.5 KiB. So a longer stretch of zeros is beyond them all.
+__attribute__((noinline)) void coffer_wipe_used_stack(void) {
+  enum { step = 2 * 1024, clean_stretch = 12 * 1024 };
+  static const char zeros[step];
+  clear_registers();
+  size_t depth = available_depth(shallow_wipe);
+  char *area = alloca(depth);
+  // To the compiler, the area has no contents yet.
+  __asm__ volatile("" : "+r"(area) : : "memory");
+  for (size_t clean = 0; clean < clean_stretch && depth >= step; depth -= step) {
+    char *part = area + depth - step;
+    clean = memcmp(part, zeros, step) == 0 ? clean + step : 0;
+    if (clean == 0) explicit_bzero(part, step);
+  }
 }
 
 void coffer_wipe_stack(void) { wipe(deepest_wipe); }

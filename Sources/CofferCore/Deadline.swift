@@ -12,6 +12,9 @@ import Glibc
       Self.now + Int(min(seconds, 365 * 86_400)) * 1_000_000_000 + Int(attoseconds / 1_000_000_000)
   }
 
+  /// For short, fixed waits on a hot path: taking a `Duration` apart costs three times the clock.
+  package init(afterMicroseconds wait: Int) { sinceBoot = Self.now + wait * 1_000 }
+
   package var hasPassed: Bool { sinceBoot <= Self.now }
 
   private static var now: Int {

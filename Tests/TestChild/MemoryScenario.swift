@@ -13,6 +13,8 @@ enum MemoryScenario: String {
   /// A large table is cleared in turns, and its log is copied beside the writer.
   case largeErasure
   case releasedHold
+  /// A query is repeated until it runs on the caller's thread, whose stack no lock can wipe.
+  case briefFetches
   /// Highly sensitive data closes by itself, with no lock.
   case idleClose
   /// The passphrase comes over the control socket.
@@ -41,6 +43,10 @@ enum MemoryScenario: String {
     }
     _ = try await vault.read {
       try $0.fetchAll(Int.self, "SELECT length(upper(value)) FROM secrets ORDER BY lower(value)")
+    }
+    for _ in 0..<(self == .briefFetches ? 200 : 0) {
+      _ = try await vault.fetchOne(
+        Int.self, "SELECT length(printf('%s', value) || json_quote(value)) FROM secrets")
     }
     if self == .largeErasure { try await eraseFromLargeTable(vault) }
     await startStuckWork(on: vault)

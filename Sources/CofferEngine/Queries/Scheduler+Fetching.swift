@@ -62,7 +62,7 @@ extension Scheduler {
   ) async throws -> T {
     try await run(.read, isUnderHold: isUnderHold) { transaction in
       let before = try transaction.withConnection(for: sql.text) { $0.sqlite.pageReads }
-      let deadline = Deadline(after: Transaction.briefTime)
+      let deadline = Deadline(afterMicroseconds: Transaction.briefMicroseconds)
       let result = try fetch(Reader(transaction))
       try transaction.withConnection { connection in
         guard let known = connection.statements.statement(for: sql.text) else { return }
@@ -82,9 +82,9 @@ extension VaultConnection {
       throw CofferError.wouldWait
     }
     // A lock wipes the workers' stacks, but cannot reach this one.
-    defer { if known.facts.protectedTable != nil { coffer_wipe_near_stack() } }
+    defer { if known.facts.protectedTable != nil { coffer_wipe_used_stack() } }
     do {
-      let execution = try Execution(known, values: sql.values[...], on: self)
+      let execution = try Execution(known, values: sql.values, on: self)
       defer { execution.finish() }
       let result = try take(execution)
       known.noteRun(wasBrief: true)

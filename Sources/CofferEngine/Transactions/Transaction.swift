@@ -33,7 +33,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
 
   package struct OutOfTime: Error {}
 
-  static let briefTime: Duration = .microseconds(500)
+  static let briefMicroseconds: Int = 500
 
   let kind: Kind
   /// Whether it runs under a hold.
@@ -69,7 +69,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
   private var newCatalog: Catalog?
   /// The files that were made for a schema change.
   @exclusivity(unchecked) private var newFiles: Set<Compartment> = []
-  private var hasCommitted: Bool = false
+  @exclusivity(unchecked) private var hasCommitted: Bool = false
   @exclusivity(unchecked) private var touchedHighlySensitive: Bool = false
   @exclusivity(unchecked) private var claim: Lease.Claim?
   @exclusivity(unchecked) private var pin: ReadPin?
@@ -89,7 +89,7 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     mutex = OrderedMutex(.transaction, of: store.directory.handle)
     mergeWatch = MergeBarrier.Watch(store.mergeBarrier, isUnderHold: isUnderHold)
     self.queue = queue
-    if isBrief { timeLimit = Deadline(after: Self.briefTime) }
+    if isBrief { timeLimit = Deadline(afterMicroseconds: Self.briefMicroseconds) }
   }
 
   /// Call once admitted by the queue, and then `awaitDurability`.

@@ -50,7 +50,7 @@ import Testing
 
   @Test(arguments: [
     "ordinaryUse", "everythingStuck", "writeOutlivesLock", "releasedHold", "idleClose",
-    "remoteUnlock", "pinnedReadStuck", "largeErasure",
+    "remoteUnlock", "pinnedReadStuck", "largeErasure", "briefFetches",
   ])
   func lockLeavesNoKeyOrValue(scenario: String) async throws {
     let child = try Subprocess([Subprocess.product("TestChild"), scenario, directory.path])
