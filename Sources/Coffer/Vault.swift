@@ -135,10 +135,12 @@ public final class Vault: Sendable {
 
   /// Runs `body` on a snapshot, on a thread outside the cooperative pool. Reads run side by side,
   /// and beside the writer. Cancelling the task interrupts it and throws `CancellationError`.
-  public func read<T: Sendable>(_ body: @escaping @Sendable (Reader) throws -> T) async throws -> T
+  @inlinable public func read<T: Sendable>(_ body: @escaping @Sendable (Reader) throws -> T)
+    async throws -> T
   {
-    defer { withExtendedLifetime(self) {} }
-    return try await scheduler.run(.read) { try body(Reader($0)) }
+    let box = ResultBox<T>()
+    try await readOnWorker { box.value = try body($0) }
+    return result(from: &box.value)
   }
 
   /// Runs `body` as one transaction, on a thread outside the cooperative pool. It commits if `body`
@@ -151,9 +153,10 @@ public final class Vault: Sendable {
   }
 
   /// Runs `body` on a snapshot, on the calling thread.
-  public func read<T>(_ body: (Reader) throws -> T) throws -> T {
-    defer { withExtendedLifetime(self) {} }
-    return try scheduler.runBlocking(.read) { try body(Reader($0)) }
+  @inlinable public func read<T>(_ body: (Reader) throws -> T) throws -> T {
+    var value: T?
+    try readOnThisThread { value = try body($0) }
+    return result(from: &value)
   }
 
   /// Runs `body` as one transaction, on the calling thread. It rolls back if `body` throws.
@@ -161,6 +164,24 @@ public final class Vault: Sendable {
   public func write<T>(_ body: (Writer) throws -> T) throws -> T {
     defer { withExtendedLifetime(self) {} }
     return try scheduler.runBlocking(.write) { try body(Writer($0)) }
+  }
+
+  // The generic part of a read is compiled with its caller. Otherwise looking up types takes a twentieth of a point read.
+
+  @usableFromInline func readOnWorker(_ body: @escaping @Sendable (Reader) throws -> Void)
+    async throws
+  {
+    defer { withExtendedLifetime(self) {} }
+    try await scheduler.runOnWorker(.read, countsAsActivity: true, isUnderHold: false) {
+      try body(Reader($0))
+    }
+  }
+
+  @usableFromInline func readOnThisThread(_ body: (Reader) throws -> Void) throws {
+    defer { withExtendedLifetime(self) {} }
+    try scheduler.runOnThisThread(.read, isUnderHold: false, skippingQueue: false) {
+      try body(Reader($0))
+    }
   }
 }
 

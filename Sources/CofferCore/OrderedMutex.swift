@@ -3,7 +3,7 @@ import Glibc
 /// A mutex that is held while other work is done, and so has a place in `LockRank`.
 ///
 /// Its only state is the pthread mutex, which any thread may use.
-@usableFromInline package final class OrderedMutex: @unchecked Sendable {
+@usableFromInline package struct OrderedMutex: ~Copyable, @unchecked Sendable {
   @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
   @usableFromInline let place: LockPlace
 

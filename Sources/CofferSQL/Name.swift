@@ -60,6 +60,22 @@ package struct ExactText: Sendable, Hashable {
     }
   }
 
+  /// Much quicker than a hash, and no defence against texts that are chosen to collide.
+  package var fingerprint: UInt64 {
+    text.utf8.withContiguousStorageIfAvailable { text in
+      let bytes = UnsafeRawBufferPointer(text)
+      let words = bytes.count / 8
+      var sum = bytes[(words * 8)...].reduce(UInt64(bytes.count)) { $0 << 8 | UInt64($1) }
+      for word in 0..<words {
+        sum =
+          (sum ^ bytes.loadUnaligned(fromByteOffset: word * 8, as: UInt64.self))
+          &* 0x9E37_79B9_7F4A_7C15
+        sum ^= sum >> 32
+      }
+      return sum
+    } ?? 0
+  }
+
   package func hash(into hasher: inout Hasher) {
     text.utf8.withContiguousStorageIfAvailable { hasher.combine(bytes: UnsafeRawBufferPointer($0)) }
   }

@@ -33,7 +33,8 @@ import Testing
       let result = await #expect(processExitsWith: .failure, observing: [\.standardErrorContent]) {
         // No backtrace, which takes minutes.
         for number in [SIGILL, SIGTRAP] { signal(number, SIG_DFL) }
-        let (commit, transaction) = (OrderedMutex(.commit), OrderedMutex(.transaction))
+        let commit = OrderedMutex(.commit)
+        let transaction = OrderedMutex(.transaction)
         commit.withLock {
           transaction.ifFree {}
           transaction.withLock {}

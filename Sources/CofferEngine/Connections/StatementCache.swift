@@ -32,7 +32,7 @@ package final class StatementCache {
   /// A wide row is not: each of its values brings the name of a column along, up to three times.
   private static let textPerValue: Int = 256
 
-  private var statements: [ExactText: PreparedStatement] = [:]
+  @exclusivity(unchecked) private var statements: [ExactText: PreparedStatement] = [:]
   private var clock: Int = 0
   /// Saves hashing the text in a loop.
   @exclusivity(unchecked) private var latest: (text: ExactText, statement: PreparedStatement)?

@@ -13,7 +13,7 @@ package final class Authorizer {
   var schema: Schema
   var attached: [Compartment] = []
   /// The one that has the connection.
-  unowned(unsafe) var transaction: (any Interruptible)?
+  @exclusivity(unchecked) unowned(unsafe) var transaction: (any Interruptible)?
   /// The tables that statements of any origin have been compiled to change, since this was last emptied.
   var writtenTables: Set<Name> = []
 
@@ -35,7 +35,7 @@ package final class Authorizer {
     self.facts = facts
     defer {
       self.facts = nil
-      if denial != nil { denial = nil }
+      if case .some = denial { denial = nil }
     }
     do {
       return try body()

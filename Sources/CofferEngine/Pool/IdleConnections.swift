@@ -16,20 +16,20 @@ struct IdleConnections {
   private(set) var epoch: Int = 0
   /// The oldest comes last, and is always taken first, so that one cache gets as warm as it can.
   private var connections: [VaultConnection] = []
-  /// The SQL that has turned out to need a full reader. These are hashes, since SQL may hold values.
-  private var needingFullReader: Set<Int> = []
+  /// The SQL that has turned out to need a full reader. These are fingerprints, since SQL may hold values.
+  private var needingFullReader: Set<UInt64> = []
 
   init(for layout: Layout) { self.layout = layout }
 
   /// For a read that starts with `sql`; with nil, for one of Coffer's own.
   func readerRole(for sql: String?) -> VaultConnection.Role {
     guard let sql, layout.hasClosingFiles else { return .fullReader }
-    return needingFullReader.contains(ExactText(sql).hashValue) ? .fullReader : .partialReader
+    return needingFullReader.contains(ExactText(sql).fingerprint) ? .fullReader : .partialReader
   }
 
   mutating func noteNeedsFullReader(_ sql: String) {
     if needingFullReader.count > 4_096 { needingFullReader = [] }
-    needingFullReader.insert(ExactText(sql).hashValue)
+    needingFullReader.insert(ExactText(sql).fingerprint)
   }
 
   func need(_ role: VaultConnection.Role, isUnderHold: Bool) -> Need {
@@ -66,7 +66,12 @@ struct IdleConnections {
     guard connection.isReusable, connection.layout === layout, connection.role != .pinnedReader
     else { return false }
     let place = connections.lastIndex { $0.number > connection.number }
-    connections.insert(connection, at: place.map { $0 + 1 } ?? 0)
+    let index = place.map { $0 + 1 } ?? 0
+    if index == connections.count {
+      connections.append(connection)
+    } else {
+      connections.insert(connection, at: index)
+    }
     return true
   }
 

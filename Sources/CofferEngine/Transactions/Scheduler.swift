@@ -34,17 +34,14 @@ package final class Scheduler: Sendable {
     _ body: (Transaction) throws -> T
   ) throws -> T {
     // Each generic call that cannot be specialised costs a read about 1%.
-    var result: T?
+    var value: T?
     try runOnThisThread(kind, isUnderHold: isUnderHold, skippingQueue: skippingQueue) {
-      result = try body($0)
+      value = try body($0)
     }
-    guard let result else {
-      preconditionFailure("A transaction ended well without running its closure")
-    }
-    return result
+    return result(from: &value)
   }
 
-  private func runOnThisThread(
+  package func runOnThisThread(
     _ kind: Transaction.Kind, isUnderHold: Bool, skippingQueue: Bool,
     _ body: (Transaction) throws -> Void
   ) throws {
@@ -79,13 +76,10 @@ package final class Scheduler: Sendable {
     try await runOnWorker(kind, countsAsActivity: countsAsActivity, isUnderHold: isUnderHold) {
       box.value = try body($0)
     }
-    guard let result = box.value.take() else {
-      preconditionFailure("A transaction ended well without running its closure")
-    }
-    return result
+    return result(from: &box.value)
   }
 
-  private func runOnWorker(
+  package func runOnWorker(
     _ kind: Transaction.Kind, countsAsActivity: Bool, isUnderHold: Bool,
     _ body: @escaping @Sendable (Transaction) throws -> Void
   ) async throws {
@@ -145,9 +139,4 @@ package final class Scheduler: Sendable {
   private func queue(for kind: Transaction.Kind) -> TransactionQueue {
     kind.isRead ? readers : writer
   }
-}
-
-/// A worker sets `value` before it resumes the task that takes it.
-private final class ResultBox<Value: Sendable>: @unchecked Sendable {
-  var value: Value?
 }

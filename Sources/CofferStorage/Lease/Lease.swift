@@ -50,7 +50,7 @@ package final class Lease: Sendable {
     var isGone: Bool = false
     var nextLook: Deadline = Deadline(after: .zero)
 
-    var isReady: Bool { phase == .held && ending == nil }
+    var isReady: Bool { if case .none = ending { phase == .held } else { false } }
 
     mutating func admitAtOnce(isLong: Bool) -> Claim? {
       isReady && !nextLook.hasPassed ? admit(isLong: isLong) : nil
