@@ -27,8 +27,7 @@ extension ModelUser {
       var found: Set<Int?> = []
       for _ in 0..<40 {
         found.insert(
-          try await vault.fetchOne(
-            Int.self, "SELECT n FROM \(name: cell.place.rawValue) WHERE id = \(cell.key)"))
+          try await vault.fetchOne(Int.self, cell.query))
       }
       return found
     }

@@ -41,6 +41,9 @@ extension ModelUser {
       try await hold.write { try cell.store(value, $0) }
       ledger[cell] = [value]
       try ledger.observe(try await hold.read(cell.fetch), in: cell)
+      for _ in 0..<10 {
+        try ledger.observe(try await hold.fetchOne(Int.self, cell.query), in: cell)
+      }
     } catch let error as CofferError {
       // Only a statement that is slow at another task's lock is ended.
       let isAllowed =

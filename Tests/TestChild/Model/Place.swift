@@ -111,9 +111,10 @@ extension Cell {
 
   // MARK: In a transaction
 
+  var query: SQL { "SELECT n FROM \(name: place.rawValue) WHERE id = \(key)" }
+
   func fetch(_ db: Reader) throws -> Int? {
-    let values = try db.fetchAll(
-      Int.self, "SELECT n FROM \(name: place.rawValue) WHERE id = \(key)")
+    let values = try db.fetchAll(Int.self, query)
     guard values.count <= 1 else { throw Violation("\(self) has \(values.count) rows.") }
     return values.first
   }
