@@ -43,6 +43,7 @@ import Testing
     "(printf '{\"a\":['; ones \(isTorture ? (32 << 20) - 8 : 1 << 18); printf '1]}') | coffer import - --collection notes",
     "(echo name,value; printf 'a,'; fill $(((64 << 20) - 3))) | coffer import - --table settings",
     "(printf \"INSERT INTO settings VALUES ('a', '\"; fill $(((64 << 20) - 40)); printf \"')\") | coffer sql",
+    "(echo event; fill $(((16 << 20) - 64))) | coffer import - --table counter_log --locked && coffer sql 'SELECT max(length(event)) FROM counter_log' | grep $(((16 << 20) - 64))",
     "fill $((1 << 20)) | coffer keychain add --service s --account a --accessible when-unlocked",
     "(yes '[' | head -n 200; yes ']' | head -n 200) | coffer record put notes a",
   ]
