@@ -138,16 +138,18 @@ import Testing
     #expect(try await fixture.filesHolding("qzx") == [] && markers == [])
   }
 
-  @Test func aLockJustBeforeATableIsWrittenAfreshIsNoFault() async throws {
+  /// The second has a namesake in a file that stays open, as a feature's table has.
+  @Test(arguments: ["visits", "_coffer_vault"])
+  func aLockJustBeforeATableIsWrittenAfreshIsNoFault(table: String) async throws {
     await vault.lock()
     let error = await failure {
       try await vault.scheduler.run(.scrub) { transaction in
         try transaction.withConnection {
-          try $0.rewrite(("visits", Compartment(.sensitive, .complete)))
+          try $0.rewrite((Name(table), Compartment(.sensitive, .complete)))
         }
       }
     }
-    #expect(error?.code == .locked)
+    #expect(error?.code == .locked, "\(error as Any)")
   }
 
   @Test func aVaultRestoredFromTheMiddleOfItFinishesIt() async throws {
