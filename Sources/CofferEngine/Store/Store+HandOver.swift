@@ -34,7 +34,7 @@ extension Store {
   /// Takes in what other processes have done: a crash, a migration, a rotation. No connection is open.
   package func resume(with renewal: KeyRenewal) throws {
     try committer.recoverInterruptedCommit()
-    try directory.tidyAfterOthers()
+    try directory.tidyAfterOthers(open: Set(layout.keys.allFiles.keys))
     try commitLock.exclusive { try rereadCatalog(with: renewal, $0) }
     try audit.resume { try renewal.current($0, or: \.auditLogKey)?.key }
   }

@@ -37,6 +37,10 @@ package struct LogMark: Sendable, Equatable {
     try entry.open(.update).write([UInt8](repeating: 0, count: headerLength))
   }
 
+  static func isVoid(_ log: File) throws -> Bool {
+    try log.read(headerLength, at: 0) == [UInt8](repeating: 0, count: headerLength)
+  }
+
   private static func salt(of log: File) throws -> [UInt8] { try log.read(saltLength, at: 16) }
 }
 

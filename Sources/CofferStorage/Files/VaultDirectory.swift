@@ -105,10 +105,16 @@ package struct VaultDirectory: Sendable {
   }
 
   /// A process that was killed may have left commits that are not on disk, and others must not build on those.
-  package func tidyAfterOthers() throws {
+  ///
+  /// A void log still has its old frames. Unless its compartment is `open` here, no lock of this process would empty it.
+  package func tidyAfterOthers(open: Set<Compartment> = []) throws {
     try removeScratchFiles()
     for compartment in Compartment.all {
-      if let log = try log(compartment).openIfPresent(), try log.size() > 0 { try log.syncData() }
+      guard let file = try log(compartment).openIfPresent(), try file.size() > 0 else { continue }
+      if !open.contains(compartment), try LogMark.isVoid(file) {
+        try log(compartment).open(.update).truncate(to: 0)
+      }
+      try file.syncData()
     }
   }
 

@@ -42,6 +42,19 @@ import Testing
     #expect(frames == 0)
   }
 
+  @Test(arguments: [false, true])
+  func aHolderWithoutItsKeyTruncatesALongLogThatItIsHanded(wasOpenBefore: Bool) async throws {
+    let fixture = try await Fixture(schema: ThreeClasses.schema, configuration: .with { _ in })
+    let earlier = wasOpenBefore ? try await fixture.second(unlocked: false) : nil
+    let log = fixture.vault.store.directory.log(Compartment(.sensitive, .complete))
+    try await fixture.vault.execute("INSERT INTO middle VALUES (1, randomblob(1000000))")
+    #expect(try log.size() > 1_000_000)
+    let other = if let earlier { earlier } else { try await fixture.second(unlocked: false) }
+    _ = try await other.lines("SELECT 1")
+    #expect(try log.size() == 0)
+    #expect(try await fixture.vault.lines("SELECT length(padding) FROM middle") == ["1000000"])
+  }
+
   @Test func aLongTransactionMakesOthersBusyAndGoesOn() async throws {
     let fixture = try await Fixture.pharmacy()
     let (begun, mayEnd) = (Signal(), Signal())
