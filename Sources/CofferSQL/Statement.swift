@@ -182,13 +182,11 @@ package final class Statement {
   /// A copy of the current row.
   package var row: Row {
     let count = currentColumnCount()
+    var values: [SQLValue] = []
+    values.reserveCapacity(count)
     var malformed: Row.MalformedText = [:]
-    let values = [SQLValue](unsafeUninitializedCapacity: count) { values, initialised in
-      for column in 0..<count {
-        values.initializeElement(
-          at: column, to: value(at: Int32(column)) { malformed[column] = $0 })
-      }
-      initialised = count
+    for column in 0..<Int32(count) {
+      values.append(value(at: column) { malformed[Int(column)] = $0 })
     }
     return Row(columns: columns, values: values, malformed: malformed)
   }
