@@ -10,6 +10,8 @@ final class ReadAhead: Sendable {
     var spare: [RowBatch] = []
     var isWanted: Bool = true
     var isRunning: Bool = true
+
+    var hasReady: Bool { !ready.isEmpty }
   }
 
   private static let depth: Int = 4
@@ -38,7 +40,7 @@ final class ReadAhead: Sendable {
 
   /// Puts the next rows in the place of `batch`, which is drained. Returns whether there may be more.
   func refill(_ batch: inout RowBatch) throws -> Bool {
-    let next = state.update(when: { !$0.ready.isEmpty }) { state in
+    let next = state.update(when: \.hasReady) { state in
       if batch.valueCount == Self.valueCount {
         state.spare.append(exchange(&batch, with: RowBatch()))
       }
