@@ -38,6 +38,8 @@ static int file_close(sqlite3_file *base) {
 
 static int file_read(sqlite3_file *base, void *buffer, int count, sqlite3_int64 offset) {
   struct vault_file *file = (struct vault_file *)base;
+  int status = file->owner != NULL ? log_checksums_prepare_read(&file->owner->blanks, base, count, &offset) : SQLITE_OK;
+  if (status != SQLITE_OK) return status;
   for (int done = 0; done < count;) {
     ssize_t step = pread(file->descriptor, (char *)buffer + done, (size_t)(count - done), offset + done);
     coffer_stop_if_exiting();
@@ -58,6 +60,7 @@ static int file_write(sqlite3_file *base, const void *buffer, int count, sqlite3
   file->has_unsynced_writes = true;
   if (file->owner != NULL) {
     file->owner->has_written_log = true;
+    log_checksums_note_write(&file->owner->blanks, buffer, count, offset);
     coffer_changes_note_write(&file->owner->database->changes, buffer, count, offset);
   }
   for (int done = 0; done < count;) {

@@ -1,10 +1,11 @@
-// The SQLite file system through which a vault's files are used. It differs from `unix-excl` in three ways:
+// The SQLite file system through which a vault's files are used. It differs from `unix-excl` in four ways:
 //
 // - A file is opened relative to the directory that the vault opened, and never through a link.
 // - Other programs are kept out by an open file description lock. A POSIX lock would be dropped as soon as
 //   any code in the process closed any descriptor of the file, and the next SQLite program to look at the
 //   file would then remove its log.
 // - Once the process begins to exit, it stops each thread that uses it. exit.c says why.
+// - It completes a commit that SQLite would leave unreadable. log_checksums.h says when.
 //
 // Only the process with the lease writes the files, so SQLite's own locks and the log's index are in memory.
 #ifndef COFFER_VFS_H
@@ -15,6 +16,7 @@
 
 #include "../CSQLCipher/shim.h"
 #include "CCofferShims.h"
+#include "log_checksums.h"
 
 /// What the connections of this process to one database share.
 struct database;
@@ -37,6 +39,8 @@ struct vault_file {
   struct vault_file *owner;
   /// Set from a write to its log until it lets go of the index's write lock.
   bool has_written_log;
+  /// Those that it has written in that time.
+  struct blank_frames blanks;
   /// Whether it has the published view of the log's index, by the parameter `published` in its name.
   bool sees_only_published;
   /// The way to its cache, if that can outlive a commit.

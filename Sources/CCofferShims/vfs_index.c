@@ -68,6 +68,7 @@ static void will_release_exclusive(struct vault_file *file, unsigned slots) {
     // SQLite keeps a writer's own cache right, through a commit or a rollback.
     if (file->link != NULL) file->link->cursor = database->live_position;
     file->has_written_log = false;
+    file->blanks = (struct blank_frames){0};
   }
   if (database->region_count == 0) return;
   log_views_carry_over(slots, !file->sees_only_published, database->regions[0], database->published_region);
