@@ -12,6 +12,8 @@ enum CrashScenario: String {
   case spill
   /// First a transaction spills and rolls back, which restarts a log that was fully checkpointed.
   case rolledBackSpill
+  /// Each commit first spills, writes over what it spilled, and undoes that to a savepoint.
+  case undoneSpill
   /// Commits, and dies without closing, so that the logs stay.
   case leaveLogs
   /// Opening alone, which recovers from an earlier crash.
@@ -68,7 +70,7 @@ enum CrashScenario: String {
       }
     default:
       // So that the logs have a commit to keep when they are cut back.
-      if self == .commit || self == .spill { try await commit(to: vault) }
+      if [.commit, .spill, .undoneSpill].contains(self) { try await commit(to: vault) }
       if self == .handOver { try await commit(to: vault, padding: 420_000) }
     }
     child.arm()
@@ -209,7 +211,10 @@ enum CrashScenario: String {
   }
 
   private func commit(to vault: Vault, padding: Int = 10) async throws {
-    let number = try await vault.write { try Self.addNumber(in: $0, padding: padding) }
+    let number = try await vault.write { db in
+      if self == .undoneSpill { try Self.spillAndUndo(in: db) }
+      return try Self.addNumber(in: db, padding: padding)
+    }
     say("committed \(number)")
     // This also warms a reader, whose cache must show nothing of a later commit that fails.
     let counts = try await vault.fetchAll(
@@ -218,6 +223,18 @@ enum CrashScenario: String {
     if self == .commit || self == .spill, counts != [number] {
       say("failed to read \(number): \(counts)")
     }
+  }
+
+  private static func spillAndUndo(in db: Writer) throws {
+    do {
+      try db.savepoint {
+        for number in 100..<140 {
+          try db.execute("INSERT INTO middle (n, padding) VALUES (\(number), randomblob(3000))")
+        }
+        try db.execute("UPDATE middle SET padding = randomblob(3000) WHERE n >= 110")
+        throw Abandoned()
+      }
+    } catch is Abandoned {}
   }
 
   @discardableResult

@@ -12,7 +12,7 @@ import Testing
   }
 
   @Test(
-    arguments: ["commit", "spill", "rolledBackSpill"],
+    arguments: ["commit", "spill", "rolledBackSpill", "undoneSpill"],
     isTorture ? Fault.allCases : [.kill, .unevenPowerCut])
   func commitAfterAnEarlierCrashIsNeverTorn(scenario: String, fault: Fault) async throws {
     let rig = try await CrashRig()

@@ -27,6 +27,7 @@ enum ModelScenario {
         }
       ),
       ("write many pages", 2, { try await $0.writeManyPages() }),
+      ("undo a part of a write", 2, { try await $0.undoAPartOfAWrite() }),
       ("delete beside queries", 1, { try await $0.deleteBesideQueries() }),
       ("file", 6, { try await $0.writeOutsideTables(Place.files) }),
       ("keychain", 6, { try await $0.writeOutsideTables(Place.items) }),

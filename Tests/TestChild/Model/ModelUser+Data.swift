@@ -112,6 +112,32 @@ extension ModelUser {
     try await read(cell)
   }
 
+  /// Outgrows the smaller cache, writes over what was spilled, undoes that, and commits. Then stands back for a hand-over.
+  func undoAPartOfAWrite() async throws {
+    struct GivesUp: Error {}
+    let cell = cell(in: Place.plainTables)
+    let value = newValue()
+    try await change([cell: value], Access(needs: cell.place.protection)) { vault in
+      try await vault.write { db in
+        try cell.store(value, db)
+        do {
+          try db.savepoint {
+            for end in ["a", "b"] {
+              try db.execute(
+                """
+                UPDATE \(name: cell.place.rawValue) SET padding = printf('%.100000c%.200000c', 'a', \(end))
+                WHERE id = \(cell.key)
+                """)
+            }
+            throw GivesUp()
+          }
+        } catch is GivesUp {}
+      }
+    }
+    await nap(upToMicroseconds: 100_000)
+    try await read(cell)
+  }
+
   /// The queries overlap, and would keep the files pinned for ever if the deletion did not object.
   func deleteBesideQueries() async throws {
     let vault = shared.vault
