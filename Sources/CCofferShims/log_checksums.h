@@ -13,7 +13,8 @@
 
 #include "../CSQLCipher/shim.h"
 
-/// The offsets of two frames that the running transaction has written blank. Both are 0 if there are none.
+/// The offsets of the lowest frame that the running transaction has written blank, and of the one that it wrote last.
+/// Both are 0 if there are none.
 struct blank_frames {
   int64_t lowest, latest;
 };
