@@ -54,7 +54,7 @@ extension Vault {
             mainKey: $0.key)
         }
       }
-      transaction.audit.recordOrNotify(.export, note: "the ledger of erasures")
+      try transaction.withAuditLog { $0.recordOrNotify(.export, note: "the ledger of erasures") }
       return bytes
     }
     try await scheduler.workers.run {

@@ -43,7 +43,7 @@ enum Eraser {
     let total =
       erasure.deletedRows.values.reduce(0, +) + erasure.deletedRecords.values.reduce(0, +)
       + erasure.deletedFiles
-    try transaction.audit.record(.erase, table: subject.table, count: total)
+    try transaction.withAuditLog { try $0.record(.erase, table: subject.table, count: total) }
     return (erasure, traces)
   }
 

@@ -157,19 +157,6 @@ struct ExportCheck {
     throws
   {
     let guarded = sources.filter { $0.classification > .consumerGrade }
-    if let highest = guarded.max(by: { $0.classification < $1.classification }), options.key == nil,
-      !options.allowsPlaintext, !options.isMasked
-    {
-      try transaction.audit.countingRefusal {
-        throw CofferError(
-          .refused,
-          "\(highest.name) is \(highest.classification), and the export would not be encrypted.",
-          hint: people == nil
-            ? "\(either(swift: "Set `allowsPlaintext`, or export a database with a `key`", command: "Say --plaintext, or export a database with --target-passphrase-file"))."
-            : "\(either(swift: "Set `allowsPlaintext`", command: "Say --plaintext")).",
-          table: highest.name.description)
-      }
-    }
     var seen: Set<Name> = []
     let names = ((people.map { [$0] } ?? []) + guarded.map(\.name)).filter {
       seen.insert($0).inserted
@@ -180,10 +167,28 @@ struct ExportCheck {
       options.isMasked ? "masked" : nil,
       kept.isEmpty ? nil : "but for \(kept.joined(separator: " and ").prefix(400))",
     ]
-    try transaction.audit.record(
-      .export, tables: names.map(\.description),
-      note: notes.compactMap { $0 }.joined(separator: ", "))
+    try transaction.withAuditLog {
+      try requireProtection(of: guarded, isOnePerson: people != nil)
+      try $0.record(
+        .export, tables: names.map(\.description),
+        note: notes.compactMap { $0 }.joined(separator: ", "))
+    }
     try transaction.releaseLease()
+  }
+
+  private func requireProtection(
+    of guarded: [(name: Name, classification: Classification)], isOnePerson: Bool
+  ) throws {
+    guard let highest = guarded.max(by: { $0.classification < $1.classification }),
+      options.key == nil, !options.allowsPlaintext, !options.isMasked
+    else { return }
+    throw CofferError(
+      .refused,
+      "\(highest.name) is \(highest.classification), and the export would not be encrypted.",
+      hint: isOnePerson
+        ? "\(either(swift: "Set `allowsPlaintext`", command: "Say --plaintext"))."
+        : "\(either(swift: "Set `allowsPlaintext`, or export a database with a `key`", command: "Say --plaintext, or export a database with --target-passphrase-file")).",
+      table: highest.name.description)
   }
 
   static func object(named name: String, in schema: Schema) throws -> Catalog.Object {

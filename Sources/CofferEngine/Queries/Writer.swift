@@ -102,7 +102,7 @@ public final class Writer: Reader {
       throw CofferError(.refused, "Declassifying needs a reason.")
     }
     let outer = try transaction.withConnection(\.isDeclassifying)
-    try transaction.audit.record(.declassify, note: reason)
+    try transaction.withAuditLog { try $0.record(.declassify, note: reason) }
     try transaction.withConnection { $0.isDeclassifying = true }
     // This fails only once the transaction has ended, and the next one starts afresh.
     defer { try? transaction.withConnection { $0.isDeclassifying = outer } }

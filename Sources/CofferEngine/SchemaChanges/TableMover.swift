@@ -20,8 +20,9 @@ struct TableMover {
       try connection.translatingErrors { try check(on: connection) }
     }
     if to.compartment.isWeaker(than: from) {
-      try transaction.audit.record(
-        .reclassify, table: to.name.description, note: "\(from) to \(to.compartment)")
+      try transaction.withAuditLog {
+        try $0.record(.reclassify, table: to.name.description, note: "\(from) to \(to.compartment)")
+      }
     }
     try transaction.withConnection { connection in
       let sqlite = connection.sqlite

@@ -195,6 +195,11 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     }
   }
 
+  /// Lends the audit log, which is this process's only while the transaction has not been ended. A refusal is counted.
+  package func withAuditLog(_ body: (AuditLog) throws -> Void) throws {
+    try enter { try body(store.audit) }
+  }
+
   /// Takes the snapshot of a pinned read, and lets other processes have the vault. Nothing that needs the lease,
   /// such as an entry in the audit log, may follow. Any other transaction keeps the lease.
   package func releaseLease() throws {
@@ -238,7 +243,6 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
       Set(connections.flatMap { $0.statementsRun.flatMap(\.readTables) + $0.featureTables.read })
     }
   }
-  package var audit: AuditLog { store.audit }
   package var settings: EngineSettings { store.settings }
   package var featureContext: (any Sendable)? { store.featureContext.value }
   /// Ask after `run`.

@@ -137,4 +137,26 @@ import Testing
     }
     #expect(rows?.first?.rows.map(\.line) == ["5000"] && pins.values == [false, true])
   }
+
+  @Test(arguments: [false, true])
+  func anExportThatALockHasEndedSaysSoAndIsNotAudited(isHandedOver: Bool) async throws {
+    let (hasBegun, mayGoOn) = (Signal(), Signal())
+    let export = Task { [vault] in
+      try await vault.scheduler.run(.pinnedRead) { transaction in
+        _ = try Reader(transaction).fetchAll("SELECT * FROM high")
+        hasBegun.fire()
+        mayGoOn.block()
+        try ExportCheck(options: ExportOptions(allowsPlaintext: true), transaction: transaction)
+          .admit([(Name("high"), .highlySensitive)])
+      }
+    }
+    await hasBegun.wait()
+    await vault.lock()
+    let holder = isHandedOver ? try await fixture.second() : vault
+    try await holder.execute("DELETE FROM low")
+    mayGoOn.fire()
+    let error = await #expect(throws: CofferError.self) { try await export.value }
+    #expect(error?.code == .locked)
+    #expect(try await holder.auditLog().allSatisfy { $0.event != .export })
+  }
 }
