@@ -65,9 +65,7 @@ package final class WorkerPool: Sendable {
 
   package func perform<T: Sendable>(_ job: @escaping @Sendable () -> T) async -> T {
     let acting = Acting.current
-    return await withCheckedContinuation { continuation in
-      submit { continuation.resume(returning: acting.run(job)) }
-    }
+    return await awaitCallback { finish in submit { finish(acting.run(job)) } }
   }
 
   /// Ends the idle threads, each of which first wipes its stack, and waits for that.

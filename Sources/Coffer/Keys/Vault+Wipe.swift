@@ -75,9 +75,7 @@ extension Vault {
     maintenance.stop()
     let outcome = await Task { try await Self.wipe(directory, configuration: configuration) }.result
     // This process may have no socket to be told on.
-    await withCheckedContinuation { done in
-      lifecycle.requestClose(because: .vaultWiped) { done.resume() }
-    }
+    await awaitCallback { finish in lifecycle.requestClose(because: .vaultWiped) { finish(()) } }
     return try outcome.get()
   }
 }

@@ -268,9 +268,7 @@ final class Lifecycle: Sendable {
   }
 
   private func shut(_ event: LockMachine.Event, within limit: Duration?) async {
-    let closed = await withCheckedContinuation { continuation in
-      request(event, within: limit) { continuation.resume(returning: $0) }
-    }
+    let closed = await awaitCallback { request(event, within: limit, then: $0) }
     await runHooks(at: .closed, of: closed, within: limit)
   }
 

@@ -93,19 +93,17 @@ package final class Scheduler: Sendable {
     let id = ObjectIdentifier(transaction)
     let queue = transaction.queue
     try await withTaskCancellationHandler {
-      try await withCheckedThrowingContinuation {
-        (continuation: CheckedContinuation<Void, any Error>) in
+      let outcome: Result<Void, any Error> = await awaitCallback { finish in
         let job: JobBatcher.Job = { [self] in
           let outcome = Result {
             try transaction.acting.run {
               try run(transaction, countsAsActivity: countsAsActivity, body)
             }
           }
-          guard transaction.awaitsSync else { return { continuation.resume(with: outcome) } }
+          guard transaction.awaitsSync else { return { finish(outcome) } }
           return { [self] in
             acknowledger.submit {
-              continuation.resume(
-                with: Result { try transaction.awaitDurability() }.flatMap { outcome })
+              finish(Result { try transaction.awaitDurability() }.flatMap { outcome })
             }
           }
         }
@@ -116,11 +114,12 @@ package final class Scheduler: Sendable {
           if isAdmitted {
             batcher.submit(job)
           } else {
-            continuation.resume(throwing: CancellationError())
+            finish(.failure(CancellationError()))
           }
         }
         if transaction.isCancelled { queue.withdraw(id) }
       }
+      try outcome.get()
     } onCancel: {
       transaction.cancel()
       queue.withdraw(id)
