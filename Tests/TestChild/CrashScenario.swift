@@ -18,6 +18,8 @@ enum CrashScenario: String {
   case leaveLogs
   /// Opening alone, which recovers from an earlier crash.
   case recover
+  /// Opening, and a write that does nothing of its own.
+  case firstWrite
   /// A commit to one file, which needs no intent record.
   case oneFile
   case erase
@@ -52,7 +54,9 @@ enum CrashScenario: String {
   private struct Abandoned: Error {}
 
   func run(_ child: Child) async throws {
-    if [.recover, .create, .enrol, .upgrade].contains(self) { return await runFromTheStart(child) }
+    if [.recover, .firstWrite, .create, .enrol, .upgrade].contains(self) {
+      return await runFromTheStart(child)
+    }
     if self == .appendAndMerge { return try await appendAndMerge(child) }
     if [.restore, .restoreWithErasures, .backUp, .salvage].contains(self) {
       return await runWithNoVault(child)
@@ -199,6 +203,7 @@ enum CrashScenario: String {
           at: child.directory + "/vault", passphrase: Passphrase(Fixture.passphraseText),
           cost: .test,
           configuration: child.configuration) : try await child.open()
+      if self == .firstWrite { try await vault.write { _ in } }
       say("acknowledged")
       await vault.close()
     }

@@ -74,6 +74,7 @@ final class BackgroundMaintenance: Sendable {
     }.value
     let isDone = Monitor(false)
     Task.detached { [self] in
+      await scheduler.repairTriggersIfDue()
       if configuration.purgeInterval == nil {
         await scheduler.resumeScrubbing()
       } else {

@@ -38,7 +38,8 @@ struct FileRescue {
       }
     }
     let triggers = CrossFileObjects(schema: schema, attached: [target.compartment])
-    for object in objects where object.type == .trigger {
+    for object in objects
+    where object.type == .trigger && !schema.misstoredTriggers.contains(object) {
       try triggers.definition(of: object, place: "main").map { try sqlite.run($0) }
     }
   }

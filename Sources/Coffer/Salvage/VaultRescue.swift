@@ -131,6 +131,7 @@ struct VaultRescue {
 
   private func sign(_ pass: SalvagePass) throws {
     var catalog = pass.catalog
+    try Schema(catalog).misstoredTriggers.makeTemporary(in: &catalog, on: pass.sqlite)
     catalog.generation += 1
     for compartment in catalog.compartments where compartment.protection == .none {
       catalog.schemaDigests[compartment.fileName] = try CompartmentFile.schemaDigest(

@@ -224,10 +224,7 @@ package final class VaultConnection {
       for view in views { try sqlite.run(view) }
     }
     guard role == .writer else { return }
-    let replacements = objects.replacementsForStoredTriggers
-    if !replacements.isEmpty { try sqlite.set(.storedTriggers, false) }
-    for trigger in (objects.triggers + replacements).map(KeysBeforeTriggers(objects: objects).adapt)
-    {
+    for trigger in objects.triggers.map(KeysBeforeTriggers(objects: objects).adapt) {
       try sqlite.run(trigger)
     }
     triggers.start(for: objects, enforcingKeys: true)

@@ -91,7 +91,10 @@ package final class Authorizer {
     }
     note(action, on: name, in: facts)
     let isGuard = action.source?.hasPrefix(ValueGuards.function) == true
-    if action.source != nil, !isGuard { facts.hasOtherSources = true }
+    if let source = action.source, !isGuard {
+      facts.hasOtherSources = true
+      try requireUnaltered(trigger: Name(source))
+    }
     if isGuard, action.kind == .select, facts.guardedValues != nil { return .skip }
     if action.kind == .savepoint || action.kind == .pragma { facts.changesSession = true }
     if Self.looksAtEveryFile(name, action.kind) { facts.needsEveryFile = true }
@@ -130,6 +133,15 @@ package final class Authorizer {
       try checkSchemaChange(name, action, facts)
     }
     return .allow
+  }
+
+  private func requireUnaltered(trigger: Name) throws {
+    guard schema.misstoredTriggers.altered.contains(trigger) else { return }
+    throw CofferError(
+      .locked,
+      "Release 1.0 stored the trigger \(trigger) with another meaning than you gave it, so it could change the wrong rows.",
+      hint: "Unlock the vault with its passphrase. Coffer then corrects the trigger for good.",
+      table: schema.object(named: trigger, like: .trigger)?.table.description)
   }
 
   private static func looksAtEveryFile(_ name: Name, _ kind: Action.Kind) -> Bool {

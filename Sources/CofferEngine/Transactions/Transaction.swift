@@ -103,15 +103,16 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     if isBrief { timeLimit = Deadline(afterMicroseconds: Self.briefMicroseconds) }
   }
 
-  /// Call once admitted by the queue, and then `awaitDurability`.
-  func run(_ body: (Transaction) throws -> Void) throws {
+  /// Call once admitted by the queue, and then `awaitDurability`. A borrowed lease is one that the caller has claimed.
+  func run(onBorrowedLease: Bool = false, _ body: (Transaction) throws -> Void) throws {
     defer {
       mutex.withLock { end(Self.hasEnded) }
       if !awaitsSync { undoCommitIfFailed() }
       tracer?.deliver()
     }
     if case .pinnedRead = kind { Pin.Objection.wait(in: store.directory) { isCancelled } }
-    try claimLease()
+    if !onBorrowedLease { try claimLease() }
+    if case .write = kind, store.canRepairTriggers { store.repairTriggers() }
     store.pool.add(self)
     if isCancelled { throw CancellationError() }
     if !kind.isRead { try withConnection { _ in } }

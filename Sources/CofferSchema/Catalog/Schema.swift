@@ -13,6 +13,8 @@ package final class Schema: Sendable {
   private let policies: [Name: TablePolicy]
   /// The definitions of the user's views, as each new connection runs them. The first one works them out.
   let temporaryViews: SetOnce<[String]> = SetOnce()
+  /// What `misstoredTriggers` has found, since every write asks.
+  let knownMisstoredTriggers: SetOnce<(names: Set<Name>, altered: Set<Name>)> = SetOnce()
 
   package init(_ catalog: Catalog) {
     self.catalog = catalog

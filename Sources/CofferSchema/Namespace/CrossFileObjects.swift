@@ -27,19 +27,6 @@ package struct CrossFileObjects {
     SystemTable.editDefinitions + temporary { $0.type == .trigger && $0.compartment == nil }
   }
 
-  /// Release 1.0 stored some triggers with a text that has lost their meaning. Until a migration
-  /// puts that right, the files' triggers are turned off and these copies run in their place.
-  /// Empty for any other vault.
-  package var replacementsForStoredTriggers: [String] {
-    func isStored(_ object: Catalog.Object) -> Bool {
-      object.type == .trigger && object.compartment != nil
-    }
-    let isAnyMisstored = schema.catalog.objects.contains { object in
-      isStored(object) && !Namespace(SQLText(object.sql ?? ""), object: { schema[$0] }).isPortable
-    }
-    return isAnyMisstored ? temporary(isStored) : []
-  }
-
   /// The definition of a view or trigger, under the name that `place` gives it.
   package func definition(of object: Catalog.Object, place: String) -> String? {
     guard let sql = object.sql.map(SQLText.init), let head = SchemaStatement(sql) else {
