@@ -16,6 +16,8 @@ package final class Authorizer {
   @exclusivity(unchecked) unowned(unsafe) var transaction: (any Interruptible)?
   /// The tables that statements of any origin have been compiled to change, since this was last emptied.
   var writtenTables: Set<Name> = []
+  /// Why the write that has the connection could not repair the `MisstoredTriggers`, if it tried.
+  var triggerRepairFailure: CofferError?
 
   private let privateTables: Set<Name>
   private let changesSchema: Bool
@@ -93,7 +95,7 @@ package final class Authorizer {
     let isGuard = action.source?.hasPrefix(ValueGuards.function) == true
     if let source = action.source, !isGuard {
       facts.hasOtherSources = true
-      try requireUnaltered(trigger: Name(source))
+      try requireUnaltered(Name(source), facts)
     }
     if isGuard, action.kind == .select, facts.guardedValues != nil { return .skip }
     if action.kind == .savepoint || action.kind == .pragma { facts.changesSession = true }
@@ -135,13 +137,18 @@ package final class Authorizer {
     return .allow
   }
 
-  private func requireUnaltered(trigger: Name) throws {
-    guard schema.misstoredTriggers.altered.contains(trigger) else { return }
-    throw CofferError(
-      .locked,
-      "Release 1.0 stored the trigger \(trigger) with another meaning than you gave it, so it could change the wrong rows.",
-      hint: "Unlock the vault with its passphrase. Coffer then corrects the trigger for good.",
-      table: schema.object(named: trigger, like: .trigger)?.table.description)
+  /// `source` may also be a common table expression that has a trigger's name.
+  private func requireUnaltered(_ source: Name, _ facts: StatementFacts) throws {
+    guard schema.misstoredTriggers.altered.contains(source),
+      let table = schema.object(named: source, like: .trigger)?.table,
+      facts.writtenTables.contains(table)
+    else { return }
+    let problem = "Release 1.0 stored the trigger \(source) in a way that changed its meaning"
+    throw triggerRepairFailure?.at("\(problem), and it could not be corrected")
+      ?? CofferError(
+        .locked, "\(problem), so it could change the wrong rows.",
+        hint: "Unlock the vault with its passphrase. Coffer then corrects the trigger.",
+        table: table.description)
   }
 
   private static func looksAtEveryFile(_ name: Name, _ kind: Action.Kind) -> Bool {

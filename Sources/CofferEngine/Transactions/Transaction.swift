@@ -112,10 +112,10 @@ package final class Transaction: TransactionHandle, @unchecked Sendable {
     }
     if case .pinnedRead = kind { Pin.Objection.wait(in: store.directory) { isCancelled } }
     if !onBorrowedLease { try claimLease() }
-    if case .write = kind, store.canRepairTriggers { store.repairTriggers() }
+    let repairFailure = kind == .write && store.canRepairTriggers ? store.repairTriggers() : nil
     store.pool.add(self)
     if isCancelled { throw CancellationError() }
-    if !kind.isRead { try withConnection { _ in } }
+    if !kind.isRead { try withConnection { $0.authorizer.triggerRepairFailure = repairFailure } }
     try body(self)
     try enter {
       try pin?.requireUnbroken()

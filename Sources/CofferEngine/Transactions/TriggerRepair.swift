@@ -10,29 +10,32 @@ extension Store {
     return layout.isUnlocked && schema.catalog.compartments.allSatisfy(layout.hasKey)
   }
 
-  /// Commits the repair by itself, so that it neither fails a write nor is undone with one.
-  /// Call with the writer's turn and the lease.
-  func repairTriggers() {
-    failures.attempt(
-      .storageTrouble, orSay: "Triggers that release 1.0 stored wrongly could not be corrected."
-    ) {
-      let turn = TransactionQueue(capacity: 1)
-      let repair = Transaction(
-        .schemaChange(using: []), isUnderHold: false, store: self, queue: turn)
-      turn.enter(ObjectIdentifier(repair))
-      try repair.run(onBorrowedLease: true) { transaction in
-        let catalog = try transaction.withConnection { connection in
-          try connection.translatingErrors {
-            var catalog = connection.schema.catalog
-            try connection.schema.misstoredTriggers.makeTemporary(
-              in: &catalog, on: connection.sqlite)
-            try catalog.noteSchemaDigests(on: connection)
-            catalog.generation += 1
-            return catalog
-          }
-        }
-        try transaction.commit(with: catalog)
+  /// Commits the repair by itself, so that it neither fails a write nor is undone with one. Returns
+  /// what stopped it, if anything. Call with the writer's turn and the lease.
+  func repairTriggers() -> CofferError? {
+    let turn = TransactionQueue(capacity: 1)
+    let repair = Transaction(.schemaChange(using: []), isUnderHold: false, store: self, queue: turn)
+    turn.enter(ObjectIdentifier(repair))
+    do {
+      try repair.run(onBorrowedLease: true) {
+        try $0.commit(with: $0.withConnection(Self.makeTriggersTemporary))
       }
+      return nil
+    } catch {
+      failures.report(
+        error, as: .storageTrouble,
+        "Triggers that release 1.0 stored wrongly could not be corrected.")
+      return error as? CofferError
+    }
+  }
+
+  private static func makeTriggersTemporary(on connection: VaultConnection) throws -> Catalog {
+    try connection.translatingErrors {
+      var catalog = connection.schema.catalog
+      try connection.schema.misstoredTriggers.makeTemporary(in: &catalog, on: connection.sqlite)
+      try catalog.noteSchemaDigests(on: connection)
+      catalog.generation += 1
+      return catalog
     }
   }
 }

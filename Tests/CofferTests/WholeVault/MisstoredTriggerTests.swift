@@ -92,7 +92,12 @@ import Testing
     let error = await failure { try await fixture.vault.execute(Self.addRack) }
     #expect(error?.code == .locked && error?.table == "rack")
     #expect(error?.message.contains("trigger added") == true)
-    try await fixture.vault.execute("INSERT INTO jugs VALUES (9)")
+    for sql in ["UPDATE rack SET id = id", "DELETE FROM rack"] {
+      #expect(await failure { try await fixture.vault.execute(sql) }?.table == "rack")
+    }
+    let namesake = "WITH added AS (SELECT id FROM rack) "
+    #expect(try await fixture.vault.lines(namesake + "SELECT * FROM added") == ["1", "2"])
+    try await fixture.vault.execute(namesake + "INSERT INTO jugs SELECT max(id) + 7 FROM added")
     try await fixture.vault.execute("DELETE FROM jug WHERE rack = 9")
 
     try await fixture.vault.unlock()
@@ -113,6 +118,30 @@ import Testing
     #expect(try await other.lines("SELECT n FROM tally") == ["3", "3"])
     await hold.release()
     await other.close()
+  }
+
+  @Test func aCascadeIsRefusedToo() async throws {
+    let fixture = try await Self.fixture(
+      Self.schema(protection: "none") + """
+        @low -- coffer:protection none
+        CREATE TABLE room (id INTEGER PRIMARY KEY);
+        ALTER TABLE rack ADD COLUMN room REFERENCES room ON DELETE CASCADE;
+        """)
+    try await fixture.restart()
+    let error = await failure { try await fixture.vault.execute("DELETE FROM room") }
+    #expect(error?.message.contains("trigger removed") == true)
+  }
+
+  @Test func aDamagedFileThatStopsTheRepairIsNamed() async throws {
+    let fixture = try await Self.fixture(Self.schema() + "@high CREATE TABLE card (n);")
+    await fixture.vault.close()
+    try flipByte(at: 2_000, in: fixture.file("highly-sensitive.complete.db"))
+    try await fixture.restart()
+    try await fixture.vault.unlock()
+    let error = await failure { try await fixture.vault.execute(Self.addRack) }
+    #expect(error?.code == .damaged && error?.compartment?.classification == .highlySensitive)
+    #expect(error?.message.contains("trigger added") == true)
+    try await fixture.vault.execute("INSERT INTO jugs VALUES (9)")
   }
 
   @Test func salvageRebuildsTheirFile() async throws {
