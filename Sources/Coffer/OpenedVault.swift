@@ -28,7 +28,7 @@ struct OpenedVault {
     let passphrase = passphrase.map { ahead?.deriving($0) ?? $0 }
     try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
     let lease = try Self.takeLease(of: directory, configuration: configuration)
-    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
+    try Pin.waitUntilFree(in: directory, upTo: configuration.leaseTimeout)
     let pin = try Pin(directory)
     let keyring = try Keyring(directory, settings: settings)
     _ = try IntentRecord(recovering: directory)

@@ -106,6 +106,20 @@ package final class Pin: Sendable {
     }
   }
 
+  /// For a job that has the lease, just before it takes a pin. It waits for reads, and throws if another job has one.
+  ///
+  /// `waitForReads` is not enough: it returns while another job has a pin, and a read may outlast that job.
+  package static func waitUntilFree(
+    in directory: VaultDirectory, upTo limit: Duration, check: () throws -> Void = {}
+  ) throws {
+    let deadline = Deadline(after: limit)
+    while let holder = holder(in: directory) {
+      try check()
+      if holder == .job || deadline.hasPassed { throw holder.refusal }
+      pause(for: .milliseconds(5))
+    }
+  }
+
   /// Whether a read has one, also beside a job.
   package static func hasReads(in directory: VaultDirectory) throws -> Bool {
     try directory.pin.openIfPresent()?.isLocked(byte: Holder.reads.byte) == true
