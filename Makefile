@@ -1,5 +1,5 @@
 SWIFT_FILES := Package.swift Sources Tests
-CONCURRENT_SUITES := \.(Callback|Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache|CacheStress|Publication|Fetch|Nesting|KeyCustody|LogEmptying|PinnedRead|AccessGroup|Model)Tests
+CONCURRENT_SUITES := \.(Callback|Load|Locking|Transaction|GroupCommit|Hold|Sharing|Observation|Cache|CacheStress|Publication|Fetch|Nesting|KeyCustody|LogEmptying|PinnedRead|WaitingForReads|AccessGroup|Model)Tests
 PUBLIC_MODULES := Coffer CofferSystemd CofferTPM CofferTesting
 
 # Otherwise every test starts at once, and their vaults take some 15,000 file descriptors.

@@ -27,6 +27,7 @@ extension Vault {
     public var gracePeriod: Duration = .seconds(10)
 
     /// How long opening waits for another process to hand the vault over, before it throws `busy`.
+    /// Work on the files, such as a verification or a rotation, also waits this long for a pinned read.
     public var leaseTimeout: Duration = .seconds(10)
 
     /// How long a call waits for the vault to come back from another process, before it throws

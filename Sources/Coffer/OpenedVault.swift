@@ -11,24 +11,29 @@ struct OpenedVault {
   init(opening directory: VaultDirectory, configuration: Vault.Configuration) throws {
     let settings = configuration.keyringSettings
     _ = Keyring.ahead(of: directory, settings: settings)
-    let lease = try Self.takeLease(of: directory, configuration: configuration)
+    let lease = try Self.leaseFile(of: directory, configuration: configuration)
+    try lease.take(by: Deadline(after: configuration.leaseTimeout))
+    try directory.requireNotWiped()
     try self.init(
       directory, lease: lease, keys: nil, configuration: configuration, settings: settings)
   }
 
-  /// Replaces every key, and then opens with the new ones.
+  /// Replaces every key, and then opens with the new ones. `check` can end a wait by throwing.
   init(
     rotating directory: VaultDirectory, passphrase: Passphrase?, trustedZeroKeyFiles: [String],
-    configuration: Vault.Configuration,
+    configuration: Vault.Configuration, check: () throws -> Void,
     progress: @escaping (WorkProgress) throws -> Void
   ) throws {
     try passphrase?.requirePerson()
     let settings = configuration.keyringSettings
     let ahead = Keyring.ahead(of: directory, settings: settings)
     let passphrase = passphrase.map { ahead?.deriving($0) ?? $0 }
-    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout)
-    let lease = try Self.takeLease(of: directory, configuration: configuration)
-    try Pin.waitUntilFree(in: directory, upTo: configuration.leaseTimeout)
+    let lease = try Self.leaseFile(of: directory, configuration: configuration)
+    try Pin.takeLeaseBetweenReads(
+      in: directory, waitingUpTo: configuration.leaseTimeout, check: check,
+      take: { try lease.take(by: Deadline(after: configuration.leaseTimeout), check: check) },
+      release: lease.release)
+    try directory.requireNotWiped()
     let pin = try Pin(directory)
     let keyring = try Keyring(directory, settings: settings)
     _ = try IntentRecord(recovering: directory)
@@ -53,15 +58,12 @@ struct OpenedVault {
       directory, lease: lease, keys: keys, configuration: configuration, settings: settings)
   }
 
-  private static func takeLease(of directory: VaultDirectory, configuration: Vault.Configuration)
+  private static func leaseFile(of directory: VaultDirectory, configuration: Vault.Configuration)
     throws -> LeaseFile
   {
     try validate(configuration)
     try directory.requireWritable()
-    let lease = try LeaseFile(directory)
-    try lease.take(by: Deadline(after: configuration.leaseTimeout))
-    try directory.requireNotWiped()
-    return lease
+    return try LeaseFile(directory)
   }
 
   /// The keybag is written last: until then there is no vault, and nothing to lose.

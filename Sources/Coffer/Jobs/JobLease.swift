@@ -42,7 +42,6 @@ final class JobLease {
 
   /// Needs the lease. Nil if there can be no pin: the lease is then kept to the end.
   func pin() throws -> Pin? {
-    try Pin.waitUntilFree(in: directory, upTo: configuration.leaseTimeout, check: check)
     // An empty file is a lesser change than holding up a service throughout.
     let isShared =
       try !directory.handle.isReadOnly && directory.sockets().contains(where: directory.isLive)

@@ -76,12 +76,14 @@ final class VaultJob {
     if case .passphrase(let passphrase?) = secret, let ahead {
       secret = .passphrase(ahead.deriving(passphrase))
     }
-    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout, check: check)
-    let preview = ahead.flatMap { try? VaultImage(of: directory, keybag: $0.keybag) }
-
-    try lease.take()
+    var preview: VaultImage?
+    try Pin.takeLeaseBetweenReads(
+      in: directory, waitingUpTo: configuration.leaseTimeout, check: check,
+      take: {
+        preview = ahead.flatMap { try? VaultImage(of: directory, keybag: $0.keybag) }
+        try lease.take()
+      }, release: lease.release)
     defer { lease.release() }
-    try Pin.waitForReads(in: directory, upTo: configuration.leaseTimeout, check: check)
     if mayWrite { try directory.removeScratchFiles() }
     keyring = try Keyring(directory, settings: settings, mayWrite: mayWrite)
     keys = try Self.keys(in: keyring, for: secret, lease: lease)

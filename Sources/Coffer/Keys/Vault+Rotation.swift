@@ -36,7 +36,7 @@ extension Vault {
     let vault = try await WorkerPool().runCancellable { check in
       let files = try OpenedVault(
         rotating: directory, passphrase: passphrase, trustedZeroKeyFiles: trusted,
-        configuration: configuration
+        configuration: configuration, check: check
       ) {
         try check()
         progress?($0)

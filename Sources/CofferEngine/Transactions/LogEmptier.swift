@@ -205,9 +205,7 @@ struct LogEmptier {
       _ = try store.layout.schema.get()
       if deadline?.hasPassed == true { throw holder.refusal }
       if isLong.hasPassed, holder == .reads { reportLongRead() }
-      // Only a fifth of the time, so that one long read does not slow all others.
-      let mayObject =
-        holder == .reads && Int(start.duration(to: .now) / Pin.Objection.patience) % 5 == 0
+      let mayObject = holder == .reads && Pin.Objection.isDue(waitingSince: start)
       objection = mayObject ? objection ?? (try? Pin.Objection(in: store.directory)) : nil
       pause(for: Self.pollInterval)
     }

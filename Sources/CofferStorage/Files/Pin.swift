@@ -39,6 +39,11 @@ package final class Pin: Sendable {
 
     deinit { file.unlock(byte: Self.byte) }
 
+    /// True for only a fifth of a long wait, so that one long read does not slow all others.
+    package static func isDue(waitingSince start: ContinuousClock.Instant) -> Bool {
+      Int(start.duration(to: .now) / patience) % 5 == 0
+    }
+
     /// Call before claiming the lease, which whoever objects needs.
     package static func wait(in directory: VaultDirectory, isCancelled: () -> Bool) {
       guard let file = try? directory.pin.openIfPresent() else { return }
@@ -56,20 +61,17 @@ package final class Pin: Sendable {
 
   /// For a job, which may first checkpoint by itself. Throws `busy` if the files are pinned.
   package init(_ directory: VaultDirectory) throws {
-    if let other = Self.holder(in: directory) { throw other.refusal }
     holder = .job
     file = try directory.pin.open(.updateOrCreate)
-    guard try Self.lockWhole(file), try file.tryLock(byte: holder.byte, shared: false) else {
-      throw Self.taken
-    }
+    try Self.lockWhole(file, in: directory)
+    guard try file.tryLock(byte: holder.byte, shared: false) else { throw Self.taken }
     isSeenByAll = true
   }
 
   /// For a job that must write nothing. Nil if the vault has never been pinned, and so has no such file.
   package init?(withoutWriting directory: VaultDirectory) throws {
-    if let other = Self.holder(in: directory) { throw other.refusal }
     guard let file = try directory.pin.openIfPresent() else { return nil }
-    guard try Self.lockWhole(file) else { throw Self.taken }
+    try Self.lockWhole(file, in: directory)
     self.file = file
     holder = .job
     isSeenByAll = true
@@ -94,29 +96,30 @@ package final class Pin: Sendable {
     .busy, "A backup, a verification or a compaction of the vault is running.",
     hint: "Try again when it has finished.")
 
-  /// For a job that is about to ask for the lease, and again once it has it, when no new read can begin.
-  package static func waitForReads(
-    in directory: VaultDirectory, upTo limit: Duration, check: () throws -> Void = {}
-  ) throws {
-    let deadline = Deadline(after: limit)
-    while holder(in: directory) == .reads {
-      try check()
-      if deadline.hasPassed { throw Holder.reads.refusal }
-      pause(for: .milliseconds(5))
-    }
-  }
-
-  /// For a job that has the lease, just before it takes a pin. It waits for reads, and throws if another job has one.
+  /// For a job: ends with the lease taken and no read pinned, so that none can be until the lease is let go.
   ///
-  /// `waitForReads` is not enough: it returns while another job has a pin, and a read may outlast that job.
-  package static func waitUntilFree(
-    in directory: VaultDirectory, upTo limit: Duration, check: () throws -> Void = {}
+  /// It never waits for a read with the lease, which would stop every other process. `check` can end the wait by throwing.
+  package static func takeLeaseBetweenReads(
+    in directory: VaultDirectory, waitingUpTo limit: Duration, check: () throws -> Void,
+    take: () throws -> Void, release: () -> Void
   ) throws {
-    let deadline = Deadline(after: limit)
-    while let holder = holder(in: directory) {
-      try check()
-      if holder == .job || deadline.hasPassed { throw holder.refusal }
-      pause(for: .milliseconds(5))
+    let (start, deadline) = (ContinuousClock.now, Deadline(after: limit))
+    var objection: Objection?
+    defer { withExtendedLifetime(objection) {} }
+    // A pin that cannot be looked at is reported when the job takes its own.
+    func isRead() -> Bool { (try? hasReads(in: directory)) == true }
+    while true {
+      while isRead() {
+        try check()
+        if holder(in: directory) == .job { throw taken }
+        if deadline.hasPassed { throw Holder.reads.refusal }
+        objection =
+          Objection.isDue(waitingSince: start) ? objection ?? (try? Objection(in: directory)) : nil
+        pause(for: .milliseconds(5))
+      }
+      try take()
+      guard isRead() else { return }
+      release()
     }
   }
 
@@ -144,12 +147,13 @@ package final class Pin: Sendable {
     }
   }
 
-  /// Whoever asks for the holder has the lock for an instant.
-  private static func lockWhole(_ file: File) throws -> Bool {
+  /// Whoever asks for the holder has the lock for an instant, and a read of this process may begin at any moment.
+  private static func lockWhole(_ file: File, in directory: VaultDirectory) throws {
     for _ in 0..<20 {
-      if try file.tryLock() { return true }
+      if let other = holder(in: directory) { throw other.refusal }
+      if try file.tryLock() { return }
       pause(for: .milliseconds(1))
     }
-    return false
+    throw taken
   }
 }

@@ -48,30 +48,6 @@ import Testing
       }.joined(separator: ";"))
   }
 
-  /// The mending of the keybag comes after the job has first looked at the pin, and before it takes one.
-  @Test func aJobWaitsForAReadThatOutlastsAnotherJob() async throws {
-    await fixture.vault.close()
-    try FileSystem.remove(fixture.file("keybag.copy"))
-    let directory = try VaultDirectory(existing: fixture.directory["vault"])
-    let (other, read, readHasEnded) = (try Pin(directory), try Pin(sharing: directory), Signal())
-    var configuration = fixture.configuration
-    configuration.leaseTimeout = .seconds(600)
-    configuration.onNotice = { notice in
-      guard notice.kind == .keybagMended else { return }
-      other.release()
-      WorkerPool().submit {
-        pause(for: .milliseconds(500))
-        readHasEnded.fire()
-        read.release()
-      }
-    }
-    let hasWaited = try await VaultJob.run(
-      on: directory, with: .passphrase(fixture.passphrase), configuration: configuration,
-      progress: nil
-    ) { _ in readHasEnded.isFired }
-    #expect(hasWaited)
-  }
-
   /// With 10 rows the logs have pages that the files lack. With 200 they are wholly copied, and the next write restarts them.
   @Test(arguments: [10, 200], [false, true])
   func itKeepsItsMomentWhileOthersWriteAndMigrate(rows: Int, isFromOutside: Bool) async throws {

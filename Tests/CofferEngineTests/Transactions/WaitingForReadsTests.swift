@@ -1,0 +1,95 @@
+import TestSupport
+import Testing
+
+@testable import Coffer
+@testable import CofferEngine
+
+/// Work that pins the files for itself, and finds that a read has them.
+@Suite struct WaitingForReadsTests {
+  enum Work: CaseIterable { case verification, rotation }
+
+  let fixture: Fixture
+  var vault: Vault { fixture.vault }
+
+  init() async throws {
+    fixture = try await Fixture(
+      schema: ThreeClasses.schema, configuration: .with { $0.handOverTimeout = .seconds(60) })
+  }
+
+  private func start(_ work: Work, waiting limit: Duration = .seconds(90)) -> Task<Void, any Error>
+  {
+    var configuration = fixture.configuration
+    configuration.leaseTimeout = limit
+    let (path, passphrase) = (fixture.directory["vault"], fixture.passphrase)
+    return Task { [configuration] in
+      switch work {
+      case .verification:
+        let report = try await Vault.verify(
+          at: path, passphrase: passphrase, configuration: configuration)
+        #expect(report.isSound)
+      case .rotation:
+        try await Vault.rotateKeys(at: path, passphrase: passphrase, configuration: configuration)
+      }
+    }
+  }
+
+  /// The read begins while the work waits for the lease, and outlasts a job that was running when the work first looked.
+  @Test(arguments: Work.allCases, [false, true])
+  func othersHaveTheVaultMeanwhile(work: Work, isAfterAJob: Bool) async throws {
+    let lease = vault.store.lease
+    let (task, read) = try await lease.withoutHandOver {
+      let job = isAfterAJob ? try Pin(vault.directory) : nil
+      defer { job?.release() }
+      let task = start(work)
+      try await eventually { lease.isWanted }
+      return (task, try Pin(sharing: vault.directory))
+    }
+    try await eventually { !lease.isWanted }
+    try await vault.execute("INSERT INTO low (n) VALUES (7)")
+    read.release()
+    try await task.value
+    #expect(try await vault.lines("SELECT n FROM low") == ["7"])
+  }
+
+  @Test(arguments: Work.allCases)
+  func theWaitEndsOnCancellationAndAtItsLimit(work: Work) async throws {
+    let read = try vault.store.lease.withClaim { try Pin(sharing: vault.directory) }
+    defer { read.release() }
+    let task = start(work)
+    try await Task.sleep(for: .milliseconds(200))
+    task.cancel()
+    await #expect(throws: CancellationError.self) { try await task.value }
+    #expect(
+      await failure { try await start(work, waiting: .milliseconds(50)).value }
+        == Pin.Holder.reads.refusal)
+  }
+
+  @Test(arguments: Work.allCases)
+  func anotherJobIsNotWaitedFor(work: Work) async throws {
+    let pins = try vault.store.lease.withClaim {
+      try [Pin(vault.directory), Pin(sharing: vault.directory)]
+    }
+    #expect(await failure { try await start(work).value } == Pin.taken)
+    for pin in pins { pin.release() }
+  }
+
+  /// A backup in the read's own process tries again only if it is told of a read.
+  @Test func aReadThatBeginsJustThenIsNotTakenForAJob() async throws {
+    let (directory, hasEnded) = (vault.directory, Signal())
+    WorkerPool().submit {
+      defer { hasEnded.fire() }
+      for _ in 0..<40 {
+        withExtendedLifetime(try? Pin(sharing: directory)) { pause(for: .milliseconds(40)) }
+        pause(for: .microseconds(200))
+      }
+    }
+    let refusals = await WorkerPool().perform {
+      var messages: Set<String> = []
+      while !hasEnded.isFired {
+        do { try Pin(directory).release() } catch { messages.insert("\(error)") }
+      }
+      return messages
+    }
+    #expect(refusals.isSubset(of: ["\(Pin.Holder.reads.refusal)"]))
+  }
+}
