@@ -13,7 +13,7 @@ struct OpenedVault {
     _ = Keyring.ahead(of: directory, settings: settings)
     let lease = try Self.leaseFile(of: directory, configuration: configuration)
     try lease.take(by: Deadline(after: configuration.leaseTimeout))
-    try directory.requireNotWiped()
+    try lease.requireInPlace()
     try self.init(
       directory, lease: lease, keys: nil, configuration: configuration, settings: settings)
   }
@@ -33,7 +33,7 @@ struct OpenedVault {
       in: directory, waitingUpTo: configuration.leaseTimeout, check: check,
       take: { try lease.take(by: Deadline(after: configuration.leaseTimeout), check: check) },
       release: lease.release)
-    try directory.requireNotWiped()
+    try lease.requireInPlace()
     let pin = try Pin(directory)
     let keyring = try Keyring(directory, settings: settings)
     _ = try IntentRecord(recovering: directory)

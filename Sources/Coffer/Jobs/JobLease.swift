@@ -28,8 +28,7 @@ final class JobLease {
       }
     }
     do {
-      try directory.requireNotWiped()
-      guard file?.isInPlace != false else { throw CofferError.vaultIsGone }
+      if let file { try file.requireInPlace() } else { try directory.requireNotWiped() }
     } catch {
       release()
       throw error

@@ -78,6 +78,12 @@ package final class LeaseFile: Sendable {
   /// False once the vault has been removed, moved or replaced.
   package var isInPlace: Bool { directory.handle.isAtItsPath && isInForce }
 
+  /// Call once it is taken: during the wait, the vault may have been wiped, and another put in its place.
+  package func requireInPlace() throws {
+    try directory.requireNotWiped()
+    guard isInPlace else { throw CofferError.vaultIsGone }
+  }
+
   /// Who has the lease of `directory`; nil if nobody does.
   package static func holder(in directory: VaultDirectory) throws -> String? {
     guard let file = try directory.lease.openIfPresent() else { return nil }
@@ -107,6 +113,7 @@ extension VaultDirectory {
     let directory = try VaultDirectory(making: path)
     let lease = try LeaseFile(directory)
     try lease.take(by: Deadline(after: leaseWait))
+    try lease.requireInPlace()
     try directory.beginCreation()
     return (directory, lease)
   }

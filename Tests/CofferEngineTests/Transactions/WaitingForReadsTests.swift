@@ -3,6 +3,7 @@ import Testing
 
 @testable import Coffer
 @testable import CofferEngine
+@testable import CofferStorage
 
 /// Work that pins the files for itself, and finds that a read has them.
 @Suite struct WaitingForReadsTests {
@@ -71,6 +72,29 @@ import Testing
     }
     #expect(await failure { try await start(work).value } == Pin.taken)
     for pin in pins { pin.release() }
+  }
+
+  /// As after a wipe and a restore: the lock that it gets in the end keeps nobody out. With nil, the vault is opened.
+  @Test(arguments: Work.allCases + [nil])
+  func aLeaseThatWasReplacedMeanwhileIsRefused(work: Work?) async throws {
+    await vault.close()
+    let directory = try VaultDirectory(existing: fixture.directory["vault"])
+    let before = try contents(fixture.file("keybag"))
+    let old = try LeaseFile(directory)
+    try old.take(by: nil)
+    var configuration = fixture.configuration
+    configuration.leaseTimeout = .seconds(90)
+    let task =
+      work.map { start($0) }
+      ?? Task { [configuration] in
+        try await Vault.open(at: directory.path, configuration: configuration).close()
+      }
+    try await eventually { old.isWanted }
+    try directory.lease.remove()
+    _ = try LeaseFile(directory)
+    old.release()
+    #expect(await failure { try await task.value } == .vaultIsGone)
+    #expect(try contents(fixture.file("keybag")) == before)
   }
 
   /// A backup in the read's own process tries again only if it is told of a read.
