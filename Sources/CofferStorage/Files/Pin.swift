@@ -103,12 +103,14 @@ package final class Pin: Sendable {
     in directory: VaultDirectory, waitingUpTo limit: Duration, check: () throws -> Void,
     take: () throws -> Void, release: () -> Void
   ) throws {
-    let (start, deadline) = (ContinuousClock.now, Deadline(after: limit))
+    let deadline = Deadline(after: limit)
     var objection: Objection?
     defer { withExtendedLifetime(objection) {} }
     // A pin that cannot be looked at is reported when the job takes its own.
     func isRead() -> Bool { (try? hasReads(in: directory)) == true }
     while true {
+      // Anew in each round, so that a read that has slipped in is not followed by another.
+      let start = ContinuousClock.now
       while isRead() {
         try check()
         if holder(in: directory) == .job { throw taken }
