@@ -97,6 +97,43 @@ import Testing
     #expect(try contents(fixture.file("keybag")) == before)
   }
 
+  @Test func aCreationRefusesAReplacedLeaseToo() async throws {
+    let directory = try VaultDirectory(making: fixture.directory["new"])
+    let old = try LeaseFile(directory)
+    try old.take(by: nil)
+    let task = Task {
+      try await WorkerPool().run {
+        _ = try VaultDirectory.beginCreation(at: directory.path, leaseWait: .seconds(90))
+      }
+    }
+    try await eventually { old.isWanted }
+    try directory.lease.remove()
+    _ = try LeaseFile(directory)
+    old.release()
+    #expect(await failure { try await task.value } == .vaultIsGone)
+    #expect(try directory.handle.entries().map(\.name) == [directory.lease.name])
+  }
+
+  /// The read comes so late that an objection, timed from the start of the wait, would have lapsed.
+  @Test func newReadsAreHeldBackAfterOneHasSlippedIn() async throws {
+    let directory = vault.directory
+    let objected = try await WorkerPool().run {
+      var read: Pin?
+      var objected: [Bool] = []
+      try Pin.takeLeaseBetweenReads(in: directory, waitingUpTo: .seconds(90)) {
+        objected.append(try directory.pin.openIfPresent()?.isLocked(byte: 2) == true)
+        if objected.count == 2 { read?.release() }
+      } take: {
+        guard read == nil else { return }
+        pause(for: Pin.Objection.patience)
+        read = try Pin(sharing: directory)
+      } release: {
+      }
+      return objected
+    }
+    #expect(objected == [false, true])
+  }
+
   /// A backup in the read's own process tries again only if it is told of a read.
   @Test func aReadThatBeginsJustThenIsNotTakenForAJob() async throws {
     let (directory, hasEnded) = (vault.directory, Signal())
