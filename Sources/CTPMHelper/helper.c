@@ -45,6 +45,8 @@ static bool is_passing(TSS2_RC code) {
     case TPM2_RC_MEMORY:
     case TPM2_RC_PCR_CHANGED:
     case TPM2_RC_NV_RATE:
+    // A cell or the storage key was removed after the request had found it. The next attempt sees that it is gone.
+    case TPM2_RC_HANDLE:
       return true;
     default:
       return false;

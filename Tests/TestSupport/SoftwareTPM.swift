@@ -60,15 +60,24 @@ public final class SoftwareTPM: Sendable {
       "cmd:exec /usr/bin/python3 -S \(script) \(directory["tpm"]) \(folder) \(failing) \(isCarriedOut) \(isLasting)"
   }
 
+  /// A relay that lets another user of the chip remove `cell`, just before the command with the number `command`.
+  public func relay(recordingIn folder: String, removing cell: UInt32, before command: Int) throws
+    -> String
+  {
+    try relay(recordingIn: folder) + " \(command) \(cell)"
+  }
+
   private static let relayScript = """
     import _socket, os, sys
-    chip, folder, failing, carried_out, lasting = sys.argv[1:]
+    chip, folder, failing, carried_out, lasting, *removal = sys.argv[1:]
     def note(name, data):
         with open(folder + '/' + name, 'ab') as file:
             file.write(data)
             return file.tell()
     while command := os.read(0, 4096):
         number = note('commands', b'.')
+        if removal and number == int(removal[0]):
+            os.system(f'tpm2_nvundefine -T swtpm:path={chip} {removal[1]} >/dev/null 2>&1')
         fails = number == int(failing) or lasting == 'true' and number > int(failing)
         if not fails or carried_out == 'true':
             link = _socket.socket(_socket.AF_UNIX)
