@@ -59,8 +59,13 @@ extension Vault {
       if let claim { await discard(claim) }
       throw error
     }
-    // If this throws, the cell stays until a later change has seen that no keybag needs it.
-    try await commit(made)
+    do {
+      try await commit(made)
+    } catch {
+      // The cell stays until a later change has seen that no keybag needs it. After a wipe, none will come.
+      if let claim, claim.isWiped { await discard(claim) }
+      throw error
+    }
     return made
   }
 

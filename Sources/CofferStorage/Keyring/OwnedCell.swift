@@ -52,6 +52,9 @@ package struct OwnedCell: Sendable {
 
   package func isOf(_ cell: TPMCell) -> Bool { entry.name == Self.name(of: cell) }
 
+  /// Whether the file is known to be gone. Only a wipe removes one that is still claimed.
+  package var isWiped: Bool { (try? entry.exists()) == false }
+
   /// Removes the file, and leaves the cell.
   package func forget() throws { try entry.remove() }
 
